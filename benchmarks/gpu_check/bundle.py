@@ -6,6 +6,7 @@ sources.tar.xz           the worker's sources, and the headers that it needs
 programs/NAME.*.xz       a job, its payload, its cases and their expected results
 kernels/SUITE.xz         the job-file entries of each of a suite's modules
 models/NAME.xz           a whole-program request
+modules/NAME.xz          the model itself
 xla/NAME.xz              a request to XLA's worker
 mlir_prof/               that worker
 zoo.py                   the shared models in JAX

@@ -44,6 +44,8 @@ class Host:
     scratch: Scratch
     peers: Peers
     command: list[str]
+    tools_folder: Path | None = None
+    """Where prof-opt is, if this host has it."""
     measured: dict[str, list[Measurement]] = field(default_factory=dict)
     program_timings: dict[tuple[str, str], list[Json]] = field(default_factory=dict)
     """By the model's name and the job's `timing`."""

@@ -43,16 +43,19 @@ def _parse_options(packed: Path | None) -> argparse.Namespace:
         type=_parse_sections,
         default=[name for name, plan in SECTIONS.items() if not plan.optional],
         metavar="SECTION,...",
-        help=f"`all`, or some of {', '.join(SECTIONS)} (default: all but the last)",
+        help=f"`all`, or some of {', '.join(SECTIONS)} (default: those that need no prof-opt, "
+        "but for jax-steps)",
     )
     add("--time-limit", type=float, default=580, metavar="SECONDS", help="default: %(default)s")
     add("--build-dir", type=Path, metavar="DIR", help="build the worker here, and keep it")
     add("--worker", type=shlex.split, metavar="COMMAND", help="use this worker, and build none")
     add("--python", default="python3", help="the one that has PyTorch and JAX (default: python3)")
+    build = Path(__file__).resolve().parents[2] / "build"
+    add("--bin", type=Path, default=build / "bin", metavar="DIR", help="where prof-opt is, if here")
     if packed:
         parser.set_defaults(bundle=packed)
     else:
-        default = Path(__file__).resolve().parents[2] / "build/gpu-bundle"
+        default = build / "gpu-bundle"
         add("--bundle", type=Path, default=default, metavar="DIR", help="default: build/gpu-bundle")
         add("--repack", action="store_true", help="pack the jobs and sources again first")
         add("--pack-only", action="store_true", help="the same, and then stop")
@@ -84,7 +87,8 @@ def _set_up(
     peers.wait(deadline.within(PEER_WAIT_SECONDS))
     waits = f"{built - start:.0f} s to build, then {time.monotonic() - built:.0f} s for the peers"
     section.add("Time", "noted", waits)
-    return Host(bundle, scratch, peers, command)
+    has_tools = (options.bin / "prof-opt").exists()
+    return Host(bundle, scratch, peers, command, options.bin.resolve() if has_tools else None)
 
 
 def _describe_device(host: Host, section: Section, deadline: Deadline) -> None:

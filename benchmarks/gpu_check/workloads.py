@@ -102,6 +102,8 @@ CONVS = [
 ]
 LIBRARY_CALLS: list[Gemm | Conv] = [*GEMMS, *CONVS]
 
+RECORDED_STEPS = 5
+
 # Each shared model's function in the zoo, and its arguments. The cheapest come first.
 MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "mlp": ("mlp", {}),

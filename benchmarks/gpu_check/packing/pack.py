@@ -23,15 +23,15 @@ from pathlib import Path
 
 import numpy as np
 
+from common import BIN, ROOT, SHARED_DATA
+
 from ..bundle import Bundle, Manifest
 from ..jobs import split_request
 from ..programs import Json
 from ..workloads import MODELS
 
 PACKAGE = Path(__file__).resolve().parents[1]
-ROOT = PACKAGE.parents[1]
-BIN = Path(os.environ.get("PROF_BIN", ROOT / "build/bin")).resolve()
-SHARED_MODELS = ROOT.parent / "shared/data/models"
+SHARED_MODELS = SHARED_DATA / "models"
 TESTS = sorted(ROOT.glob("test/python/test_ops_*.py"))
 WORKER_SOURCES = (
     "CMakeLists.txt",
@@ -187,6 +187,7 @@ class _JobPacker:
     def add_model(self, name: str, module: Path) -> None:
         self.suites["models"][name] = self.write_entries(module, "ceilings=false")
         self.write(f"models/{name}", self.write_request(module, "--time"))
+        self.write(f"modules/{name}", module.read_bytes())
         self.manifest.models.append(name)
         path = self.make_path("request")
         worker = shlex.join([sys.executable, "-m", f"{__package__}.capture", str(path)])

@@ -24,12 +24,13 @@ class _Run:
 class Peers:
     def __init__(self, python: str, bundle: Path, scratch: Scratch) -> None:
         self.scratch = scratch
-        self._python = python
+        self.python = python
         paths = Path(__file__).resolve().parents[2], bundle, os.environ.get("PYTHONPATH")
         self._environment = {
             "PYTHONPATH": os.pathsep.join(str(path) for path in paths if path),
             "PYTHONDONTWRITEBYTECODE": "1",
             "PROF_GPU_BUNDLE": str(bundle),
+            "TMPDIR": str(scratch.folder),
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
             # PyTorch's profiler is started once per call, and need not detach CUPTI each time.
             "TEARDOWN_CUPTI": "0",
@@ -47,7 +48,7 @@ class Peers:
         """`name` is a module of this package, whose `measure` yields rows with a `name`."""
         results = self.scratch.make_path(f"{name}.jsonl")
         results.touch()
-        command = self._python, "-m", __name__, name, self.scratch.folder / "gpu.lock", results
+        command = self.python, "-m", __name__, name, self.scratch.folder / "gpu.lock", results
         log = self.scratch.make_path(f"{name}.log")
         self._runs[name] = _Run(Child(command, log, environment=self._environment), results)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ..host import Host
 from ..processes import Deadline
 from ..report import Section
-from . import bandwidth, basics, correctness, libraries, models, repeat, xla
+from . import bandwidth, basics, correctness, end_to_end, libraries, models, recordings, repeat, xla
 
 
 @dataclass(frozen=True)
@@ -28,4 +28,7 @@ SECTIONS = {
     "repeat": Plan("The same kernels twice", repeat.run, 60),
     "xla": Plan("XLA's worker", xla.run, 300),
     "jax-steps": Plan("Whole programs against JAX", models.run_beside_jax, 240, optional=True),
+    "end-to-end": Plan("prof-opt and prof-run", end_to_end.run, 240, optional=True),
+    "end-to-end-xla": Plan("prof-opt with device=xla", end_to_end.run_xla, 300, optional=True),
+    "recordings": Plan("Fresh traces of JAX and PyTorch", recordings.run, 120, optional=True),
 }
