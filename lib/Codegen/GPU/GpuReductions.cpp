@@ -152,10 +152,12 @@ Tiling ReduceEmitter::chooseTiling() {
                 GpuStage::countIterations(folded),
                 contiguous && contiguous->sequential};
   // Many accumulators per lane would not fit in registers or shared memory.
-  int64_t widest =
-      op.getNumResults() > 2
-          ? 1
-          : std::min<int64_t>(stage.getVectorWidth(), 8 / op.getNumResults());
+  // Along rows, lanes are folded before they reach the latter.
+  int64_t accumulators = tiling.alongRows ? 16 : 8;
+  int64_t widest = op.getNumResults() > 2
+                       ? 1
+                       : std::min<int64_t>({stage.getVectorWidth(), 8,
+                                            accumulators / op.getNumResults()});
   if (contiguous)
     tiling.lanes = Index(contiguous->size).getAlignment(widest);
   constexpr int64_t kWorthPeeling = 1024;
