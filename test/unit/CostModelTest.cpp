@@ -108,7 +108,7 @@ TEST_F(CostModelTest, CostsOpsWithinTheProgramAndChangesNothing) {
   EXPECT_EQ(model.getOpCost(ops[0]).source, CostSource::Modelled);
   EXPECT_EQ(model.getOpCost(ops[1]).source, CostSource::Fused);
   EXPECT_GT(model.getOpCost(Candidate{ops[1]}).timeUs, 0);
-  Cost sum{0.0, CostSource::Free};
+  Cost sum = Cost::zero();
   for (Operation *op : ArrayRef(ops).drop_back())
     sum += model.getOpCost(op);
   EXPECT_DOUBLE_EQ(model.getOpCost(function).timeUs.value_or(0),

@@ -11,6 +11,8 @@ namespace mlir::prof {
 
 /// An answer: a time with its source, or no time and the reason.
 struct Cost {
+  /// Starts a sum. A default `Cost` is unknown, and so is any sum with it.
+  static Cost zero() { return {0.0, CostSource::Free, {}, {}}; }
   static Cost unknown(std::string reason) {
     return {std::nullopt, CostSource::Unknown, {}, std::move(reason)};
   }

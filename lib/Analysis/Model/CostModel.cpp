@@ -88,7 +88,7 @@ Cost CostModel::getTransferCost(Transfer transfer, int64_t bytes) const {
     return Cost::unknown(bytes < 0 ? "a size cannot be negative"
                                    : state->deviceProblem);
   if (bytes == 0)
-    return {0.0, CostSource::Free};
+    return Cost::zero();
   auto estimate = state->device->getModel().estimateCopy(
       static_cast<worker::CopyCall::Direction>(transfer), bytes);
   if (!estimate)

@@ -94,7 +94,7 @@ Cost CostModel::getCollectiveCost(Collective collective, int64_t bytes,
       !problem.empty() || bytes < 0)
     return Cost::unknown(bytes < 0 ? "a size cannot be negative" : problem);
   if (bytes == 0 || mesh.getSize(axes) == 1)
-    return {0.0, CostSource::Free};
+    return Cost::zero();
   if (!state->collectives)
     return Cost::unknown(state->getClusterProblem());
   int64_t devices = mesh.getSize();
@@ -140,7 +140,7 @@ Cost CostModel::getReshardCost(ShapedType type, const Sharding &from,
       planResharding(type, from, to);
   if (!steps)
     return Cost::unknown(toString(steps.takeError()));
-  Cost sum{0.0, CostSource::Free};
+  Cost sum = Cost::zero();
   for (const ReshardStep &step : *steps)
     sum += getCollectiveCost(step.collective, step.bytes,
                              from.mesh.axes.empty() ? to.mesh : from.mesh,

@@ -132,7 +132,7 @@ Cost CostModel::State::costAlone(const Candidate &candidate) {
   addCollectives(*lowered, table);
   if (table.getTotals()[0].uncountedLoops > 0)
     return Cost::unknown("a loop's trip count is not known");
-  Cost sum{0.0, CostSource::Free};
+  Cost sum = Cost::zero();
   for (auto [id, cost] : llvm::enumerate(table.costs))
     if (Cost part = toAnswer(cost); table.sites[id].kind == Site::Kind::Leaf) {
       if (part.timeUs)
