@@ -93,9 +93,9 @@ Cluster Cluster::read(const std::string &path) {
     throw Error(
         "'" + path +
         "' is not a cluster file from `prof-comm fit`, or is cut short: " +
-        error.what());
+        getMessage(error));
   } catch (const std::exception &error) {
-    throw Error("cannot use '" + path + "': " + error.what());
+    throw Error("cannot use '" + path + "': " + getMessage(error));
   }
 }
 

@@ -124,7 +124,7 @@ std::vector<LogRun> readJsonLog(const std::string &text,
                 "still be readable");
   } catch (const std::exception &error) {
     throw Error("'" + path + "' is not the JSON of nccl-tests or rccl-tests: " +
-                error.what());
+                getMessage(error));
   }
   return runs;
 }
@@ -177,7 +177,7 @@ std::vector<Sweep> readSweepFile(const std::string &text,
       else if (!isFinished)
         sweeps.emplace_back(readSweepLine(line, header)).origin = place;
     } catch (const std::exception &error) {
-      throw Error(place + ": " + error.what());
+      throw Error(place + ": " + getMessage(error));
     }
   }
   if (!isFinished)

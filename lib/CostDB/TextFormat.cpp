@@ -86,7 +86,7 @@ void CostDB::importText(std::istream &in) {
         store(*environment, *record);
     } catch (const std::exception &error) {
       throw Error(path + ":" + std::to_string(number) +
-                  ": cannot read this cost record: " + error.what());
+                  ": cannot read this cost record: " + getMessage(error));
     }
   }
   if (!sawHeader)

@@ -123,4 +123,24 @@ void writeOutput(const std::string &path, std::string_view content) {
   throw Error("cannot write '" + path + "': " + error.message());
 }
 
+std::ofstream startLog(const std::string &path) {
+  std::error_code ignored, error;
+  // /dev/stdout can lead to a file too, which the shell has already emptied.
+  if (!path.starts_with("/dev/std") && fs::is_regular_file(path, ignored) &&
+      !fs::is_empty(path, ignored)) {
+    std::string target = fs::canonical(path), backup;
+    for (int number = 1; backup.empty() || fs::exists(backup, ignored);)
+      backup = target + ".~" + std::to_string(number++) + "~";
+    if (fs::rename(target, backup, error); error)
+      throw Error("cannot set the earlier '" + path +
+                  "' aside: " + error.message());
+    std::cerr << "note: the earlier '" << path << "' is now '" << backup
+              << "'\n";
+  }
+  std::ofstream out(path, std::ios::binary);
+  if (!out)
+    throw Error("cannot write '" + path + "': " + std::strerror(errno));
+  return out;
+}
+
 } // namespace mlir::prof

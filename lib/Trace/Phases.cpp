@@ -143,9 +143,9 @@ void PhaseRules::parse(const std::string &text) {
   for (const Json &fields : all["rules"])
     try {
       addPhase(rules.emplace_back(std::make_shared<Rule>(fields))->phase);
-    } catch (const Error &error) {
+    } catch (const std::exception &error) {
       throw Error("rule " + std::to_string(rules.size() + 1) + ": " +
-                  error.what());
+                  getMessage(error));
     }
   phases.emplace_back("other");
 }
@@ -155,8 +155,9 @@ PhaseRules::PhaseRules(const std::string &name) {
   try {
     parse(builtIn ? builtIn : readTextFile(name, /*maxBytes=*/1 << 20));
   } catch (const std::exception &error) {
-    throw Error("cannot use the rules '" + name +
-                "' (give default, dp-sgd or a JSON file): " + error.what());
+    throw Error(
+        "cannot use the rules '" + name +
+        "' (give default, dp-sgd or a JSON file): " + getMessage(error));
   }
 }
 

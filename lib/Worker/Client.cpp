@@ -27,7 +27,7 @@ struct Client::Connection {
       text << "hung: no answer in " << timeoutSeconds << " s (see timeout=)";
       return text.str();
     } catch (const std::exception &error) {
-      return std::string("sent a bad reply: ") + error.what();
+      return "sent a bad reply: " + getMessage(error);
     }
   }
 

@@ -58,7 +58,8 @@ JobFile JobFile::read(const std::string &path) {
       for (const json &attempt : line["attempts"])
         entry.push_back({attempt.at("label"), attempt.at("job").get<Job>()});
     } catch (const std::exception &error) {
-      throw Error(path + ":" + std::to_string(number) + ": " + error.what());
+      throw Error(path + ":" + std::to_string(number) + ": " +
+                  getMessage(error));
     }
   }
   if (file.kind.empty())
@@ -126,7 +127,7 @@ int runJobFile(const JobFile &jobs, Client &client,
               << device.computeCapability << "\n";
   for (const auto &[name, version] : jobs.libraries)
     device.libraries[name] = version;
-  std::ofstream out(resultsPath, std::ios::binary);
+  std::ofstream out = startLog(resultsPath);
   writeLine(out,
             {{"format", "prof-results"},
              {"version", JobFile::kVersion},

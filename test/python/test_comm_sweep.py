@@ -1,10 +1,11 @@
 """Real two-rank sweeps on loopback: on MPI, and on NCCL's interface with test/FakeCuda."""
 
 import json
+import os
 
 import pytest
 
-from harness import BIN, run_tool
+from harness import BIN, SANITIZED, run_tool
 
 FAKES = [BIN.parent / "test/FakeCuda" / name for name in ("libFakeNccl.so", "libcuda.so.1")]
 COLLECTIVES = {"all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "send_recv"}
@@ -32,8 +33,13 @@ def read(path):
     return header, [line for line in rest if "bytes" in line]
 
 
-def test_mpi_sweep(path, tmp_path):
+def test_mpi_sweep(path, tmp_path, monkeypatch):
+    if SANITIZED:
+        # Only the slow unwinder gets past Open MPI's plugins, to a frame in known-leaks.txt.
+        monkeypatch.setenv("ASAN_OPTIONS", os.environ["ASAN_OPTIONS"] + ":fast_unwind_on_malloc=0")
+    path.write_text("an earlier sweep")
     sweep(path, "--backend", "mpi", "--ranks", 2)
+    assert (tmp_path / "sweep.jsonl.~1~").read_text() == "an earlier sweep"
     header, points = read(path)
     assert (header["kind"], "minimum over ranks" in header["method"]) == ("cpu", True)
     for name in COLLECTIVES:

@@ -99,3 +99,24 @@ def test_a_host_with_decimal_commas(prof):
         done = subprocess.run(command, env=os.environ | german, capture_output=True, text=True)
         assert "1.234,5" in done.stderr
         assert done.stdout == run_tool(*command).stdout, export
+
+
+@pytest.mark.parametrize("kind", ["rules", "cluster", "costs", "jobs"])
+def test_broken_json_is_explained_in_words(prof, kind):
+    text = samples.make_samples(prof.folder)[kind]
+    path = prof.write("broken", re.sub(r'"(rules|curves|kernel|attempts)":', r'"\1_":[', text))
+    error = run_tool(*samples.get_command(kind, path), status=1).stderr
+    assert "broken" in error
+    assert "json.exception" not in error
+
+
+def test_a_rerun_keeps_the_earlier_results(prof):
+    samples.make_samples(prof.folder)
+    results = prof.write("results", "first")
+    for _ in range(2):
+        done = run_tool(
+            "prof-worker-cpu", "--jobs", prof.folder / "sample.jobs", "--results", results
+        )
+    assert "results.~2~" in done.stderr
+    assert (prof.folder / "results.~1~").read_text() == "first"
+    assert (prof.folder / "results.~2~").read_text().count("\n") == results.read_text().count("\n")

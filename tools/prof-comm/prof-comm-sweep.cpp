@@ -4,6 +4,7 @@
 #include "prof/Comm/SweepDriver.h"
 #include "prof/Support/CommandLine.h"
 #include "prof/Support/Error.h"
+#include "prof/Support/Files.h"
 #include "prof/Support/Host.h"
 
 #include <algorithm>
@@ -148,8 +149,7 @@ static void runRank(const CommandLine &line, const SweepOptions &options,
   std::string path = line.get("-o", "sweep.jsonl");
   std::ofstream out;
   if (world.rank == 0) {
-    if (out.open(path); !out)
-      throw Error("cannot write '" + path + "': " + std::strerror(errno));
+    out = startLog(path);
     std::cerr << "sweeping " << world.size << " ranks on "
               << transport->describe().library << ", over " << plan.coverage
               << "\n";

@@ -2,6 +2,7 @@
 #define PROF_SUPPORT_ERROR_H
 
 #include <stdexcept>
+#include <string>
 
 namespace mlir::prof {
 
@@ -11,6 +12,14 @@ class Error : public std::runtime_error {
 public:
   using std::runtime_error::runtime_error;
 };
+
+/// The error's text, without the code that the JSON library puts before it.
+inline std::string getMessage(const std::exception &error) {
+  std::string text = error.what();
+  if (text.starts_with("[json.exception."))
+    text.erase(0, text.find("] ") + 2);
+  return text;
+}
 
 } // namespace mlir::prof
 

@@ -1,6 +1,7 @@
 #ifndef PROF_SUPPORT_FILES_H
 #define PROF_SUPPORT_FILES_H
 
+#include <iosfwd>
 #include <string>
 #include <string_view>
 
@@ -41,6 +42,10 @@ std::string readTextFile(const std::string &path, size_t maxBytes);
 /// Replaces the file whole, or throws `Error` and leaves it as it was. An empty
 /// path or "-" is standard output.
 void writeOutput(const std::string &path, std::string_view content);
+
+/// Opens a file that fills as a long run goes on. An earlier run's is renamed
+/// to PATH.~N~, with a note. Throws `Error`.
+std::ofstream startLog(const std::string &path);
 
 } // namespace mlir::prof
 

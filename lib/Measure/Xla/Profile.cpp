@@ -75,7 +75,6 @@ private:
   std::map<std::string, std::vector<double>> unattributedUs;
   /// Each step's total and number.
   std::vector<std::pair<double, size_t>> totalsUs;
-  size_t steps = 0;
 };
 
 } // namespace
@@ -114,7 +113,8 @@ Attributor::findOwner(const HloInstruction &instruction) const {
 
 void Attributor::addStep(const trace::Timeline &timeline,
                          ArrayRef<const Event *> events) {
-  totalsUs.emplace_back(0, steps++);
+  size_t steps = totalsUs.size() + 1;
+  totalsUs.emplace_back(0, steps - 1);
   for (auto [event, timeUs] : llvm::zip(events, shareOverlaps(events))) {
     const trace::Op &op = timeline.getOp(*event);
     const HloInstruction *instruction = timeline.findInstruction(op);
@@ -177,8 +177,8 @@ static std::string getKernelKey(SiteId id) {
 /// The mean over the middle half of the steps. Every step has some slow
 /// kernels, so each kernel's own median would add up to less than any step.
 double Attributor::getTypicalUs(std::vector<double> timesUs) const {
-  timesUs.resize(steps);
-  size_t trimmed = (steps + 1) / 4;
+  timesUs.resize(totalsUs.size());
+  size_t trimmed = (totalsUs.size() + 1) / 4;
   auto middle = ArrayRef(totalsUs).drop_front(trimmed).drop_back(trimmed);
   double sumUs = 0;
   for (size_t number : llvm::make_second_range(middle))
@@ -189,6 +189,7 @@ double Attributor::getTypicalUs(std::vector<double> timesUs) const {
 OpCost Attributor::summarize(SiteId id, Owner owner) const {
   const OpCost &before = table.costs[id];
   std::vector<double> &times = owner.timesUs;
+  size_t steps = totalsUs.size();
   times.resize(steps);
   double executions = isCounted(id)
                           ? static_cast<double>(before.executions.value_or(1))
