@@ -196,15 +196,21 @@ static void writeText(const Report &report, unsigned top, raw_ostream &os) {
        << " loops whose trip count is unknown\n";
 }
 
+std::unique_ptr<StoredCosts> readCostsOrWarn(ModuleOp module) {
+  std::unique_ptr<StoredCosts> stored = StoredCosts::read(module);
+  if (stored && !module->hasAttr(kMeasurementAttr) &&
+      stored->table.getTotals()[0].unknownOps > 0)
+    emitWarning(module.getLoc(),
+                "the module has no costs; run --measure-op-cost first");
+  return stored;
+}
+
 LogicalResult exportOpCosts(ModuleOp module, TableFormat format, unsigned top,
                             raw_ostream &os) {
-  std::unique_ptr<StoredCosts> stored = StoredCosts::read(module);
+  std::unique_ptr<StoredCosts> stored = readCostsOrWarn(module);
   if (!stored)
     return failure();
   const auto &[sites, table] = *stored;
-  if (!module->hasAttr(kMeasurementAttr) && table.getTotals()[0].unknownOps > 0)
-    emitWarning(module.getLoc(),
-                "the module has no costs; run --measure-op-cost first");
 
   Report report;
   if (auto device = module->getAttrOfType<DictionaryAttr>(kDeviceAttr)) {

@@ -16,6 +16,7 @@
 namespace mlir::prof {
 
 #define GEN_PASS_DEF_COMPAREBACKENDS
+#define GEN_PASS_DEF_EXPORTLAYERCOSTS
 #define GEN_PASS_DEF_EXPORTOPCOSTS
 #define GEN_PASS_DEF_EXPORTPHASEBREAKDOWN
 #define GEN_PASS_DEF_EXPORTREPORT
@@ -61,17 +62,37 @@ struct ExportPass : Base, Exporter {
   }
 };
 
-struct ExportOpCosts : ExportPass<impl::ExportOpCostsBase<ExportOpCosts>> {
-  using ExportPass::ExportPass;
+template <typename Base>
+struct TablePass : ExportPass<Base> {
+  using ExportPass<Base>::ExportPass;
+
+  virtual LogicalResult write(TableFormat chosen, raw_ostream &os) = 0;
 
   FailureOr<std::string> render(OptionChecker &) override {
     auto chosen = static_cast<TableFormat>(
-        trace::chooseFormat(format, file, /*allowsChart=*/false));
+        trace::chooseFormat(this->format, this->file, /*allowsChart=*/false));
     std::string table;
     llvm::raw_string_ostream os(table);
-    if (failed(exportOpCosts(getOperation(), chosen, top, os)))
+    if (failed(write(chosen, os)))
       return failure();
     return table;
+  }
+};
+
+struct ExportOpCosts : TablePass<impl::ExportOpCostsBase<ExportOpCosts>> {
+  using TablePass::TablePass;
+
+  LogicalResult write(TableFormat chosen, raw_ostream &os) override {
+    return exportOpCosts(getOperation(), chosen, top, os);
+  }
+};
+
+struct ExportLayerCosts
+    : TablePass<impl::ExportLayerCostsBase<ExportLayerCosts>> {
+  using TablePass::TablePass;
+
+  LogicalResult write(TableFormat chosen, raw_ostream &os) override {
+    return exportLayerCosts(getOperation(), chosen, depth, top, os);
   }
 };
 

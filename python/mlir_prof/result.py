@@ -1,5 +1,4 @@
 import json
-import re
 import tempfile
 from functools import cached_property
 from pathlib import Path
@@ -71,17 +70,8 @@ class Result:
         """The ops' times by scope, slowest first. `depth` keeps only the outer names."""
         if depth is not None and depth < 1:
             raise ValueError(f"depth is {depth}, and must be at least 1")
-        layers: dict[str, Json] = {}
-        for row in self.rows:
-            if row["executions"] == 0:
-                continue
-            # A slash within one of JAX's transforms ends no name, and the last name is the op's.
-            names = re.findall(r"(?:\([^)]*\)|[^/])+", row["scope"] or "")
-            name = "/".join((names[:-1] or names)[:depth])
-            layer = layers.setdefault(name, {"layer": name, "time_us": 0.0, "unknown_ops": 0})
-            layer["time_us"] += (row["run_time_us"] or 0) * (row["executions"] or 1)
-            layer["unknown_ops"] += row["run_time_us"] is None
-        return make_table(sorted(layers.values(), key=lambda layer: -layer["time_us"]))
+        flag = format_pass("export-layer-costs", format="json", depth=depth)
+        return make_table(json.loads(self._run(flag))["layers"])
 
     @property
     def total_us(self) -> float:

@@ -5,12 +5,22 @@
 
 namespace mlir::prof {
 
+struct StoredCosts;
+
 enum class TableFormat : uint8_t { Text, Json, Csv };
 
 /// Writes the costs in an annotated module. The text form shows the `top` most
 /// expensive rows, or all if that is 0.
 LogicalResult exportOpCosts(ModuleOp module, TableFormat format, unsigned top,
                             raw_ostream &os);
+
+/// The same, summed by name scope. A `depth` above 0 keeps only that many of
+/// the outer names.
+LogicalResult exportLayerCosts(ModuleOp module, TableFormat format,
+                               unsigned depth, unsigned top, raw_ostream &os);
+
+/// Warns if the module was never measured. Null after an error.
+std::unique_ptr<StoredCosts> readCostsOrWarn(ModuleOp module);
 
 } // namespace mlir::prof
 

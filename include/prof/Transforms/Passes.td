@@ -235,6 +235,20 @@ def ExportOpCosts : Pass<"export-op-costs", "::mlir::ModuleOp"> {
   ];
 }
 
+def ExportLayerCosts : Pass<"export-layer-costs", "::mlir::ModuleOp"> {
+  let summary = "Write the ops' times summed by name scope, slowest first";
+  let options = [
+    Option<"format", "format", "std::string", "",
+           "`text`, `json` or `csv` (default: by the file's extension, else "
+           "text)">,
+    fileOption,
+    Option<"depth", "depth", "unsigned", "0",
+           "How many of a scope's outer names to keep; 0 keeps all">,
+    Option<"top", "top", "unsigned", "20",
+           "Rows in the text form; 0 shows all">
+  ];
+}
+
 def ExportStepBreakdown : Pass<"export-step-breakdown", "::mlir::ModuleOp"> {
   let summary = "Write where each step's time goes, and what to do about it";
   let options = [
