@@ -138,9 +138,12 @@ static Paths groupByOp(const SiteTree &sites) {
   return paths;
 }
 
+/// By the fields and the time.
+using DecodedCosts = DenseMap<std::pair<Attribute, Attribute>, OpCost>;
+
 /// The cost that `op` holds for one of its `count` call paths.
 static OpCost readCost(Operation *op, size_t path, size_t count,
-                       Fingerprinter &fingerprints) {
+                       Fingerprinter &fingerprints, DecodedCosts &decoded) {
   OpCost cost;
   Attribute time = op->getDiscardableAttr(kRunTimeAttr);
   auto fields =
@@ -156,7 +159,12 @@ static OpCost readCost(Operation *op, size_t path, size_t count,
   auto own = paths && path < paths.size()
                  ? dyn_cast<DictionaryAttr>(paths[path])
                  : DictionaryAttr();
-  cost = own ? decode(own, own.get("run_time_us")) : decode(fields, time);
+  if (own)
+    time = own.get("run_time_us");
+  auto [entry, isNew] = decoded.try_emplace({own ? own : fields, time});
+  if (isNew)
+    entry->second = decode(own ? own : fields, time);
+  cost = entry->second;
   auto stored = fields.getAs<StringAttr>("fingerprint");
   bool samePaths = (paths ? paths.size() : 1) == count;
   if (!samePaths || (stored && stored != fingerprints.get(op))) {
@@ -170,6 +178,7 @@ static OpCost readCost(Operation *op, size_t path, size_t count,
 FailureOr<CostTable> CostTable::read(const SiteTree &sites) {
   CostTable table(sites);
   Fingerprinter fingerprints;
+  DecodedCosts decoded;
   llvm::StringSet<> rooted;
   for (auto &[op, ids] : groupByOp(sites))
     for (auto [path, id] : llvm::enumerate(ids)) {
@@ -185,7 +194,7 @@ FailureOr<CostTable> CostTable::read(const SiteTree &sites) {
         continue;
       }
       OpCost &cost = table.costs[id] =
-          readCost(op, path, ids.size(), fingerprints);
+          readCost(op, path, ids.size(), fingerprints, decoded);
       if (cost.source < CostSource::Fused || cost.isFusedInTrace())
         rooted.insert(cost.kernel);
       Attribute given = op->getDiscardableAttr(kGivenAttr);
@@ -218,15 +227,59 @@ static double getMean(ArrayRef<SiteId> ids, ArrayRef<OpCost> costs,
   return weights > 0 && ids.size() > 1 ? weighted / weights : largest;
 }
 
-static void writeLeaf(Operation *op, ArrayRef<SiteId> ids,
-                      ArrayRef<OpCost> costs, Fingerprinter &fingerprints) {
-  Builder b(op);
-  // The op shows its least certain path that has a time of its own.
-  OpCost summary = costs[*llvm::max_element(ids, [&](SiteId a, SiteId c) {
-    return getLessCertain(costs[a].source, costs[c].source) != costs[a].source;
-  })];
-  SmallVector<Attribute> paths;
-  if (ids.size() > 1) {
+static DictionaryAttr encodeLeaf(Builder &b, const OpCost &cost,
+                                 StringRef fingerprint,
+                                 ArrayRef<Attribute> paths = {}) {
+  NamedAttrList fields = encode(b, cost);
+  fields.append("fingerprint", b.getStringAttr(fingerprint));
+  if (!paths.empty())
+    fields.append("paths", b.getArrayAttr(paths));
+  return fields.getDictionary(b.getContext());
+}
+
+namespace {
+
+class LeafWriter {
+public:
+  LeafWriter(MLIRContext *context, ArrayRef<OpCost> costs)
+      : b(context), costs(costs), costName(b.getStringAttr(kCostAttr)),
+        timeName(b.getStringAttr(kRunTimeAttr)) {}
+
+  void write(Operation *op, ArrayRef<SiteId> ids) {
+    // The op shows its least certain path that has a time of its own.
+    const OpCost &shown =
+        costs[*llvm::max_element(ids, [&](SiteId a, SiteId c) {
+          return getLessCertain(costs[a].source, costs[c].source) !=
+                 costs[a].source;
+        })];
+    std::string fingerprint = fingerprints.get(op);
+    op->setDiscardableAttr(
+        costName, ids.size() == 1 ? encodeOnePath(shown, fingerprint)
+                                  : encodePaths(shown, ids, fingerprint));
+    if (!shown.timeUs) {
+      op->removeDiscardableAttr(timeName);
+      return;
+    }
+    op->setDiscardableAttr(
+        timeName, b.getF64FloatAttr(getMean(ids, costs, [&](SiteId id) {
+          return costs[id].timeUs.value_or(0);
+        })));
+  }
+
+private:
+  /// Layers repeat, and comparing costs is far quicker than encoding one.
+  DictionaryAttr encodeOnePath(const OpCost &cost, StringRef fingerprint) {
+    auto &[last, fields] =
+        encoded[(fingerprint + cost.kernel + getName(cost.source)).str()];
+    if (!last || *last != cost)
+      fields = encodeLeaf(b, cost, fingerprint);
+    last = &cost;
+    return fields;
+  }
+
+  DictionaryAttr encodePaths(OpCost summary, ArrayRef<SiteId> ids,
+                             StringRef fingerprint) {
+    SmallVector<Attribute> paths;
     uint64_t executions = 0;
     for (SiteId id : ids) {
       executions = llvm::SaturatingAdd<uint64_t>(
@@ -237,19 +290,17 @@ static void writeLeaf(Operation *op, ArrayRef<SiteId> ids,
       paths.push_back(fields.getDictionary(b.getContext()));
     }
     summary.executions = std::min<uint64_t>(executions, INT64_MAX);
+    return encodeLeaf(b, summary, fingerprint, paths);
   }
-  NamedAttrList fields = encode(b, summary);
-  fields.append("fingerprint", b.getStringAttr(fingerprints.get(op)));
-  if (!paths.empty())
-    fields.append("paths", b.getArrayAttr(paths));
-  op->setDiscardableAttr(kCostAttr, fields.getDictionary(b.getContext()));
-  op->removeDiscardableAttr(kRunTimeAttr);
-  if (summary.timeUs)
-    op->setDiscardableAttr(
-        kRunTimeAttr, b.getF64FloatAttr(getMean(ids, costs, [&](SiteId id) {
-          return costs[id].timeUs.value_or(0);
-        })));
-}
+
+  Builder b;
+  ArrayRef<OpCost> costs;
+  StringAttr costName, timeName;
+  Fingerprinter fingerprints;
+  llvm::StringMap<std::pair<const OpCost *, DictionaryAttr>> encoded;
+};
+
+} // namespace
 
 static void writeTotal(Operation *op, ArrayRef<SiteId> ids,
                        ArrayRef<OpCost> costs,
@@ -279,13 +330,13 @@ void CostTable::write() const {
   // The step was simulated with the costs that these replace.
   for (StringRef name : {kStepAttr, kStepTimeAttr, kPeakMemoryAttr})
     sites[0].op->removeDiscardableAttr(name);
-  Fingerprinter fingerprints;
+  LeafWriter leaves(sites[0].op->getContext(), costs);
   Paths callees;
   for (auto &[op, ids] : groupByOp(sites)) {
     const Site &site = sites[ids[0]];
     if (site.kind == Site::Kind::Leaf) {
       if (costs[ids[0]].executions)
-        writeLeaf(op, ids, costs, fingerprints);
+        leaves.write(op, ids);
       continue;
     }
     writeTotal(op, ids, costs, totals);

@@ -55,7 +55,9 @@ void Fingerprinter::add(Operation *op) {
   else if (auto properties = dyn_cast_if_present<DictionaryAttr>(
                op->getPropertiesAsAttribute()))
     attributes.append(properties.getValue());
-  for (NamedAttribute attribute : attributes.getDictionary(op->getContext())) {
+  SmallVector<NamedAttribute> sorted(attributes.getAttrs());
+  DictionaryAttr::sortInPlace(sorted);
+  for (NamedAttribute attribute : sorted) {
     if (attribute.getName().strref().starts_with("prof."))
       continue;
     addPrinted<Attribute>(attribute.getName());

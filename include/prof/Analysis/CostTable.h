@@ -55,6 +55,7 @@ inline CostSource getLessCertain(CostSource a, CostSource b) {
 
 /// The cost of a leaf op on one call path.
 struct OpCost {
+  bool operator==(const OpCost &) const = default;
   bool isFusedInTrace() const {
     return source == CostSource::Fused && !basis.empty();
   }

@@ -7,6 +7,7 @@ namespace mlir::prof {
 
 /// Arithmetic and memory traffic of one execution.
 struct Work {
+  bool operator==(const Work &) const = default;
   int64_t flops = 0;
   int64_t bytes = 0;
 };
