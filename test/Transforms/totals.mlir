@@ -36,6 +36,7 @@ func.func private @layer(%a: tensor<4xf32>) -> tensor<4xf32> {
 }
 
 //--- branches.mlir
+// Ops that are alike keep their own costs.
 // BRANCHES: "total_us":7.0,"unknown_ops":0
 // BRANCHES-NEXT: "run_time_us":2.0,"executions":0,
 // BRANCHES-NEXT: "run_time_us":7.0,"executions":1,
@@ -45,7 +46,7 @@ func.func @main(%i: tensor<i32>) -> tensor<4xf32> {
     %1 = stablehlo.custom_call @a() {prof.given_us = 2} : () -> tensor<4xf32>
     stablehlo.return %1 : tensor<4xf32>
   }, {
-    %1 = stablehlo.custom_call @b() {prof.given_us = 7} : () -> tensor<4xf32>
+    %1 = stablehlo.custom_call @a() {prof.given_us = 7} : () -> tensor<4xf32>
     stablehlo.return %1 : tensor<4xf32>
   }, {
     %1 = stablehlo.custom_call @c() {prof.given_us = 3} : () -> tensor<4xf32>
