@@ -24,6 +24,13 @@ def fault(monkeypatch):
     return lambda name: monkeypatch.setenv("FAKE_CUDA_FAULT", name)
 
 
+@pytest.fixture
+def known_leaks(monkeypatch):
+    """Only the slow unwinder gets past Open MPI's plugins, to a frame in known-leaks.txt."""
+    if SANITIZED:
+        monkeypatch.setenv("ASAN_OPTIONS", os.environ["ASAN_OPTIONS"] + ":fast_unwind_on_malloc=0")
+
+
 def sweep(path, *flags, status=0):
     return run_tool("prof-comm", "sweep", "--max-bytes", "64K", "-o", path, *flags, status=status)
 
@@ -33,10 +40,8 @@ def read(path):
     return header, [line for line in rest if "bytes" in line]
 
 
-def test_mpi_sweep(path, tmp_path, monkeypatch):
-    if SANITIZED:
-        # Only the slow unwinder gets past Open MPI's plugins, to a frame in known-leaks.txt.
-        monkeypatch.setenv("ASAN_OPTIONS", os.environ["ASAN_OPTIONS"] + ":fast_unwind_on_malloc=0")
+@pytest.mark.usefixtures("known_leaks")
+def test_mpi_sweep(path, tmp_path):
     path.write_text("an earlier sweep")
     sweep(path, "--backend", "mpi", "--ranks", 2)
     assert (tmp_path / "sweep.jsonl.~1~").read_text() == "an earlier sweep"
@@ -54,6 +59,7 @@ def test_mpi_sweep(path, tmp_path, monkeypatch):
     assert "interpolated from broadcast on 1x2" in answer
 
 
+@pytest.mark.usefixtures("known_leaks")
 def test_nccl_sweep_takes_the_right_rank(path, fault):
     sweep(path)
     header, points = read(path)
