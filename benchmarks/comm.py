@@ -17,6 +17,8 @@ from common import SHARED_DATA, run
 LOGS = SHARED_DATA / "nccl"
 MIB = 1 << 20
 MPI_ROUNDS = 5
+MPI_SWEEP = "prof-comm", "sweep", "--backend", "mpi", "--ranks", 2
+UNSWEPT_SIZES = [11 << power for power in range(7, 23)]
 
 
 def fit(logs: Iterable[Path], cluster: Path) -> list[dict[str, Any]]:
@@ -55,21 +57,40 @@ def extrapolate_abci(hosts: int, folder: Path) -> list[tuple[int, float, bool]]:
     return rows
 
 
+def compare(cluster: Path, curves: Iterable[dict[str, Any]]) -> list[float]:
+    return [
+        abs(predict(cluster, curve, size)["time_us"] / time - 1)
+        for curve in curves
+        for size, time in curve["points"]
+    ]
+
+
 def predict_fresh_mpi_runs(folder: Path) -> tuple[list[float], list[float]]:
     """The errors at unswept sizes, and the differences between two fresh runs."""
-    common = "sweep", "--backend", "mpi", "--ranks", 2
-    run("prof-comm", *common, "--max-bytes", "64M", "-o", folder / "sweep.jsonl")
+    run(*MPI_SWEEP, "--max-bytes", "64M", "-o", folder / "sweep.jsonl")
     fit([folder / "sweep.jsonl"], folder / "mpi.json")
-    sizes = ",".join(str(11 << power) for power in range(7, 23))
     fresh = []
     for _ in range(2):
-        run("prof-comm", *common, "--sizes", sizes, "-o", folder / "fresh.jsonl")
-        curves = fit([folder / "fresh.jsonl"], folder / "fresh.json")
-        fresh.append([(curve, size, t) for curve in curves for size, t in curve["points"]])
-    return (
-        [abs(predict(folder / "mpi.json", c, size)["time_us"] / t - 1) for c, size, t in fresh[0]],
-        [abs(second[2] / first[2] - 1) for first, second in zip(*fresh, strict=True)],
-    )
+        run(*MPI_SWEEP, "--sizes", ",".join(map(str, UNSWEPT_SIZES)), "-o", folder / "fresh.jsonl")
+        fresh.append(fit([folder / "fresh.jsonl"], folder / "fresh.json"))
+    times = ([time for curve in curves for _, time in curve["points"]] for curves in fresh)
+    differences = [abs(second / first - 1) for first, second in zip(*times, strict=True)]
+    return compare(folder / "mpi.json", fresh[0]), differences
+
+
+def predict_within_one_launch(folder: Path) -> list[float]:
+    """Leaves out what differs between launches, such as where a hypervisor puts the cores."""
+    sizes = [*UNSWEPT_SIZES, *(1 << power for power in range(10, 27))]
+    run(*MPI_SWEEP, "--sizes", ",".join(map(str, sizes)), "-o", folder / "both.jsonl")
+    header, *points, end = (folder / "both.jsonl").read_text().splitlines(keepends=True)
+
+    def fit_part(unswept: bool, cluster: Path) -> list[dict[str, Any]]:
+        own = [line for line in points if (json.loads(line)["bytes"] in UNSWEPT_SIZES) == unswept]
+        (folder / "part.jsonl").write_text("".join([header, *own, end]))
+        return fit([folder / "part.jsonl"], cluster)
+
+    fit_part(False, folder / "mpi.json")
+    return compare(folder / "mpi.json", fit_part(True, folder / "fresh.json"))
 
 
 def print_row(figure: str, errors: Sequence[float], target: str = "", detail: str = "") -> None:
@@ -92,13 +113,15 @@ def main() -> None:
                 print_row("The same, from 1 MiB", [row[1] for row in rows if row[0] >= MIB])
         else:
             print(f"skipped the logs' figures: {LOGS} is absent", file=sys.stderr)
-        errors, noise = [], []
+        errors, noise, within = [], [], []
         for _ in range(MPI_ROUNDS):
             own, differences = predict_fresh_mpi_runs(folder)
             errors += own
             noise += differences
+            within += predict_within_one_launch(folder)
         print_row("Fresh MPI runs at unswept sizes", errors, "median 10%")
         print_row("One fresh run against the next", noise)
+        print_row("Unswept sizes within the sweep's own launch", within)
 
 
 if __name__ == "__main__":
