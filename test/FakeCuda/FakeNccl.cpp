@@ -1,6 +1,8 @@
 // NCCL over MPI, for a group of all the ranks. On rank r, a call takes 10 µs,
 // r more, and a nanosecond per float. Above 4,096 floats, FAKE_CUDA_FAULT has
-// rank 1 meet `wrong-data`, a `remote-error`, a `stall` or `death`.
+// rank 1 meet `wrong-data`, a `remote-error`, a `stall` or `death`. Above
+// that size, calls take 100 µs more with `cliff`; with `slowdown`, all later
+// calls do.
 
 #include "FakeDevice.h"
 
@@ -17,8 +19,12 @@ static std::vector<MPI_Request> requests;
 static size_t groupFloats = 0;
 
 static ncclResult_t finish(size_t floats, void *received) {
-  fake::runKernel("nccl",
-                  9000 + 1000 * static_cast<uint64_t>(ownRank) + floats);
+  static bool isSlow = false;
+  isSlow = fake::hasFault("slowdown")
+               ? isSlow || floats > 4096
+               : fake::hasFault("cliff") && floats > 4096;
+  fake::runKernel("nccl", 9000 + 1000 * static_cast<uint64_t>(ownRank) +
+                              floats + (isSlow ? 100'000 : 0));
   if (ownRank != 1 || floats <= 4096)
     return ncclSuccess;
   if (fake::hasFault("wrong-data") && received)

@@ -86,6 +86,17 @@ def test_a_fault_ends_the_sweep_and_keeps_its_points(path, fault, name, message)
     assert "sweep.jsonl:6: the sweep stopped here" in run_tool("prof-comm", "fit", path).stderr
 
 
+@pytest.mark.usefixtures("known_leaks")
+def test_a_slowdown_is_told_from_a_protocol_switch(path, fault):
+    fault("cliff")
+    assert "warning" not in sweep(path, "--collectives=all_reduce").stderr
+    sizes = [point["bytes"] for point in read(path)[1]]
+    assert sizes[7:] == [24576, 20480, 18432]
+    fault("slowdown")
+    printed = sweep(path, "--collectives=all_reduce").stderr
+    assert "warning: all_reduce of 16384 bytes took 14 us and then 114 us" in printed
+
+
 def test_bad_options(path):
     assert "does not have 2 ranks" in sweep(path, "--ranks=2", "--mesh=x=3", status=1).stderr
     assert "nothing to communicate" in sweep(path, "--backend=mpi", "--ranks=1", status=1).stderr

@@ -12,6 +12,7 @@ using Json = nlohmann::ordered_json;
 namespace mlir::prof::comm {
 
 static constexpr int64_t kFloatBytes = sizeof(float);
+static constexpr double kNoiseUs = 5;
 
 /// What a member sends. Sums of these are exact, and a block that lands in the
 /// wrong place, or comes from the wrong member, shows.
@@ -44,7 +45,7 @@ static float getExpected(Collective collective, int64_t members, int64_t member,
 
 /// Whether the time falls, or rises faster than any bandwidth explains.
 static bool isSwitch(Point a, Point b) {
-  constexpr double kMargin = 1.25, kNoiseUs = 5;
+  constexpr double kMargin = 1.25;
   double proportional =
       a.timeUs * static_cast<double>(b.bytes) / static_cast<double>(a.bytes);
   return kMargin * b.timeUs + kNoiseUs < a.timeUs ||
@@ -144,8 +145,9 @@ std::vector<double> SeriesRunner::measure(int64_t bytes) {
   if (auto failed = std::ranges::find(passed, 0.0); failed != passed.end())
     throw Error("rank " + std::to_string(failed - passed.begin()) +
                 " received wrong data");
-  // A short call is steady only after many, once its code and queues are warm.
-  constexpr double kWarmUpUs = 2000;
+  // A call is steady only after many: its code and queues must be warm, and the
+  // caches must have settled on buffers of about their own size.
+  constexpr double kWarmUpUs = 20'000;
   constexpr int kMaxWarmUps = 50;
   double spentUs = 0;
   for (int run = 0; run < kMaxWarmUps && spentUs < kWarmUpUs; ++run)
@@ -171,8 +173,35 @@ static Json describeGroup(const GroupSet &set,
   return fields;
 }
 
-static void sweepSizes(SeriesRunner &runner, const SweepOptions &options,
-                       const std::function<double(int64_t)> &measure) {
+/// A machine that changes speed in mid-sweep looks like a protocol switch, but
+/// the times beside it do not come again. Describes the first such time, if
+/// any.
+static std::string
+findUnsteadyTime(const std::map<int64_t, double> &medians,
+                 const std::function<std::vector<double>(int64_t)> &measure) {
+  constexpr double kMargin = 1.5;
+  Point previous;
+  for (auto [bytes, timeUs] : medians) {
+    Point current{bytes, timeUs};
+    if (previous.bytes > 0 && isSwitch(previous, current)) {
+      for (Point point : {previous, current}) {
+        double againUs = getMedian(measure(point.bytes));
+        auto [least, most] = std::minmax(point.timeUs, againUs);
+        if (most > kMargin * least + kNoiseUs)
+          return std::to_string(point.bytes) + " bytes took " +
+                 std::to_string(std::lround(point.timeUs)) + " us and then " +
+                 std::to_string(std::lround(againUs)) + " us";
+      }
+    }
+    previous = current;
+  }
+  return "";
+}
+
+/// Returns each size's median.
+static std::map<int64_t, double>
+sweepSizes(SeriesRunner &runner, const SweepOptions &options,
+           const std::function<double(int64_t)> &measure) {
   std::map<int64_t, double> medians;
   auto add = [&](int64_t wanted) {
     if (int64_t bytes = runner.round(wanted);
@@ -190,6 +219,7 @@ static void sweepSizes(SeriesRunner &runner, const SweepOptions &options,
       previous = {bytes, timeUs};
     }
   }
+  return medians;
 }
 
 void runSweep(const World &world, Transport &transport,
@@ -236,16 +266,24 @@ void runSweep(const World &world, Transport &transport,
         std::cerr << "sweeping " << getName(collective) << " in " << place
                   << "\n";
       SeriesRunner runner(world, transport, set, collective, options.repeats);
-      sweepSizes(runner, options, [&](int64_t bytes) {
+      auto measure = [&](int64_t bytes) {
         progress(getName(collective) + " of " + std::to_string(bytes) +
                  " bytes in " + place);
-        std::vector<double> times = runner.measure(bytes);
+        return runner.measure(bytes);
+      };
+      auto medians = sweepSizes(runner, options, [&](int64_t bytes) {
+        std::vector<double> times = measure(bytes);
         line.update({{"collective", getName(collective)},
                      {"bytes", bytes},
                      {"times_us", times}});
         write(line);
         return getMedian(times);
       });
+      if (std::string change = findUnsteadyTime(medians, measure);
+          !change.empty() && world.rank == 0)
+        std::cerr << "warning: " << getName(collective) << " of " << change
+                  << ", so a jump in its curve may not repeat; "
+                     "sweep again when nothing else shares it\n";
     }
   }
   progress("disconnecting");
