@@ -10,6 +10,7 @@
 #include <climits>
 #include <cmath>
 #include <mpi.h>
+#include <utility>
 
 namespace mlir::prof::comm {
 
@@ -87,8 +88,11 @@ public:
   }
 
   void allocate(int64_t floats) override {
-    sent.resize(floats);
-    received.resize(floats);
+    // More than a rank's share of any cache; see `takeOffset`.
+    constexpr int64_t kPoolBytes = 32 << 20;
+    int64_t pool = std::min(kPoolBytes, getAvailableBytes() / 4);
+    sent.resize(std::max(floats, pool / int64_t{sizeof(float)}));
+    received.resize(sent.size());
   }
 
   void connect(const std::vector<int> &members) override {
@@ -101,6 +105,7 @@ public:
   void write(int64_t offset, std::span<const float> values) override {
     std::ranges::copy(values, sent.begin() + offset);
     std::fill_n(received.begin() + offset, values.size(), NAN);
+    nextOffset = 0;
   }
 
   void read(int64_t offset, std::span<float> values) override {
@@ -110,7 +115,18 @@ public:
   double run(Collective collective, int64_t floats) override;
 
 private:
+  /// Each call moves on to other data, as a step's collectives do. Calls on one
+  /// buffer would time the traffic between the cores' caches.
+  int64_t takeOffset(int64_t floats) {
+    constexpr int64_t kPageFloats = 1024;
+    if (nextOffset + floats > std::ssize(sent))
+      nextOffset = 0;
+    int64_t pages = (floats + kPageFloats - 1) / kPageFloats;
+    return std::exchange(nextOffset, nextOffset + pages * kPageFloats);
+  }
+
   int ranksOnHost;
+  int64_t nextOffset = 0;
   MPI_Comm group = MPI_COMM_NULL;
   std::vector<float> sent, received;
 };
@@ -122,7 +138,8 @@ double MpiTransport::run(Collective collective, int64_t floats) {
   MPI_Comm_rank(group, &member);
   MPI_Comm_size(group, &members);
   int count = static_cast<int>(floats), block = count / members;
-  float *from = sent.data(), *to = received.data();
+  int64_t offset = takeOffset(floats);
+  float *from = sent.data() + offset, *to = received.data() + offset;
   worker::Stopwatch watch;
   if (collective == Collective::AllReduce)
     MPI_Allreduce(from, to, count, MPI_FLOAT, MPI_SUM, group);
