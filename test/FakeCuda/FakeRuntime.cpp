@@ -145,6 +145,7 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *, const void *) {
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *, unsigned) {
   return stickyError;
 }
+cudaError_t cudaStreamDestroy(cudaStream_t) { return stickyError; }
 cudaError_t cudaStreamQuery(cudaStream_t) { return stickyError; }
 cudaError_t cudaStreamSynchronize(cudaStream_t) { return stickyError; }
 cudaError_t cudaStreamBeginCapture(cudaStream_t, cudaStreamCaptureMode) {

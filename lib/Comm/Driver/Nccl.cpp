@@ -36,6 +36,14 @@ public:
     check(cudaEventCreate(&stop));
   }
 
+  ~NcclTransport() override {
+    cudaFree(sent);
+    cudaFree(received);
+    cudaEventDestroy(start);
+    cudaEventDestroy(stop);
+    cudaStreamDestroy(stream);
+  }
+
   Description describe() override {
     cudaDeviceProp properties{};
     int version = 0;
