@@ -52,6 +52,19 @@ static bool isSwitch(Point a, Point b) {
          b.timeUs > kMargin * proportional + kNoiseUs;
 }
 
+static std::vector<std::pair<Point, Point>>
+findSwitches(const std::map<int64_t, double> &medians) {
+  std::vector<std::pair<Point, Point>> switches;
+  Point previous;
+  for (auto [bytes, timeUs] : medians) {
+    Point current{bytes, timeUs};
+    if (previous.bytes > 0 && isSwitch(previous, current))
+      switches.emplace_back(previous, current);
+    previous = current;
+  }
+  return switches;
+}
+
 namespace {
 
 /// One collective in one set of groups. All ranks see all times, so they agree
@@ -180,20 +193,15 @@ static std::string
 findUnsteadyTime(const std::map<int64_t, double> &medians,
                  const std::function<std::vector<double>(int64_t)> &measure) {
   constexpr double kMargin = 1.5;
-  Point previous;
-  for (auto [bytes, timeUs] : medians) {
-    Point current{bytes, timeUs};
-    if (previous.bytes > 0 && isSwitch(previous, current)) {
-      for (Point point : {previous, current}) {
-        double againUs = getMedian(measure(point.bytes));
-        auto [least, most] = std::minmax(point.timeUs, againUs);
-        if (most > kMargin * least + kNoiseUs)
-          return std::to_string(point.bytes) + " bytes took " +
-                 std::to_string(std::lround(point.timeUs)) + " us and then " +
-                 std::to_string(std::lround(againUs)) + " us";
-      }
+  for (auto [before, after] : findSwitches(medians)) {
+    for (Point point : {before, after}) {
+      double againUs = getMedian(measure(point.bytes));
+      auto [least, most] = std::minmax(point.timeUs, againUs);
+      if (most > kMargin * least + kNoiseUs)
+        return std::to_string(point.bytes) + " bytes took " +
+               std::to_string(std::lround(point.timeUs)) + " us and then " +
+               std::to_string(std::lround(againUs)) + " us";
     }
-    previous = current;
   }
   return "";
 }
@@ -211,14 +219,9 @@ sweepSizes(SeriesRunner &runner, const SweepOptions &options,
   for (int64_t bytes : options.sizes)
     add(bytes);
   constexpr int kBisections = 3;
-  for (int round = 0; round < kBisections && options.refines; ++round) {
-    Point previous;
-    for (auto [bytes, timeUs] : std::map(medians)) {
-      if (previous.bytes > 0 && isSwitch(previous, {bytes, timeUs}))
-        add((previous.bytes + bytes) / 2);
-      previous = {bytes, timeUs};
-    }
-  }
+  for (int round = 0; round < kBisections && options.refines; ++round)
+    for (auto [before, after] : findSwitches(medians))
+      add((before.bytes + after.bytes) / 2);
   return medians;
 }
 
