@@ -26,7 +26,7 @@ class Peers:
         self.scratch = scratch
         self.python = python
         paths = Path(__file__).resolve().parents[2], bundle, os.environ.get("PYTHONPATH")
-        self._environment = {
+        self.environment = {
             "PYTHONPATH": os.pathsep.join(str(path) for path in paths if path),
             "PYTHONDONTWRITEBYTECODE": "1",
             "PROF_GPU_BUNDLE": str(bundle),
@@ -50,7 +50,7 @@ class Peers:
         results.touch()
         command = self.python, "-m", __name__, name, self.scratch.folder / "gpu.lock", results
         log = self.scratch.make_path(f"{name}.log")
-        self._runs[name] = _Run(Child(command, log, environment=self._environment), results)
+        self._runs[name] = _Run(Child(command, log, environment=self.environment), results)
 
     def wait(self, deadline: Deadline) -> None:
         for run in self._runs.values():

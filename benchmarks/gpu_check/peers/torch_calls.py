@@ -11,13 +11,13 @@ from pathlib import Path
 import torch
 
 from ..programs import Json
+from ..tables.recorders.torch_trace import get_span_us, list_work, split_at_gates
 from ..workloads import DIRECTIONS, LIBRARY_CALLS, STORAGE, Conv, Gemm
 from . import PeerUnavailable
 
 SAMPLES = 11
 # About a millisecond, in which the host queues all of a call's kernels.
 GATE_CYCLES = 2_000_000
-GATE_KERNEL = "spin_kernel"
 # Keeps the GPU under its power cap.
 PAUSE_SECONDS = 0.003
 
@@ -62,20 +62,15 @@ def prepare(call: Gemm | Conv, device: str) -> Callable[[], object]:
 
 def summarize(events: Sequence[Json]) -> Json:
     """A sample is whatever the GPU did between two gates."""
-    work = [event for event in events if event.get("cat") in ("kernel", "gpu_memset", "gpu_memcpy")]
-    groups: list[list[Json]] = [[]]
-    for event in sorted(work, key=lambda event: event["ts"]):
-        if GATE_KERNEL in event["name"]:
-            groups.append([])
-        else:
-            groups[-1].append(event)
-    named = [(tuple(event["name"] for event in group), group) for group in groups[1:-1] if group]
+    work = list_work(events, "cuda")
+    groups = split_at_gates(work)
+    named = [(tuple(event["name"] for event in group), group) for group in groups if group]
     if not named:
         raise RuntimeError(f"none of the profiler's {len(work)} GPU events lie between two gates")
     # The profiler may drop events at the edges of its window.
     usual = statistics.mode(names for names, _ in named)
     samples = [group for names, group in named if names == usual]
-    spans = [max(e["ts"] - group[0]["ts"] + e["dur"] for e in group) for group in samples]
+    spans = [get_span_us(group) for group in samples]
     busy = statistics.median(sum(event["dur"] for event in group) for group in samples)
     return {"us": statistics.median(spans), "busy_us": busy, "spans": spans, "kernels": usual}
 

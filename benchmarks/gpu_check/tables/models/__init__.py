@@ -1,0 +1,1 @@
+"""The models whose steps are recorded, in plain PyTorch and plain JAX."""
