@@ -46,6 +46,7 @@ class Host:
     command: list[str]
     tools_folder: Path | None = None
     """Where prof-opt is, if this host has it."""
+    device_kind: str = "cuda"
     measured: dict[str, list[Measurement]] = field(default_factory=dict)
     program_timings: dict[tuple[str, str], list[Json]] = field(default_factory=dict)
     """By the model's name and the job's `timing`."""

@@ -22,6 +22,8 @@ class Tools:
         # The worker that was just built serves programs that have none beside them.
         path = os.pathsep.join([os.environ["PATH"], str(Path(self.host.command[0]).parent)])
         environment = {"PATH": path, "PROF_PYTHON": self.host.peers.python}
+        if (libdevice := self.folder.parent / "lib/libdevice.10.bc").exists():
+            environment["PROF_LIBDEVICE"] = str(libdevice)
         printed, log = (self.host.scratch.make_path(f"{name}.{end}") for end in ("json", "log"))
         with printed.open("wb") as output:
             command = self.folder / name, *arguments
@@ -40,5 +42,7 @@ class Tools:
 def find_tools(host: Host, section: Section, deadline: Deadline) -> Tools | None:
     if host.tools_folder:
         return Tools(host, host.tools_folder, deadline)
-    section.add(section.title, "skipped", "prof-opt is not here; name its folder with --bin")
+    section.add(
+        section.title, "skipped", "prof-opt is not here; pack for this section, or use --bin"
+    )
     return None

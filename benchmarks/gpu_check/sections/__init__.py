@@ -3,10 +3,22 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ..bundle import Part
 from ..host import Host
 from ..processes import Deadline
 from ..report import Section
-from . import bandwidth, basics, correctness, end_to_end, libraries, models, recordings, repeat, xla
+from . import (
+    bandwidth,
+    basics,
+    correctness,
+    end_to_end,
+    libraries,
+    models,
+    recordings,
+    repeat,
+    shared_models,
+    xla,
+)
 
 
 @dataclass(frozen=True)
@@ -17,6 +29,12 @@ class Plan:
     peers: tuple[str, ...] = ()
     """Those that run while the worker builds."""
     optional: bool = False
+    needs: Part = "jobs"
+    """Beside the worker."""
+
+
+def _plan_tools(title: str, run: Callable[[Host, Section, Deadline], None], seconds: float) -> Plan:
+    return Plan(title, run, seconds, optional=True, needs="tools")
 
 
 SECTIONS = {
@@ -28,7 +46,8 @@ SECTIONS = {
     "repeat": Plan("The same kernels twice", repeat.run, 60),
     "xla": Plan("XLA's worker", xla.run, 300),
     "jax-steps": Plan("Whole programs against JAX", models.run_beside_jax, 240, optional=True),
-    "end-to-end": Plan("prof-opt and prof-run", end_to_end.run, 240, optional=True),
-    "end-to-end-xla": Plan("prof-opt with device=xla", end_to_end.run_xla, 300, optional=True),
-    "recordings": Plan("Fresh traces of JAX and PyTorch", recordings.run, 120, optional=True),
+    "prof-opt": _plan_tools("prof-opt on every shared model", shared_models.run, 540),
+    "end-to-end": _plan_tools("prof-opt and prof-run", end_to_end.run, 240),
+    "end-to-end-xla": _plan_tools("prof-opt with device=xla", end_to_end.run_xla, 300),
+    "recordings": _plan_tools("Fresh traces of JAX and PyTorch", recordings.run, 120),
 }

@@ -23,7 +23,7 @@ def _measure(tools: Tools, module: Path, options: str) -> Json:
 
 
 def _check_own_kernels(tools: Tools, section: Section, name: str) -> None:
-    module = tools.unpack_module(name)
+    module = tools.unpack_module(f"{name}_train")
     options = f"db='{tools.host.scratch.folder / 'costs.db'}'"
     start = time.monotonic()
     cold = _measure(tools, module, options)
@@ -46,7 +46,8 @@ def _check_own_kernels(tools: Tools, section: Section, name: str) -> None:
 
 def _check_xla(tools: Tools, section: Section, name: str) -> None:
     start = time.monotonic()
-    costs = section.data[name] = _measure(tools, tools.unpack_module(name), "device=xla")
+    module = tools.unpack_module(f"{name}_train")
+    costs = section.data[name] = _measure(tools, module, "device=xla")
     kernels_us = costs["total_us"] + costs["unattributed_us"]
     share, error = costs["total_us"] / kernels_us, kernels_us / costs["wall_us"] - 1
     detail = f"{share:.1%} of kernel time on {costs['device']} is on ops"
@@ -62,7 +63,7 @@ def _check_models(
 ) -> None:
     if tools := find_tools(host, section, deadline):
         for name in MODELS:
-            if name in host.bundle.manifest.models:
+            if host.bundle.get_path(f"modules/{name}_train").exists():
                 with section.attempt(name):
                     check(tools, section, name)
 
