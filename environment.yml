@@ -6,6 +6,7 @@ channels:
 dependencies:
   - ccache
   - clangxx=22
+  - cli11
   - cmake
   - graphviz
   - libopenblas=*=*openmp*

@@ -1,5 +1,5 @@
-# What the CUDA worker needs: nlohmann/json and, if they are there, the CUDA
-# libraries, as the target ProfCudaLibraries.
+# What the CUDA worker needs: nlohmann/json, CLI11 and, if they are there, the
+# CUDA libraries, as the target ProfCudaLibraries.
 
 find_package(Iconv REQUIRED)
 find_package(Threads REQUIRED)
@@ -14,6 +14,8 @@ if(PROF_JSON_INCLUDE_DIR)
 else()
   find_package(nlohmann_json 3.11 REQUIRED)
 endif()
+
+find_path(PROF_CLI11_INCLUDE_DIR CLI/CLI.hpp HINTS ${PROF_JSON_INCLUDE_DIR} REQUIRED)
 
 # CMake's own module needs nvcc and unversioned library names, which NVIDIA's
 # wheels lack. A toolkit and wheels may also each hold only some libraries.

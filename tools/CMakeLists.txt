@@ -1,15 +1,15 @@
 function(add_prof_tool name)
   add_executable(${name} ${name}/${name}.cpp)
   target_include_directories(${name} SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
-  target_link_libraries(${name} PRIVATE ${ARGN})
+  target_link_libraries(${name} PRIVATE ${ARGN} ProfCommandLine)
   # Unlike a RUNPATH, an RPATH also finds the libraries' own libraries.
   target_link_options(${name} PRIVATE LINKER:--disable-new-dtags)
 endfunction()
 
-add_prof_tool(prof-db ProfCostDB LLVM)
+add_prof_tool(prof-db ProfCostDB)
 add_prof_tool(prof-diff ProfExport ProfFrontend)
 add_prof_tool(prof-trace ProfTrace)
-add_prof_tool(prof-worker-cpu ProfWorkerCPU)
+add_prof_tool(prof-worker-cpu ProfWorkerCPU ProfWorkerMain)
 add_prof_tool(prof-opt ProfFrontend ProfTransforms)
 add_prof_tool(prof-run ProfFrontend ProfMeasure)
 target_sources(prof-run PRIVATE prof-run/Launcher.cpp prof-run/Npy.cpp)

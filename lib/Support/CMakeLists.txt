@@ -1,3 +1,7 @@
 add_prof_library(ProfSupport
-  SOURCES CommandLine.cpp FieldText.cpp Files.cpp Host.cpp Nesting.cpp Text.cpp
+  SOURCES FieldText.cpp Files.cpp Host.cpp Nesting.cpp Terminal.cpp Text.cpp
+          TextInput.cpp
   LINK Iconv::Iconv)
+
+add_prof_library(ProfCommandLine INTERNAL SOURCES CommandLine.cpp LINK ProfSupport)
+target_include_directories(ProfCommandLine SYSTEM PUBLIC ${PROF_CLI11_INCLUDE_DIR})

@@ -1,146 +1,214 @@
 #include "prof/Support/Files.h"
 
 #include "prof/Support/Error.h"
+#include "prof/Support/Terminal.h"
 
-#include <array>
-#include <cstdint>
 #include <cstring>
+#include <fcntl.h>
 #include <filesystem>
 #include <fstream>
-#include <iconv.h>
 #include <iostream>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <sys/stat.h>
 #include <unistd.h>
 
 namespace fs = std::filesystem;
 
 namespace mlir::prof {
 
-static constexpr std::string_view kUtf8Mark = "\xef\xbb\xbf",
-                                  kColourStart = "\x1b[";
+static std::mutex inputsMutex;
 
-Utf16Decoder::Utf16Decoder() : converter(iconv_open("UTF-8", "UTF-16")) {
-  if (reinterpret_cast<intptr_t>(converter) == -1)
-    throw Error("this system cannot read UTF-16; save the file as UTF-8");
+/// By their resolved paths. Replacing a hard link to one leaves it whole.
+static std::set<fs::path> &getInputs() {
+  static std::set<fs::path> inputs;
+  return inputs;
 }
 
-Utf16Decoder::~Utf16Decoder() { iconv_close(converter); }
+static fs::path resolve(const std::string &path) {
+  std::error_code error;
+  fs::path resolved = fs::weakly_canonical(fs::absolute(path, error), error);
+  return error ? fs::path(path) : resolved;
+}
 
-std::string Utf16Decoder::decode(std::string_view block) {
-  pending += block;
-  std::string text(2 * pending.size(), '\0');
-  char *in = pending.data(), *out = text.data();
-  size_t unread = pending.size(), room = text.size();
-  while (iconv(converter, &in, &unread, &out, &room) == SIZE_MAX &&
-         errno == EILSEQ && unread >= 2) {
-    in += 2;
-    unread -= 2;
+void protectInput(const std::string &path) {
+  std::scoped_lock lock(inputsMutex);
+  if (!path.empty())
+    getInputs().insert(resolve(path == "-" ? "/dev/stdin" : path));
+}
+
+/// The open descriptor that the path names or leads to. The shell has opened
+/// its file, perhaps to add to it.
+static std::optional<int> findStream(const std::string &path) {
+  if (path.empty() || path == "-")
+    return STDOUT_FILENO;
+  struct stat named{}, opened{};
+  if (stat(path.c_str(), &named) != 0)
+    return std::nullopt;
+  std::vector<int> streams{STDOUT_FILENO, STDERR_FILENO};
+  if (path.starts_with("/dev/fd/") || path.starts_with("/proc/self/fd/"))
+    streams.insert(
+        streams.begin(),
+        static_cast<int>(std::strtol(&path[path.rfind('/') + 1], nullptr, 10)));
+  for (int stream : streams)
+    if (fstat(stream, &opened) == 0 && opened.st_dev == named.st_dev &&
+        opened.st_ino == named.st_ino)
+      return stream;
+  return std::nullopt;
+}
+
+/// A device or a pipe, which cannot be renamed over.
+static bool isSpecial(const std::string &path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored) && !fs::is_regular_file(path, ignored);
+}
+
+void requireDistinctOutputs(const std::vector<std::string> &paths) {
+  std::set<fs::path> files;
+  for (const std::string &path : paths)
+    if (!findStream(path) && !isSpecial(path) &&
+        !files.insert(resolve(path)).second)
+      throw Error("two outputs would both be written to '" + path + "'");
+}
+
+static constexpr std::string_view kDatabase = "a database";
+
+/// What a file of measurements is, by its start; empty for any other file.
+static std::string_view findMeasurementKind(std::string_view start) {
+  if (start.starts_with("SQLite format 3"))
+    return kDatabase;
+  std::string_view line =
+      start.substr(0, std::min<size_t>(start.find('\n'), 1 << 16));
+  for (auto [mark, kind] :
+       {std::pair(R"("format":"prof-costs")", "exported costs"),
+        {R"("format":"prof-results")", "a job file's results"},
+        {R"("format":"prof-sweep")", "a sweep"}})
+    if (line.starts_with('{') && line.find(mark) != std::string::npos)
+      return kind;
+  return start.find("# nThread ") != std::string::npos ||
+                 start.find(R"("nccl_version")") != std::string::npos
+             ? "a log of nccl-tests"
+             : "";
+}
+
+/// Refuses an input, and returns the kind of measurements that the file holds.
+static std::string_view inspectTarget(const std::string &path) {
+  if (std::error_code ignored; !fs::is_regular_file(path, ignored))
+    return "";
+  if (std::scoped_lock lock(inputsMutex); getInputs().contains(resolve(path)))
+    throw Error(
+        "cannot write '" + path +
+        "': it is an input, and would be overwritten; choose another name");
+  std::string start(1 << 16, '\0');
+  start.resize(std::ifstream(path, std::ios::binary)
+                   .read(start.data(), std::ssize(start))
+                   .gcount());
+  return findMeasurementKind(start);
+}
+
+[[noreturn]] static void refuseToReplace(const std::string &path,
+                                         std::string_view kind) {
+  throw Error(
+      "cannot write '" + path + "': it is " + std::string(kind) +
+      ", and would be overwritten; choose another name, or remove it first");
+}
+
+/// Returns 0, or `errno`.
+static int writeAll(int file, std::string_view content) {
+  while (!content.empty()) {
+    ssize_t count = write(file, content.data(), content.size());
+    if (count < 0 && errno != EINTR)
+      return errno;
+    content.remove_prefix(std::max<ssize_t>(count, 0));
   }
-  pending.erase(0, pending.size() - unread);
-  text.resize(text.size() - room);
-  return text;
+  return 0;
 }
 
-void dropColourCodes(std::string &text) {
-  size_t kept = text.find(kColourStart);
-  if (kept == std::string::npos)
-    return;
-  for (size_t next = kept; next < text.size(); ++next) {
-    if (text.compare(next, 2, kColourStart) == 0)
-      next = std::min(text.find_first_not_of("0123456789;?", next + 2),
-                      text.size());
-    else
-      text[kept++] = text[next];
-  }
-  text.resize(kept);
+/// Returns 0, or `errno`.
+static int writeFile(const std::string &path, std::string_view content,
+                     bool isDraft) {
+  int file =
+      open(path.c_str(),
+           O_WRONLY | O_CLOEXEC | (isDraft ? O_CREAT | O_EXCL : 0), 0666);
+  if (file < 0)
+    return errno;
+  int error = writeAll(file, content);
+  // A network file system may report a full disk only now.
+  if (close(file) != 0 && error == 0)
+    error = errno;
+  return error;
 }
 
-void makePlainText(std::string &text) {
-  if (Utf16Decoder::hasMark(text))
-    text = Utf16Decoder().decode(text);
-  else if (text.starts_with(kUtf8Mark))
-    text.erase(0, kUtf8Mark.size());
-  // PowerShell's `>>` appends UTF-16 to any file, with no mark.
-  std::erase(text, '\0');
-  dropColourCodes(text);
-}
-
-bool isPlainText(std::string_view text) {
-  return !Utf16Decoder::hasMark(text) && !text.starts_with(kUtf8Mark) &&
-         text.find('\0') == std::string::npos &&
-         text.find(kColourStart) == std::string::npos;
-}
-
-std::string readTextFile(const std::string &path, size_t maxBytes) {
-  std::ifstream in(path, std::ios::binary);
-  if (!in || fs::is_directory(path))
-    throw Error("cannot read '" + path +
-                "': " + (in ? "it is a folder" : std::strerror(errno)));
-  // A pipe's size shows only when it is read.
-  bool isTooLarge = fs::is_regular_file(path) && fs::file_size(path) > maxBytes;
-  std::string text;
-  for (std::array<char, 1 << 16> block{}; in && !isTooLarge;) {
-    text.append(block.data(), in.read(block.data(), block.size()).gcount());
-    isTooLarge = text.size() > maxBytes;
-  }
-  if (isTooLarge)
-    throw Error("'" + path + "' exceeds the limit of " +
-                std::to_string(maxBytes >> 20) + " MiB");
-  if (in.bad())
-    throw Error("cannot read '" + path + "': " + std::strerror(errno));
-  if (text.starts_with("\x1f\x8b"))
-    throw Error("'" + path + "' is compressed; unpack it first");
-  makePlainText(text);
-  return text;
+/// Returns 0, or `errno`.
+static int replaceFile(const std::string &path, std::string_view content) {
+  std::string target = resolve(path),
+              draft = target + ".tmp" + std::to_string(getpid());
+  struct stat old{};
+  bool exists = stat(target.c_str(), &old) == 0;
+  if (exists && access(target.c_str(), W_OK) != 0)
+    return errno;
+  unlink(draft.c_str());
+  int error = writeFile(draft, content, /*isDraft=*/true);
+  if (error == 0 && exists)
+    chmod(draft.c_str(), old.st_mode & ALLPERMS);
+  if (error == 0 && rename(draft.c_str(), target.c_str()) != 0)
+    error = errno;
+  if (error != 0)
+    unlink(draft.c_str());
+  return error;
 }
 
 void writeOutput(const std::string &path, std::string_view content) {
-  if (path.empty() || path == "-" || path == "/dev/stdout") {
-    if (!(std::cout << content << std::flush))
-      throw Error(std::string("cannot write to standard output: ") +
-                  std::strerror(errno));
-    return;
+  std::optional<int> stream = findStream(path);
+  int error = 0;
+  if (stream) {
+    std::cout.flush();
+    error = isatty(*stream)
+                ? writeAll(*stream, makePrintable(content, /*keepsLines=*/true))
+                : writeAll(*stream, content);
+  } else if (isSpecial(path)) {
+    error = writeFile(path, content, /*isDraft=*/false);
+  } else {
+    // A fresh export of a database may take the place of an earlier one.
+    if (std::string_view kind = inspectTarget(path);
+        !kind.empty() &&
+        kind != findMeasurementKind(content.substr(0, content.find('\n'))))
+      refuseToReplace(path, kind);
+    error = replaceFile(path, content);
   }
-  std::error_code error;
-  fs::file_status status = fs::status(path, error);
-  // A device or a pipe cannot be renamed over.
-  bool isSpecial = fs::exists(status) && !fs::is_regular_file(status);
-  fs::path target =
-      fs::is_regular_file(status) ? fs::canonical(path) : fs::path(path);
-  std::string draft =
-      isSpecial ? path : target.string() + ".tmp" + std::to_string(getpid());
-  std::ofstream out(draft, std::ios::binary);
-  out << content;
-  out.close();
-  error.assign(out ? 0 : errno, std::generic_category());
-  if (!error && fs::is_regular_file(status))
-    fs::permissions(draft, status.permissions(), error);
-  if (!error && !isSpecial)
-    fs::rename(draft, target, error);
-  if (!error)
-    return;
-  if (std::error_code ignored; !isSpecial)
-    fs::remove(draft, ignored);
-  throw Error("cannot write '" + path + "': " + error.message());
+  if (error != 0)
+    throw Error((stream == STDOUT_FILENO ? "cannot write to standard output: "
+                                         : "cannot write '" + path + "': ") +
+                std::strerror(error));
 }
 
 std::ofstream startLog(const std::string &path) {
   std::error_code ignored, error;
-  // /dev/stdout can lead to a file too, which the shell has already emptied.
-  if (!path.starts_with("/dev/std") && fs::is_regular_file(path, ignored) &&
+  if (!findStream(path) && fs::is_regular_file(path, ignored) &&
       !fs::is_empty(path, ignored)) {
+    if (inspectTarget(path) == kDatabase)
+      refuseToReplace(path, kDatabase);
     std::string target = fs::canonical(path), backup;
     for (int number = 1; backup.empty() || fs::exists(backup, ignored);)
       backup = target + ".~" + std::to_string(number++) + "~";
     if (fs::rename(target, backup, error); error)
       throw Error("cannot set the earlier '" + path +
                   "' aside: " + error.message());
-    std::cerr << "note: the earlier '" << path << "' is now '" << backup
-              << "'\n";
+    printNote("the earlier '" + path + "' is now '" + backup + "'");
   }
-  std::ofstream out(path, std::ios::binary);
+  std::ofstream out(path, std::ios::binary | std::ios::app);
   if (!out)
     throw Error("cannot write '" + path + "': " + std::strerror(errno));
   return out;
+}
+
+std::string getCacheFolder() {
+  for (auto [variable, folder] :
+       {std::pair("XDG_CACHE_HOME", "/prof"), {"HOME", "/.cache/prof"}})
+    if (const char *value = std::getenv(variable); value && *value)
+      return std::string(value) + folder;
+  return "";
 }
 
 } // namespace mlir::prof

@@ -1,5 +1,7 @@
 #include "prof/Support/Host.h"
 
+#include "prof/Support/Error.h"
+
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
@@ -36,22 +38,84 @@ std::string getHostCpuModel() {
          readProcField("/proc/cpuinfo", "CPU part");
 }
 
-int getHostThreadCount() {
-  if (const char *setting = std::getenv("OMP_NUM_THREADS"))
-    if (long count = std::strtol(setting, nullptr, 10); count > 0)
-      return static_cast<int>(std::min(count, 4096L));
-  cpu_set_t allowed;
-  int64_t count = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
-                      ? CPU_COUNT(&allowed)
-                      : sysconf(_SC_NPROCESSORS_ONLN);
-  int64_t quota = 0, period = 0;
-  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
+CgroupLimits CgroupLimits::read(const std::string &root) {
+  CgroupLimits limits;
+  auto readFolder = [&](const std::filesystem::path &folder) {
+    int64_t quota = 0, period = 0;
+    if (!(std::ifstream(folder / "cpu.max") >> quota >> period)) {
+      std::ifstream(folder / "cpu.cfs_quota_us") >> quota;
+      std::ifstream(folder / "cpu.cfs_period_us") >> period;
+    }
+    if (quota > 0 && period > 0)
+      limits.cpus = std::min(limits.cpus, quota / period);
+    for (const char *name : {"memory.max", "memory.limit_in_bytes"})
+      if (int64_t bytes = 0; std::ifstream(folder / name) >> bytes)
+        limits.bytes = std::min(limits.bytes, bytes);
+  };
+  // A line is "id:controllers:path". Version 2 names no controllers.
+  std::ifstream groups(root + "/proc/self/cgroup");
+  for (std::string id, controllers, path;
+       std::getline(groups, id, ':') &&
+       std::getline(groups, controllers, ':') && std::getline(groups, path);) {
+    std::filesystem::path folder = root + "/sys/fs/cgroup";
+    readFolder(folder /= controllers);
+    for (const auto &part : std::filesystem::path(path).relative_path())
+      readFolder(folder /= part);
   }
-  if (quota > 0 && period > 0)
-    count = std::min(count, quota / period);
+  return limits;
+}
+
+/// 0 unless the variable starts with a positive number.
+static int readCount(const char *variable) {
+  const char *text = std::getenv(variable);
+  return static_cast<int>(
+      std::clamp(text ? std::strtol(text, nullptr, 10) : 0, 0L, 1L << 24));
+}
+
+int getHostThreadCount() {
+  int64_t count = std::min(readCount("OMP_NUM_THREADS"), 4096);
+  if (count == 0) {
+    cpu_set_t allowed;
+    count = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
+                ? CPU_COUNT(&allowed)
+                : sysconf(_SC_NPROCESSORS_ONLN);
+    count = std::min(count, CgroupLimits::read().cpus);
+  }
+  if (int limit = readCount("OMP_THREAD_LIMIT"))
+    count = std::min<int64_t>(count, limit);
   return static_cast<int>(std::max<int64_t>(count, 1));
+}
+
+std::string describeThreadingVariables() {
+  std::string description;
+  for (const char *name :
+       {"GOMP_CPU_AFFINITY", "GOMP_SPINCOUNT", "KMP_AFFINITY", "KMP_BLOCKTIME",
+        "OMP_MAX_ACTIVE_LEVELS", "OMP_NESTED", "OMP_PLACES", "OMP_PROC_BIND",
+        "OMP_SCHEDULE", "OMP_WAIT_POLICY", "OPENBLAS_NUM_THREADS"})
+    if (const char *value = std::getenv(name))
+      description +=
+          std::string(description.empty() ? "" : " ") + name + "=" + value;
+  return description;
+}
+
+int getLaunchedRankCount() {
+  if (int count = readCount("OMPI_COMM_WORLD_SIZE"))
+    return count;
+  int count = readCount("PMI_SIZE");
+  // Under `srun --pty`, one task is a shell, and the others never join it.
+  if (count == 0 && !std::getenv("SLURM_PTY_PORT"))
+    count = readCount("SLURM_STEP_NUM_TASKS");
+  bool isSlurms = std::getenv("SLURM_STEP_ID") || std::getenv("SLURM_PROCID");
+  return count == 1 && isSlurms ? 0 : count;
+}
+
+void requireAllRanksJoined(int joined) {
+  if (int launched = getLaunchedRankCount(); launched != joined)
+    throw Error("MPI sees " + std::to_string(joined) +
+                (joined == 1 ? " rank" : " ranks") + ", and the launcher " +
+                std::to_string(launched) +
+                "; start them with mpirun, or with `srun --mpi=pmix` and an "
+                "MPI that was built for Slurm");
 }
 
 std::string makeDeviceName(const std::string &kind, std::string model) {
@@ -77,10 +141,7 @@ int64_t getHostAvailableBytes() {
   int64_t bytes = std::strtoll(kilobytes.c_str(), nullptr, 10) * 1024;
   if (bytes <= 0)
     bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  for (const char *path : {"/sys/fs/cgroup/memory.max",
-                           "/sys/fs/cgroup/memory/memory.limit_in_bytes"})
-    if (int64_t limit = 0; std::ifstream(path) >> limit)
-      bytes = std::min(bytes, limit);
+  bytes = std::min(bytes, CgroupLimits::read().bytes);
   if (rlimit limit{};
       getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
     bytes = std::min(bytes, static_cast<int64_t>(limit.rlim_cur));

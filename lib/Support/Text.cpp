@@ -1,5 +1,7 @@
 #include "prof/Support/Text.h"
 
+#include "prof/Support/Terminal.h"
+
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -25,7 +27,7 @@ std::string formatFixed(double value, int decimals) {
 
 std::string quoteCsv(std::string_view text) {
   std::string cell = text.find_first_of("=+-@\t\r") == 0 ? "'" : "";
-  for (char c : text)
+  for (char c : makePrintable(text, /*keepsLines=*/true))
     cell.append(c == '"' ? 2 : 1, c);
   return cell.find_first_of(",\"\r\n") == std::string::npos ? cell
                                                             : '"' + cell + '"';
@@ -45,9 +47,7 @@ void printTable(std::ostream &out, std::string_view alignments,
                                         : row[column] + padding;
       line += "  ";
     }
-    // Names come from files, and must not steer the terminal.
-    std::ranges::replace_if(
-        line, [](unsigned char c) { return c < ' ' || c == 0x7f; }, ' ');
+    line = makePrintable(line);
     out << line.substr(0, line.find_last_not_of(' ') + 1) << "\n";
   }
 }

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .errors import ProfError
+from .files import Inputs, resolve_inputs, save_text
 from .programs import PathLike, format_flags, run_program
 from .views import Json
 
@@ -16,6 +17,7 @@ class Cluster:
     """Fitted times of collectives. `text` is a cluster file's content."""
 
     text: str = field(repr=False)
+    logs: Inputs = field(default=frozenset(), repr=False, compare=False)
 
     @staticmethod
     def fit(*logs: PathLike, **options: object) -> "Cluster":
@@ -23,7 +25,9 @@ class Cluster:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "cluster.json")
             run_program("prof-comm", "fit", *logs, "-o", path, *format_flags(**options))
-            return Cluster(path.read_text(encoding="utf-8"))
+            # A log may be given as COLLECTIVE=FILE.
+            named = [os.fspath(log).partition("=")[2] or log for log in logs]
+            return Cluster(path.read_text(encoding="utf-8"), resolve_inputs([*logs, *named]))
 
     @staticmethod
     def load(path: PathLike) -> "Cluster":
@@ -34,7 +38,7 @@ class Cluster:
             raise ProfError(f"cannot read the cluster file '{os.fspath(path)}': {error}") from error
 
     def save(self, path: PathLike) -> None:
-        Path(path).write_text(self.text, encoding="utf-8")
+        save_text(path, self.text, self.logs)
 
     @contextmanager
     def as_file(self) -> Iterator[Path]:

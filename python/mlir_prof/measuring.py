@@ -1,9 +1,11 @@
+import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from .cluster import Cluster
 from .exporters import Request, export_request
-from .programs import PathLike, format_pass, run_program
+from .files import resolve_inputs
+from .programs import PathLike, as_argument, format_pass, run_program
 from .result import Result
 
 
@@ -41,7 +43,9 @@ def measure(
         options.setdefault("arg_shapes", exported.shapes)
     flag = format_pass("measure-op-cost", device=device, **options)
     if isinstance(exported.module, Path):
-        result = Result(run_program("prof-opt", exported.module.absolute(), flag))
+        result = Result(run_program("prof-opt", as_argument(exported.module), flag))
     else:
         result = Result(run_program("prof-opt", flag, text=exported.module))
+    if isinstance(model, str | os.PathLike) and os.path.isfile(model):  # noqa: PTH113 (it may be a module's text)
+        result = result._derive(result.module, resolve_inputs([model]))
     return result if cluster is None else result.with_cluster(cluster)

@@ -64,11 +64,18 @@ def run_program(name: str, *arguments: PathLike, text: str | bytes = "") -> str:
     return done.stdout.decode(errors="replace")
 
 
+def as_argument(path: Path) -> str:
+    """A module's locations name its file as it is given, so a relative path stays one."""
+    return f"./{path}" if str(path).startswith("-") else str(path)
+
+
 def _format_value(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, Iterable) and not isinstance(value, str):
-        return ",".join(map(_format_value, value))
+        items = ",".join(map(_format_value, value))
+        # MLIR takes one pair of quotation marks off the whole list before it splits it.
+        return f"{{{items}}}" if items[:1] in ("'", '"') else items
     text = os.fspath(value) if isinstance(value, os.PathLike) else str(value)
     if re.fullmatch(r"[\w.:/+-]+", text):
         return text

@@ -1,10 +1,12 @@
 import json
+import os
 import tempfile
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from .cluster import Cluster
+from .files import Inputs, require_replaceable, resolve_inputs, save_text
 from .programs import PathLike, format_pass, run_program
 from .trace import Trace
 from .views import Json, Page, make_table
@@ -30,19 +32,32 @@ class Result:
         self.module = module
         """The annotated module's text."""
         self._step_options = step_options
+        # The files that it was made from, which no output may replace. Only `save` may replace
+        # the one that it was loaded from.
+        self._inputs: Inputs = frozenset()
+        self._loaded_from: Inputs = frozenset()
+
+    def _derive(self, module: str, inputs: Inputs, /, **options: object) -> "Result":
+        result = Result(module, **self._step_options | options)
+        result._inputs, result._loaded_from = self._inputs | inputs, self._loaded_from
+        return result
 
     @staticmethod
     def load(path: PathLike) -> "Result":
-        return Result(run_program("prof-opt", path))
+        result = Result(run_program("prof-opt", path))
+        result._loaded_from = resolve_inputs([path])
+        return result
 
     def save(self, path: PathLike) -> None:
-        Path(path).write_text(self.module, encoding="utf-8")
+        save_text(path, self.module, self._inputs)
 
     def _run(self, *passes: str) -> str:
         return run_program("prof-opt", *passes, text=self.module)
 
     def _export(self, name: str, **options: object) -> str:
         """With the step simulated as `with_step` asked."""
+        if isinstance(file := options.get("file"), str | os.PathLike):
+            require_replaceable(file, self._inputs | self._loaded_from)
         estimate = format_pass("estimate-step", quiet=True, **self._step_options)
         return self._run(*[estimate] * bool(self._step_options), format_pass(name, **options))
 
@@ -107,20 +122,21 @@ class Result:
 
     def with_step(self, **options: object) -> "Result":
         """The same costs, simulated with options such as `overlap="none"`."""
-        return Result(self.module, **self._step_options | options)
+        return self._derive(self.module, frozenset(), **options)
 
     def with_cluster(self, cluster: Cluster | PathLike, **options: object) -> "Result":
         """The same, with times for the collectives."""
         fitted = cluster if isinstance(cluster, Cluster) else Cluster.load(cluster)
         with fitted.as_file() as path:
             module = self._run(format_pass("fit-comm-cost", cluster=path, **options))
-        return Result(module, **self._step_options)
+        files = resolve_inputs([] if isinstance(cluster, Cluster) else [cluster])
+        return self._derive(module, fitted.logs | files)
 
     def with_trace(self, trace: Trace | PathLike, **options: object) -> "Result":
         """The same, with the times that a profiler recorded."""
         trace = trace if isinstance(trace, Trace) else Trace(trace)
         flag = format_pass("import-trace", files=trace.paths, **trace.options | options)
-        return Result(self._run(flag), **self._step_options)
+        return self._derive(self._run(flag), resolve_inputs(trace.paths))
 
     def step_breakdown(self, **options: object) -> Json:
         return self._read("export-step-breakdown", **options)
@@ -141,7 +157,7 @@ class Result:
         self._export("export-timeline", file=path, **options)
 
     def report(self, path: PathLike | None = None) -> Page:
-        page = Page(self._export("export-report"))
+        page = Page(self._export("export-report"), self._inputs | self._loaded_from)
         if path:
             page.save(path)
         return page

@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+from .files import resolve_inputs
 from .programs import PathLike, format_flags, run_program
 from .views import Json, Page
 
@@ -34,7 +35,7 @@ class Trace:
         return self._read("diff", *bad.paths)
 
     def report(self, path: PathLike | None = None) -> Page:
-        page = Page(self._run("report"))
+        page = Page(self._run("report"), resolve_inputs(self.paths))
         if path:
             page.save(path)
         return page

@@ -1,10 +1,10 @@
 """What results look like in Python and in a notebook."""
 
 import html
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
+from .files import Inputs, save_text
 from .programs import PathLike
 
 Json = dict[str, Any]
@@ -24,9 +24,10 @@ class Page:
     """A self-contained HTML report."""
 
     html: str
+    inputs: Inputs = field(default=frozenset(), compare=False)
 
     def save(self, path: PathLike) -> None:
-        Path(path).write_text(self.html, encoding="utf-8")
+        save_text(path, self.html, self.inputs)
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles and scripts apart from the notebook's.

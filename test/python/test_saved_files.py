@@ -55,19 +55,20 @@ def test_spreadsheets(tmp_path, form):
     ("separator", "other", "cell", "is_decimal"),
     [
         (",", "3.5", '"1,234"', False),
+        (",", '"3,5"', '"1,234"', False),
         (",", "3", "1.234", True),
-        (",", '"3,5"', '"1,234"', True),
         (";", "3,5", "1.234", False),
-        (";", "3", "1.234", False),
+        (";", "3.5", "1.234", False),
         (";", "3", "1,234", True),
-        (";", "3.5", "1.234", True),
-        (";", "3.5", "1,234", False),
-        ("\t", "3", "1,234", False),
-        ("\t", "3,5", "1,234", True),
+        (";", "3.5", "1,234", True),
+        ("\t", "3", "1.234", True),
+        ("\t", "3,5", "1,234", False),
     ],
 )
 def test_a_number_that_may_have_groups_of_digits(prof, separator, other, cell, is_decimal):
+    """The separator decides, whatever the other times look like."""
     text = samples.TABLE.replace(",", separator).replace("3.5", other).replace("181.25", cell)
+    text = text.replace("4096", "64")
     path = prof.write("table.csv", text)
     if is_decimal:
         assert '"time_us":1.234,' in samples.read("table", path)

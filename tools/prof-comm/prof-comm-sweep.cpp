@@ -6,6 +6,7 @@
 #include "prof/Support/Error.h"
 #include "prof/Support/Files.h"
 #include "prof/Support/Host.h"
+#include "prof/Support/Terminal.h"
 
 #include <algorithm>
 #include <array>
@@ -63,25 +64,30 @@ private:
   bool isNew = false;
   std::jthread thread;
 };
+
+struct Options {
+  std::string output = "sweep.jsonl", backend = "auto", mesh;
+  std::vector<std::string> collectives{"all_reduce",     "all_gather",
+                                       "reduce_scatter", "all_to_all",
+                                       "broadcast",      "send_recv"},
+      groups{"host", "leaders", "full"};
+  std::vector<int64_t> sizes;
+  int64_t minBytes = 1 << 10, maxBytes = 1 << 30;
+  /// No ranks means as many as suit the host.
+  int ranks = 0, repeats = 5, timeoutSeconds = 300;
+};
 } // namespace
 
-static SweepOptions readOptions(const CommandLine &line) {
-  SweepOptions options{
-      {}, {}, line.getInteger("--repeats", 1, "5"), !line.has("--sizes")};
-  for (const std::string &name : splitList(
-           line.get("--collectives", "all_reduce,all_gather,reduce_scatter,all_"
-                                     "to_all,broadcast,send_recv")))
+static SweepOptions chooseSizes(const Options &given) {
+  SweepOptions options{{}, {}, given.repeats, given.sizes.empty()};
+  for (const std::string &name : given.collectives)
     if (options.collectives.emplace_back(parseCollective(name)) >
         Collective::SendRecv)
       throw Error(name + " is not swept; its time is derived from the others'");
-  std::set<int64_t> sizes;
-  for (const std::string &size : splitList(line.get("--sizes", "")))
-    sizes.insert(parseInteger("--sizes", size, 4));
-  int64_t largest =
-      parseInteger("--max-bytes", line.get("--max-bytes", "1G"), 4);
-  for (int64_t bytes =
-           parseInteger("--min-bytes", line.get("--min-bytes", "1K"), 4);
-       options.refines && bytes <= std::min(largest, INT64_MAX / 2); bytes *= 2)
+  std::set<int64_t> sizes(given.sizes.begin(), given.sizes.end());
+  for (int64_t bytes = given.minBytes;
+       options.refines && bytes <= std::min(given.maxBytes, INT64_MAX / 2);
+       bytes *= 2)
     sizes.insert(bytes);
   options.sizes.assign(sizes.begin(), sizes.end());
   if (sizes.empty() || options.collectives.empty())
@@ -123,8 +129,9 @@ static int launchRanks(int count, std::span<char *const> words) {
   return 0;
 }
 
-static void runRank(const CommandLine &line, const SweepOptions &options,
-                    const std::string &backend, Watchdog &watchdog) {
+static void runRank(const Options &given, const SweepOptions &options,
+                    Watchdog &watchdog) {
+  const std::string &backend = given.backend;
   World world;
   std::array<char, 256> name{};
   gethostname(name.data(), name.size() - 1);
@@ -136,17 +143,15 @@ static void runRank(const CommandLine &line, const SweepOptions &options,
   bool usesNccl =
       backend == "nccl" ||
       (backend == "auto" && std::ranges::min(world.gather(countGpus())) > 0);
-  if (world.size == 1 && (!usesNccl || !line.has("--ranks")))
+  if (world.size == 1 && (!usesNccl || given.ranks == 0))
     throw Error("one rank has nothing to communicate; start more, or for host "
                 "memory give --backend mpi --ranks N");
-  SweepPlan plan =
-      planGroups(hosts, splitList(line.get("--groups", "host,leaders,full")),
-                 line.get("--mesh", ""));
+  SweepPlan plan = planGroups(hosts, given.groups, given.mesh);
   std::unique_ptr<Transport> transport =
       usesNccl ? createNcclTransport(world, countOnHost(world.rank))
                : createMpiTransport(countOnHost(world.size));
 
-  std::string path = line.get("-o", "sweep.jsonl");
+  const std::string &path = given.output;
   std::ofstream out;
   if (world.rank == 0) {
     out = startLog(path);
@@ -163,48 +168,62 @@ static void runRank(const CommandLine &line, const SweepOptions &options,
   world.finish();
   if (world.rank != 0)
     return;
-  Warn warn = [](const std::string &text) {
-    std::cerr << "warning: " << text << "\n";
-  };
   if (world.size > 1 && options.sizes.size() > 1)
-    Cluster::fit(readSweeps(path, {}, warn), warn).print(std::cerr);
+    Cluster::fit(readSweeps(path, {}, printWarning), printWarning)
+        .print(std::cerr);
   std::cerr << "wrote " << path << "\n";
+}
+
+static int run(const Options &given, std::span<char *const> words) {
+  SweepOptions options = chooseSizes(given);
+  if (getLaunchedRankCount() == 0) {
+    int gpus = given.backend == "mpi" ? 0 : countGpus();
+    int usual = gpus > 0 || given.backend == "nccl"
+                    ? std::max(gpus, 1)
+                    : std::clamp(getHostThreadCount(), 2, 8);
+    int ranks = given.ranks > 0 ? given.ranks : usual;
+    if (ranks > 1 && World::hasMpi())
+      return launchRanks(ranks, words);
+    if (ranks > 1)
+      throw Error("prof was built without MPI, which starts the ranks");
+  }
+  Watchdog watchdog(given.timeoutSeconds);
+  runRank(given, options, watchdog);
+  return 0;
 }
 
 int main(int argc, char **argv) {
   CommandLine line(
-      "prof-comm sweep [options]\nTimes collectives. Run it under mpirun or "
-      "srun, with a rank per device, or alone to use this host.",
-      {"-o FILE  (default: sweep.jsonl)",
-       "--backend NAME  nccl, mpi or auto: NCCL if there are GPUs",
-       "--ranks N  To start when run alone (default: the GPUs, or 2 to 8)",
-       "--collectives A,B  (default: all six)", "--min-bytes N  (default: 1K)",
-       "--max-bytes N  (default: 1G)",
-       "--sizes N,N  Exactly these, in place of doublings",
-       "--repeats N  (default: 5)",
-       "--groups A,B  host, leaders and full (default: all), or none",
-       "--mesh AXES  Also sweep each axis of a mesh such as data=2,model=4",
-       "--timeout SECONDS  For one size, or one connection (default: 300)"});
-  std::span<char *const> words(argv + 1, argv + argc);
-  return line.run(words, [&] {
-    SweepOptions options = readOptions(line);
-    std::string backend = line.get("--backend", "auto");
-    if (backend != "auto" && backend != "nccl" && backend != "mpi")
-      throw Error("--backend is auto, nccl or mpi, not '" + backend + "'");
-    int timeout = line.getInteger("--timeout", 1, "300");
-    if (!World::isLaunched()) {
-      int gpus = backend == "mpi" ? 0 : countGpus();
-      int usual = gpus > 0 || backend == "nccl"
-                      ? std::max(gpus, 1)
-                      : std::clamp(getHostThreadCount(), 2, 8);
-      int ranks = line.getInteger("--ranks", 1, std::to_string(usual).c_str());
-      if (ranks > 1 && World::hasMpi())
-        return launchRanks(ranks, words);
-      if (ranks > 1)
-        throw Error("prof was built without MPI, which starts the ranks");
-    }
-    Watchdog watchdog(timeout);
-    runRank(line, options, backend, watchdog);
-    return 0;
-  });
+      "prof-comm sweep",
+      "Times collectives. Run it under mpirun or srun, with a rank "
+      "per device, or alone to use this host.");
+  Options options;
+  auto addList = [&](const char *name, auto &list, const char *help) {
+    return line.add_option(name, list, help)->delimiter(',')->take_all();
+  };
+  addOutputOption(line, options.output, "Default: sweep.jsonl");
+  line.add_option("--backend", options.backend,
+                  "With auto, NCCL if there are GPUs")
+      ->check(CLI::IsMember({"auto", "nccl", "mpi"}));
+  line.add_option("--ranks", options.ranks,
+                  "To start when run alone (default: the GPUs, or 2 to 8)")
+      ->check(isAtLeast(1));
+  addList("--collectives", options.collectives, "Default: all six");
+  line.add_option("--min-bytes", options.minBytes, "Default: 1K")
+      ->transform(isSizeFrom(4));
+  line.add_option("--max-bytes", options.maxBytes, "Default: 1G")
+      ->transform(isSizeFrom(4));
+  addList("--sizes", options.sizes, "Exactly these, in place of doublings")
+      ->transform(isSizeFrom(4));
+  line.add_option("--repeats", options.repeats, "Default: 5")
+      ->check(isAtLeast(1));
+  addList("--groups", options.groups,
+          "host, leaders and full (default: all), or none");
+  line.add_option("--mesh", options.mesh,
+                  "Also sweep each axis of a mesh such as data=2,model=4");
+  line.add_option("--timeout", options.timeoutSeconds,
+                  "Seconds for one size, or one connection (default: 300)")
+      ->check(isAtLeast(1));
+  return line.run(argc, argv,
+                  [&] { return run(options, {argv + 1, argv + argc}); });
 }

@@ -3,9 +3,9 @@
 #include "prof/Support/Error.h"
 #include "prof/Support/Files.h"
 #include "prof/Support/Host.h"
+#include "prof/Support/Terminal.h"
 
 #include <cstring>
-#include <filesystem>
 #include <iomanip>
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -15,124 +15,151 @@
 using namespace mlir::prof;
 using namespace mlir::prof::comm;
 
-static constexpr const char *kLinkLatency =
-    "--link-latency-us N  For groups across hosts when no sweep is: a hop's "
-    "latency";
-static constexpr const char *kLinkBandwidth =
-    "--link-gbytes-per-s N  And the bandwidth out of one host";
+namespace {
+/// A count of 0, and a negative link's figure, were not given.
+struct Options {
+  std::vector<std::string> logs;
+  std::string cluster, output, plot, collective, format = "text";
+  int hosts = 0, ranksPerHost = 0;
+  int64_t bytes = 0;
+  double linkLatencyUs = -1, linkGBytesPerSecond = -1;
+};
+} // namespace
 
-static void readLink(const CommandLine &line, Cluster &cluster) {
-  if (!line.has("--link-latency-us") && !line.has("--link-gbytes-per-s"))
-    return;
-  cluster.link = {line.getNumber("--link-latency-us"),
-                  1e9 * line.getNumber("--link-gbytes-per-s")};
-  if (cluster.link->bytesPerSecond == 0)
+static void applyLink(const Options &options, Cluster &cluster) {
+  if (options.linkGBytesPerSecond == 0)
     throw Error("--link-gbytes-per-s must be above 0");
+  if (options.linkGBytesPerSecond > 0)
+    cluster.link = {options.linkLatencyUs, 1e9 * options.linkGBytesPerSecond};
 }
 
-static int fit(const CommandLine &line) {
-  if (line.arguments.empty())
-    throw Error("give the logs to fit; see --help");
-  LogOptions options;
-  if (line.has("--collective"))
-    options.collective = parseCollective(line.get("--collective"));
-  if (line.has("--hosts") || line.has("--ranks-per-host"))
-    options.shape = {line.getInteger("--hosts", 1),
-                     line.getInteger("--ranks-per-host", 1)};
-  Warn warn = [](const std::string &text) {
-    std::cerr << "warning: " << text << "\n";
-  };
+static void fit(const Options &options) {
+  requireDistinctOutputs({options.output, options.plot});
+  LogOptions given;
+  if (!options.collective.empty())
+    given.collective = parseCollective(options.collective);
+  if (options.hosts > 0)
+    given.shape = {options.hosts, options.ranksPerHost};
   std::vector<Sweep> sweeps;
-  for (const std::string &log : line.arguments) {
-    for (const char *output : {"-o", "--plot"})
-      if (std::error_code ignored;
-          std::filesystem::equivalent(log, line.get(output, ""), ignored))
-        throw Error(std::string(output) + " would overwrite the log '" + log +
-                    "'");
-    for (const Sweep &sweep : readSweeps(log, options, warn)) {
-      std::cerr << sweep.origin << ": " << getName(sweep.collective) << ", "
-                << sweep.ranks << " ranks on " << sweep.shape.hosts
+  for (const std::string &log : options.logs)
+    for (const Sweep &sweep : readSweeps(log, given, printWarning)) {
+      std::cerr << makePrintable(sweep.origin) << ": "
+                << getName(sweep.collective) << ", " << sweep.ranks
+                << " ranks on " << sweep.shape.hosts
                 << (sweep.shape.hosts == 1 ? " host, " : " hosts, ")
                 << sweep.points.size() << " rows\n";
       sweeps.push_back(sweep);
     }
-  }
-  Cluster cluster = Cluster::fit(sweeps, warn);
-  readLink(line, cluster);
-  cluster.print(std::cout);
-  if (line.has("-o"))
-    cluster.write(line.get("-o"));
-  if (line.has("--plot")) {
+  Cluster cluster = Cluster::fit(sweeps, printWarning);
+  applyLink(options, cluster);
+  std::ostringstream table;
+  cluster.print(table);
+  writeOutput("-", makePrintable(table.str(), /*keepsLines=*/true));
+  if (!options.output.empty())
+    cluster.write(options.output);
+  if (!options.plot.empty()) {
     std::ostringstream svg;
     cluster.plot(svg, sweeps);
-    writeOutput(line.get("--plot"), svg.str());
+    writeOutput(options.plot, svg.str());
   }
-  return 0;
 }
 
-static int query(const CommandLine &line) {
-  if (line.arguments.size() != 1)
-    throw Error("give one cluster file; see --help");
-  Cluster cluster = Cluster::read(line.arguments[0]);
-  readLink(line, cluster);
-  GroupShape shape{
-      line.getInteger("--hosts", 1, "1"),
-      line.getInteger("--ranks-per-host", 1,
-                      std::to_string(cluster.ranksPerHost).c_str())};
+static void query(const Options &options) {
+  Cluster cluster = Cluster::read(options.cluster);
+  applyLink(options, cluster);
+  GroupShape shape{std::max(options.hosts, 1), options.ranksPerHost > 0
+                                                   ? options.ranksPerHost
+                                                   : cluster.ranksPerHost};
   Estimate estimate =
-      cluster.query(parseCollective(line.get("--collective")),
-                    parseInteger("--bytes", line.get("--bytes"), 0), shape);
-  if (std::string format = line.get("--format", "text"); format == "json")
+      cluster.query(parseCollective(options.collective), options.bytes, shape);
+  if (options.format == "json")
     std::cout << nlohmann::ordered_json{{"time_us", estimate.timeUs},
                                         {"low_us", estimate.lowUs},
                                         {"high_us", estimate.highUs},
                                         {"basis", estimate.explanation}}
               << "\n";
-  else if (format == "text")
+  else
     std::cout << std::fixed << std::setprecision(3) << estimate.timeUs
               << " us (" << estimate.lowUs << " to " << estimate.highUs << "), "
               << estimate.explanation << "\n";
-  else
-    throw Error("--format is text or json, not '" + format + "'");
-  return 0;
+}
+
+static void addLinkOptions(CLI::App &command, Options &options) {
+  CLI::Option *latency =
+      command
+          .add_option(
+              "--link-latency-us", options.linkLatencyUs,
+              "For groups across hosts when no sweep is: a hop's latency")
+          ->check(isAtLeast(0));
+  latency->needs(command
+                     .add_option("--link-gbytes-per-s",
+                                 options.linkGBytesPerSecond,
+                                 "And the bandwidth out of one host")
+                     ->check(isAtLeast(0))
+                     ->needs(latency));
+}
+
+static void addFit(CLI::App &line, Options &options) {
+  CLI::App &command = *line.add_subcommand(
+      "fit", "Fit sweeps, or the output of nccl-tests or rccl-tests");
+  command.callback([&] { fit(options); });
+  command.add_option("logs", options.logs, "Each LOG or COLLECTIVE=LOG")
+      ->required()
+      ->take_all();
+  addOutputOption(command, options.output, "Write the cluster file");
+  command.add_option("--plot", options.plot,
+                     "Write an SVG of the points and fits");
+  command.add_option("--collective", options.collective,
+                     "For logs that do not say what they ran");
+  CLI::Option *hosts = command
+                           .add_option("--hosts", options.hosts,
+                                       "For logs that do not list their ranks")
+                           ->check(isAtLeast(1));
+  hosts->needs(command.add_option("--ranks-per-host", options.ranksPerHost)
+                   ->check(isAtLeast(1))
+                   ->needs(hosts));
+  addLinkOptions(command, options);
+}
+
+static void addQuery(CLI::App &line, Options &options) {
+  CLI::App &command = *line.add_subcommand(
+      "query",
+      "Print a collective's microseconds, their likely range and their basis");
+  command.callback([&] { query(options); });
+  command.add_option("cluster", options.cluster, "A cluster file")->required();
+  command.add_option("--collective", options.collective, "Such as all_reduce")
+      ->required();
+  command
+      .add_option("--bytes", options.bytes,
+                  "As in the size column of nccl-tests")
+      ->required()
+      ->transform(isSizeFrom(0));
+  command.add_option("--hosts", options.hosts, "Default: 1")
+      ->check(isAtLeast(1));
+  command
+      .add_option("--ranks-per-host", options.ranksPerHost,
+                  "Default: the cluster's")
+      ->check(isAtLeast(1));
+  command.add_option("--format", options.format)
+      ->check(CLI::IsMember({"text", "json"}));
+  addLinkOptions(command, options);
 }
 
 int main(int argc, char **argv) {
-  std::string command = argc > 1 ? argv[1] : "";
-  std::span<char *const> words(argv + std::min(argc, 2), argv + argc);
-  if (command == "sweep") {
+  if (argc > 1 && argv[1] == std::string_view("sweep")) {
     // A program of its own, since only it needs MPI and NCCL.
     std::string program = getExecutableFolder() + "/prof-comm-sweep";
     argv[1] = program.data();
     execv(argv[1], argv + 1);
-    std::cerr << "error: cannot run '" << program
-              << "': " << std::strerror(errno) << "\n";
+    printError("cannot run '" + program + "': " + std::strerror(errno));
     return 1;
   }
-  if (command == "fit") {
-    CommandLine line(
-        "prof-comm fit <[COLLECTIVE=]LOG>... [options]\nFits sweeps, or the "
-        "output of nccl-tests or rccl-tests.",
-        {"-o FILE  Write the cluster file",
-         "--plot FILE  Write an SVG of the points and fits",
-         "--collective NAME  For logs that do not say what they ran",
-         "--hosts N  With --ranks-per-host, in place of the logs' Rank lines",
-         "--ranks-per-host N  See --hosts", kLinkLatency, kLinkBandwidth});
-    return line.run(words, [&] { return fit(line); });
-  }
-  if (command == "query") {
-    CommandLine line(
-        "prof-comm query <CLUSTER> [options]\nPrints a collective's "
-        "microseconds, their likely range and their basis.",
-        {"--collective NAME  Such as all_reduce",
-         "--bytes N  As in the size column of nccl-tests",
-         "--hosts N  (default: 1)",
-         "--ranks-per-host N  (default: the cluster's)",
-         "--format NAME  text or json", kLinkLatency, kLinkBandwidth});
-    return line.run(words, [&] { return query(line); });
-  }
-  (command == "--help" ? std::cout : std::cerr)
-      << "usage: prof-comm sweep|fit|query [--help]\n"
-         "Measures, fits and predicts the times of collectives.\n";
-  return command == "--help" ? 0 : 1;
+  CommandLine line("prof-comm",
+                   "Measures, fits and predicts the times of collectives.");
+  Options options;
+  line.require_subcommand(1);
+  line.add_subcommand("sweep", "Time collectives on these hosts");
+  addFit(line, options);
+  addQuery(line, options);
+  return line.run(argc, argv, [] { return 0; });
 }

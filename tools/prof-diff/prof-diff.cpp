@@ -4,6 +4,7 @@
 #include "prof/Support/CommandLine.h"
 #include "prof/Support/Error.h"
 #include "prof/Support/Files.h"
+#include "prof/Support/Terminal.h"
 
 using namespace mlir;
 using namespace mlir::prof;
@@ -22,33 +23,29 @@ static std::unique_ptr<StoredCosts> readCosts(const ParsedModule &parsed,
   return costs;
 }
 
-static int run(const CommandLine &line) {
-  std::string format = line.get("--format", "text"),
-              failOn = line.get("--fail-on", "regression");
-  if (line.arguments.size() != 2)
-    throw Error("give two annotated modules: the old one, then the new");
-  if ((format != "text" && format != "json") ||
-      !llvm::is_contained({"regression", "total", "change", "never"}, failOn))
-    throw Error("--format is text or json, and --fail-on is regression, total, "
-                "change or never");
+namespace {
+struct Options {
+  std::string before, after, format = "text", failOn = "regression",
+                             output = "-";
   CostDiff::Limits limits;
-  for (auto [option, limit] : {std::pair("--threshold", &limits.threshold),
-                               {"--least-share", &limits.leastShare}})
-    if (line.has(option))
-      *limit = line.getNumber(option) / 100;
+};
+} // namespace
+
+static int run(const Options &options) {
+  const std::string &failOn = options.failOn;
   DialectRegistry needed;
   registerLoweringDialects(needed);
-  ParsedModule before(line.arguments[0], needed);
-  std::unique_ptr<StoredCosts> old = readCosts(before, line.arguments[0]);
-  ParsedModule after(line.arguments[1], needed);
-  std::unique_ptr<StoredCosts> now = readCosts(after, line.arguments[1]);
+  ParsedModule before(options.before, needed);
+  std::unique_ptr<StoredCosts> old = readCosts(before, options.before);
+  ParsedModule after(options.after, needed);
+  std::unique_ptr<StoredCosts> now = readCosts(after, options.after);
   if (std::string first = StepHardware::read(*before.module).deviceName,
       second = StepHardware::read(*after.module).deviceName;
       first != second && !first.empty() && !second.empty())
-    llvm::errs() << "warning: the times are of two devices, '" << first
-                 << "' and '" << second << "'\n";
-  CostDiff diff(old->table, now->table, limits);
-  writeOutput(line.get("-o", "-"), diff.show(format == "json"));
+    printWarning("the times are of two devices, '" + first + "' and '" +
+                 second + "'");
+  CostDiff diff(old->table, now->table, options.limits);
+  writeOutput(options.output, diff.show(options.format == "json"));
   return failOn == "regression" ? diff.hasRegressed()
          : failOn == "total"
              ? diff.total.verdict == "slower" || diff.total.verdict == "unknown"
@@ -57,13 +54,27 @@ static int run(const CommandLine &line) {
 }
 
 int main(int argc, char **argv) {
-  CommandLine line(
-      "prof-diff <old module> <new module>\nLists the times that "
-      "changed by more than their noise.",
-      {"--threshold PERCENT  The least change of a time (default 5)",
-       "--least-share PERCENT  Of the total, for an op's change (default 1)",
-       "--fail-on WHAT  regression (default), total, change or never",
-       "--format NAME  text or json",
-       "-o FILE  Write here, not to standard output"});
-  return line.run({argv + 1, argv + argc}, [&] { return run(line); });
+  CommandLine line("prof-diff",
+                   "Lists the times that changed by more than their noise.");
+  Options options;
+  line.add_option("old", options.before, "An annotated module")->required();
+  line.add_option("new", options.after, "The one to compare with it")
+      ->required();
+  auto addPercentage = [&](const char *name, double &share, const char *help) {
+    line.add_option_function<double>(
+            name, [&share](double percent) { share = percent / 100; }, help)
+        ->type_name("PERCENT")
+        ->check(isAtLeast(0));
+  };
+  addPercentage("--threshold", options.limits.threshold,
+                "The least change of a time (default 5)");
+  addPercentage("--least-share", options.limits.leastShare,
+                "Of the total, for an op's change (default 1)");
+  line.add_option("--fail-on", options.failOn, "What gives the exit status 1")
+      ->check(CLI::IsMember({"regression", "total", "change", "never"}))
+      ->capture_default_str();
+  line.add_option("--format", options.format)
+      ->check(CLI::IsMember({"text", "json"}));
+  addOutputOption(line, options.output, "Write here, not to standard output");
+  return line.run(argc, argv, [&] { return run(options); });
 }

@@ -51,10 +51,18 @@ int main(int argc, char **argv) {
   config.allowUnregisteredDialects(true).setPassPipelineSetupFn(
       [&](PassManager &passes) -> LogicalResult {
         parsed = true;
+        prof::keepDiagnosticsPrintable(*passes.getContext());
         if (failed(given.setupPassPipeline(passes)))
           return failure();
-        exportsToStdout =
-            llvm::count_if(passes.getPasses(), prof::writesToStandardOutput);
+        std::vector<std::string> outputs{outputPath};
+        for (Pass &pass : passes.getPasses())
+          if (std::optional<std::string> file = prof::getOutputFile(pass))
+            exportsToStdout += outputs.emplace_back(*file) == "-";
+        try {
+          prof::requireDistinctOutputs(outputs);
+        } catch (const std::exception &error) {
+          return emitError(UnknownLoc::get(passes.getContext()), error.what());
+        }
         if (exportsToStdout < 2)
           return success();
         return emitError(UnknownLoc::get(passes.getContext()),

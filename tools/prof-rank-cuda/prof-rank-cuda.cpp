@@ -5,15 +5,18 @@ using namespace mlir::prof;
 using namespace mlir::prof::worker;
 
 int main(int argc, char **argv) {
-  CommandLine line(
-      "prof-rank-cuda\nThe worker that prof-run starts under a launcher.",
-      {"--device N  The GPU, as CUDA counts them (default: 0)"});
+  CommandLine line("prof-rank-cuda",
+                   "The worker that prof-run starts under a launcher.");
+  int device = 0;
+  line.add_option("--device", device,
+                  "The GPU, as CUDA counts them (default: 0)")
+      ->check(isAtLeast(0));
   auto create = [&] {
     std::unique_ptr<Communicator> ranks = createNcclCommunicator();
-    std::unique_ptr<Backend> backend = createCudaBackend(
-        line.getInteger("--device", 0, "0"), /*useCupti=*/false);
+    std::unique_ptr<Backend> backend =
+        createCudaBackend(device, /*useCupti=*/false);
     backend->ranks = std::move(ranks);
     return backend;
   };
-  return line.run({argv + 1, argv + argc}, [&] { return serve(create); });
+  return line.run(argc, argv, [&] { return serve(create); });
 }

@@ -19,8 +19,7 @@ static int readVariable(ArrayRef<const char *> names, int otherwise) {
 std::optional<Launch> Launch::detect() {
   Launch launch{
       {readVariable({"OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}, 0),
-       readVariable(
-           {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}, 1)},
+       getLaunchedRankCount()},
       readVariable(
           {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"},
           0),

@@ -40,6 +40,7 @@ static std::string toRowMajor(StringRef data, ArrayRef<int64_t> shape,
 }
 
 std::string readNpy(const std::string &path, RankedTensorType type) {
+  protectInput(path);
   auto file = llvm::MemoryBuffer::getFile(path);
   if (!file)
     throw Error("cannot read '" + path + "': " + file.getError().message());

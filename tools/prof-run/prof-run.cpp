@@ -6,6 +6,7 @@
 #include "prof/Measure/Measure.h"
 #include "prof/Measure/WholeProgram.h"
 #include "prof/Measure/Workers.h"
+#include "prof/Support/CommandLine.h"
 #include "prof/Support/Error.h"
 #include "prof/Support/Files.h"
 #include "prof/Support/Text.h"
@@ -13,7 +14,6 @@
 #include "prof/Worker/Steps.h"
 
 #include "mlir/IR/TypeUtilities.h"
-#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/InitLLVM.h"
@@ -23,49 +23,16 @@
 
 using namespace mlir;
 using namespace mlir::prof;
-namespace cl = llvm::cl;
 
 namespace {
 struct Options {
-  cl::OptionCategory category{"prof-run options"};
-  template <typename T, typename Default>
-  cl::opt<T> flag(StringRef name, StringRef help, Default value) {
-    return cl::opt<T>(name, cl::desc(help), cl::init(value), cl::cat(category));
-  }
-
-  cl::opt<std::string> model{cl::Positional, cl::desc("<model>"), cl::Required};
-  cl::opt<std::string> device =
-      flag<std::string>("device", "auto, cpu or cuda:N", "auto");
-  cl::opt<std::string> inputs = flag<std::string>(
-      "inputs", "Folder of 0.npy, 1.npy, ... (default: made up)", "");
-  cl::opt<std::string> outputs =
-      flag<std::string>("outputs", "Folder for the results", "");
-  cl::opt<bool> time =
-      flag<bool>("time", "Print the program's median time as JSON", false);
-  cl::opt<int> runIters = flag<int>("run-iters", "Samples for --time", 8);
-  cl::opt<std::string> worker =
-      flag<std::string>("worker", "Shell command that starts the worker", "");
-  cl::opt<std::string> writeJob = flag<std::string>(
-      "write-job",
-      "Run nothing, and write the request for a worker to this file", "");
-  cl::opt<std::string> gpuArch = flag<std::string>(
-      "gpu-arch", "The GPU that --write-job is for (default: sm_80)", "");
-  cl::opt<double> timeout =
-      flag<double>("timeout", "Seconds that one kernel may take", 600.0);
-  cl::opt<std::string> entry =
-      flag<std::string>("entry", "The function to run", "");
-  cl::opt<int64_t> batchSize =
-      flag<int64_t>("batch-size", "Size of dynamic leading dimensions", 0);
-  cl::opt<int64_t> tripCount = flag<int64_t>(
-      "trip-count", "With made-up inputs, trips of uncounted loops", -1);
-  cl::list<std::string> argShapes{"arg-shapes", cl::desc("Such as 0:8x128,2:8"),
-                                  cl::CommaSeparated, cl::cat(category)};
-  cl::opt<FusionMode> fusion{
-      "fusion", cl::desc("How ops become kernels"),
-      cl::init(FusionMode::Default),
-      cl::values(clEnumValN(FusionMode::Default, "default", "As a compiler"),
-                 clEnumValN(FusionMode::None, "none", "As an eager runtime")),
-      cl::cat(category)};
+  std::string model, device = "auto", inputs, outputs, worker, writeJob,
+                     gpuArch, entry, fusion = "default";
+  bool time = false;
+  int runIters = 8;
+  double timeout = 600;
+  int64_t batchSize = 0, tripCount = -1;
+  std::vector<std::string> argShapes;
 };
 } // namespace
 
@@ -199,11 +166,12 @@ LogicalResult Runner::runOnce(bool needsOutputs, bool needsTime) {
   if (launch)
     rank = {launch->rank.number, launch->rank.count, needsOutputs};
   FailureOr<LoweredProgram> lowered =
-      lowerToProf(module, {options.fusion,
+      lowerToProf(module, {options.fusion == "none" ? FusionMode::None
+                                                    : FusionMode::Default,
                            options.entry,
                            {},
                            options.batchSize,
-                           {options.argShapes.begin(), options.argShapes.end()},
+                           options.argShapes,
                            options.tripCount,
                            /*skipGivenOps=*/false,
                            rank});
@@ -291,25 +259,48 @@ LogicalResult Runner::run() {
   return success();
 }
 
-int main(int argc, char **argv) {
-  llvm::InitLLVM init(argc, argv);
-  Options options;
-  cl::HideUnrelatedOptions(options.category);
-  cl::ParseCommandLineOptions(
-      argc, argv, "Runs a model on the kernels that prof-opt times\n");
-  if (options.runIters < 1 || !(options.timeout > 0)) {
-    llvm::WithColor::error() << "--run-iters and --timeout must be above 0\n";
-    return 1;
-  }
+static int run(const Options &options) {
+  if (options.runIters < 1 || !(options.timeout > 0))
+    throw Error("--run-iters and --timeout must be above 0");
   DialectRegistry needed;
   registerMeasuringDialects(needed);
   ParsedModule parsed(options.model, needed);
-  if (!parsed.module)
-    return 1;
-  try {
-    return failed(Runner(*parsed.module, options).run()) ? 1 : 0;
-  } catch (const std::exception &error) {
-    llvm::WithColor::error() << error.what() << "\n";
-    return 1;
-  }
+  return !parsed.module || failed(Runner(*parsed.module, options).run());
+}
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM init(argc, argv);
+  CommandLine line("prof-run",
+                   "Runs a model on the kernels that prof-opt times.");
+  Options options;
+  line.add_option("model", options.model)->required();
+  line.add_option("--device", options.device, "auto, cpu or cuda:N");
+  line.add_option("--inputs", options.inputs,
+                  "Folder of 0.npy, 1.npy, ... (default: made up)");
+  line.add_option("--outputs", options.outputs, "Folder for the results");
+  line.add_flag("--time", options.time,
+                "Print the program's median time as JSON");
+  line.add_option("--run-iters", options.runIters, "Samples for --time");
+  line.add_option("--worker", options.worker,
+                  "Shell command that starts the worker");
+  line.add_option(
+      "--write-job", options.writeJob,
+      "Run nothing, and write the request for a worker to this file");
+  line.add_option("--gpu-arch", options.gpuArch,
+                  "The GPU that --write-job is for (default: sm_80)");
+  line.add_option("--timeout", options.timeout,
+                  "Seconds that one kernel may take");
+  line.add_option("--entry", options.entry, "The function to run");
+  line.add_option("--batch-size", options.batchSize,
+                  "Size of dynamic leading dimensions");
+  line.add_option("--trip-count", options.tripCount,
+                  "With made-up inputs, trips of uncounted loops");
+  line.add_option("--arg-shapes", options.argShapes, "Such as 0:8x128,2:8")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->take_all();
+  line.add_option("--fusion", options.fusion,
+                  "As a compiler, or as an eager runtime")
+      ->check(CLI::IsMember({"default", "none"}));
+  return line.run(argc, argv, [&] { return run(options); });
 }

@@ -1,51 +1,34 @@
 #include "prof/Support/CommandLine.h"
 #include "prof/Support/Files.h"
+#include "prof/Support/Terminal.h"
 #include "prof/Trace/Report.h"
 #include "prof/Trace/Views.h"
-
-#include <iostream>
 
 using namespace mlir::prof;
 using namespace mlir::prof::trace;
 
-static constexpr const char *kUsage =
-    "prof-trace steps|phases|ops|report <trace or folder>...\n"
-    "       prof-trace diff <good> <bad>\n"
-    "       prof-trace rules default|dp-sgd\n\n"
-    "steps   Where each step's time goes, and what to do about it\n"
-    "phases  The device's time by forward, backward and other phases\n"
-    "ops     The kernels, dearest first\n"
-    "report  All of those as one HTML page\n"
-    "diff    What changed between two runs\n"
-    "rules   Prints built-in phase rules, to start your own from";
+namespace {
+struct Options {
+  std::string command, format, output = "-", rules = "default",
+                               plainSgd = "auto", database;
+  std::vector<std::string> paths;
+  ReadOptions reading;
+  int top = 20;
+};
+} // namespace
 
-static void printWarning(const std::string &text) {
-  std::cerr << "warning: " << text << "\n";
-}
-
-static PhaseRules getRules(const CommandLine &line) {
-  PhaseRules rules(line.get("--rules", "default"));
-  if (std::string plain = line.get("--plain-sgd", "auto");
-      plain == "true" || plain == "false")
-    rules.isPlainSgd = plain == "true";
-  else if (plain != "auto")
-    throw Error("--plain-sgd takes auto, true or false");
-  return rules;
-}
-
-static std::string makeReport(const CommandLine &line,
-                              const std::string &command,
-                              const std::vector<std::string> &paths) {
-  Format format = chooseFormat(line.get("--format", ""), line.get("-o", ""),
-                               command == "steps");
-  size_t top = line.getInteger("--top", 0, "20");
-  PhaseRules rules = getRules(line);
+static std::string makeReport(const Options &options) {
+  const std::string &command = options.command;
+  const std::vector<std::string> &paths = options.paths;
+  Format format =
+      chooseFormat(options.format, options.output, command == "steps");
+  PhaseRules rules(options.rules);
+  if (options.plainSgd != "auto")
+    rules.isPlainSgd = options.plainSgd == "true";
   auto read = [&](const std::vector<std::string> &files) {
-    return readRuns(files,
-                    {line.get("--collective-kernels", ""),
-                     line.get("--input-events", ""),
-                     line.get("--step-marker", ""), line.has("--per-device")},
-                    command == "steps" && !line.has("--db") ? nullptr : &rules,
+    return readRuns(files, options.reading,
+                    command == "steps" && options.database.empty() ? nullptr
+                                                                   : &rules,
                     printWarning);
   };
   if (command == "diff") {
@@ -61,13 +44,11 @@ static std::string makeReport(const CommandLine &line,
       return std::move(runs[0]);
     };
     Run good = readOne(paths[0]);
-    return showDiff(good, readOne(paths[1]), format, top);
+    return showDiff(good, readOne(paths[1]), format, options.top);
   }
   std::vector<Run> runs = read(paths);
-  if (line.has("--db"))
-    storeProducts(runs, line.get("--db"), [](const std::string &text) {
-      std::cerr << "note: " << text << "\n";
-    });
+  if (!options.database.empty())
+    storeProducts(runs, options.database, printNote);
   if (command == "report") {
     Report report(runs.size() == 1
                       ? runs[0].name.substr(runs[0].name.rfind('/') + 1)
@@ -88,40 +69,66 @@ static std::string makeReport(const CommandLine &line,
   }
   if (command == "phases")
     return showPhases(runs, runs.size() > 1 && format == Format::Text &&
-                                    !line.has("--format")
+                                    options.format.empty()
                                 ? Format::Csv
                                 : format);
   return command == "steps" ? showSteps(runs, format)
-                            : showOps(runs, format, top);
+                            : showOps(runs, format, options.top);
 }
 
-static int run(const CommandLine &line) {
-  std::vector<std::string> paths = line.arguments;
-  std::string command = paths.empty() ? "" : paths[0];
-  if (command != "steps" && command != "phases" && command != "ops" &&
-      command != "report" && command != "diff" && command != "rules")
-    throw Error("give a command: steps, phases, ops, report, diff or rules");
-  paths.erase(paths.begin());
-  if (command == "rules" && (paths.size() != 1 || !findRuleSet(paths[0])))
+static int run(const Options &options) {
+  if (options.command != "rules") {
+    writeOutput(options.output, makeReport(options));
+    return 0;
+  }
+  if (options.paths.size() != 1 || !findRuleSet(options.paths[0]))
     throw Error("the built-in rules are default and dp-sgd");
-  writeOutput(line.get("-o", "-"), command == "rules"
-                                       ? findRuleSet(paths[0])
-                                       : makeReport(line, command, paths));
+  writeOutput(options.output, findRuleSet(options.paths[0]));
   return 0;
 }
 
 int main(int argc, char **argv) {
   CommandLine line(
-      kUsage,
-      {"--format NAME  text, json, csv, or for steps gviz",
-       "-o FILE  Write here, not to standard output",
-       "--per-device  Give each of a host's devices its own steps",
-       "--rules NAME  Phase rules: default, dp-sgd or a JSON file",
-       "--plain-sgd WHETHER  true, false, or auto: if the path has _SGD_",
-       "--step-marker REGEX  Host events that mark the steps",
-       "--input-events REGEX  More host events that wait for input",
-       "--collective-kernels REGEX  More kernels that communicate",
-       "--top N  Rows in each table of ops and diff (default 20; 0 is all)",
-       "--db FILE  Store PyTorch's matrix products in this cost database"});
-  return line.run({argv + 1, argv + argc}, [&] { return run(line); });
+      "prof-trace",
+      "Reads profilers' traces.\n\n"
+      "steps   Where each step's time goes, and what to do about it\n"
+      "phases  The device's time by forward, backward and other phases\n"
+      "ops     The kernels, costliest first\n"
+      "report  All of those as one HTML page\n"
+      "diff    What changed from a good run to a bad one\n"
+      "rules   Prints the built-in phase rules default or dp-sgd, to start "
+      "your own from\n");
+  Options options;
+  line.add_option("command", options.command)
+      ->required()
+      ->check(
+          CLI::IsMember({"steps", "phases", "ops", "report", "diff", "rules"}));
+  line.add_option("traces", options.paths, "Traces, or folders of them")
+      ->take_all();
+  line.add_option("--format", options.format,
+                  "text, json, csv, or for steps gviz");
+  addOutputOption(line, options.output, "Write here, not to standard output");
+  line.add_flag("--per-device", options.reading.perDevice,
+                "Give each of a host's devices its own steps");
+  line.add_option("--rules", options.rules,
+                  "Phase rules: default, dp-sgd or a JSON file");
+  line.add_option("--plain-sgd", options.plainSgd,
+                  "With auto, true if the path has _SGD_")
+      ->check(CLI::IsMember({"auto", "true", "false"}));
+  line.add_option("--step-marker", options.reading.stepMarker,
+                  "Host events that mark the steps")
+      ->type_name("REGEX");
+  line.add_option("--input-events", options.reading.inputEvents,
+                  "More host events that wait for input")
+      ->type_name("REGEX");
+  line.add_option("--collective-kernels", options.reading.collectiveKernels,
+                  "More kernels that communicate")
+      ->type_name("REGEX");
+  line.add_option("--top", options.top,
+                  "Rows in each table of ops and diff; 0 is all")
+      ->check(isAtLeast(0))
+      ->capture_default_str();
+  line.add_option("--db", options.database,
+                  "Store PyTorch's matrix products in this cost database");
+  return line.run(argc, argv, [&] { return run(options); });
 }

@@ -3,7 +3,6 @@
 
 int main(int argc, char **argv) {
   using namespace mlir::prof::worker;
-  mlir::prof::CommandLine line = makeWorkerCommandLine("prof-worker-cpu", {});
-  return line.run({argv + 1, argv + argc},
-                  [&] { return runWorker(line, createCpuBackend); });
+  WorkerCommandLine line("prof-worker-cpu");
+  return line.run(argc, argv, [&] { return line.runWorker(createCpuBackend); });
 }

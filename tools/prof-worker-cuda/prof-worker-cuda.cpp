@@ -1,8 +1,8 @@
+#include "prof/Support/TextInput.h"
 #include "prof/Worker/CUDA/CudaBackend.h"
 #include "prof/Worker/JobFile.h"
 #include "prof/Worker/WorkerMain.h"
 
-#include <fstream>
 #include <iostream>
 
 using namespace mlir::prof;
@@ -25,33 +25,33 @@ static int printPlans(const JobFile &jobs, const std::string &description) {
 }
 
 int main(int argc, char **argv) {
-  CommandLine line = makeWorkerCommandLine(
-      "prof-worker-cuda",
-      {"--device N  The GPU, as CUDA counts them (default: 0)",
-       "--timer NAME  `cupti` (default; events if it is taken) or `events`",
-       "--print-cudnn-device  Print cuDNN's description of the GPU",
-       "--plan FILE  List cuDNN's engines for the convolutions of --jobs, on "
-       "the GPU that FILE describes, or on this one for `local`"});
-  return line.run({argv + 1, argv + argc}, [&] {
-    int device = line.getInteger("--device", 0, "0");
-    std::string timer = line.get("--timer", "cupti"),
-                plan = line.get("--plan", "");
-    if (timer != "cupti" && timer != "events")
-      throw Error("--timer is cupti or events, not '" + timer + "'");
-    if (line.has("--print-cudnn-device")) {
+  WorkerCommandLine line("prof-worker-cuda");
+  int device = 0;
+  std::string timer = "cupti", plan;
+  bool describes = false;
+  line.add_option("--device", device,
+                  "The GPU, as CUDA counts them (default: 0)")
+      ->check(isAtLeast(0));
+  line.add_option("--timer", timer, "Default: cupti, or events if it is taken")
+      ->check(CLI::IsMember({"cupti", "events"}));
+  line.add_flag("--print-cudnn-device", describes,
+                "Print cuDNN's description of the GPU");
+  line.add_option("--plan", plan,
+                  "List cuDNN's engines for the convolutions of --jobs, on the "
+                  "GPU that this file describes, or on this one for `local`")
+      ->needs("--jobs");
+  return line.run(argc, argv, [&] {
+    if (describes) {
       std::cout << describeForCudnn(device) << "\n";
       return 0;
     }
     if (plan.empty())
-      return runWorker(
-          line, [&] { return createCudaBackend(device, timer == "cupti"); });
-    if (!line.has("--jobs"))
-      throw Error("--plan needs --jobs");
-    std::string description;
-    if (plan == "local")
-      description = describeForCudnn(device);
-    else if (std::ifstream file(plan); !std::getline(file, description, '\0'))
-      throw Error("cannot read a description from '" + plan + "'");
-    return printPlans(JobFile::read(line.get("--jobs", "")), description);
+      return line.runWorker(
+          [&] { return createCudaBackend(device, timer == "cupti"); },
+          " --device=" + std::to_string(device) + " --timer=" + timer);
+    std::string description = plan == "local"
+                                  ? describeForCudnn(device)
+                                  : readTextFile(plan, /*maxBytes=*/1 << 20);
+    return printPlans(JobFile::read(line.jobsPath), description);
   });
 }

@@ -1,53 +1,30 @@
 #ifndef PROF_SUPPORT_COMMANDLINE_H
 #define PROF_SUPPORT_COMMANDLINE_H
 
-#include <cstdint>
+#include <CLI/CLI.hpp>
 #include <functional>
-#include <map>
-#include <span>
-#include <string>
-#include <vector>
 
 namespace mlir::prof {
 
-/// The command line of a program that must build without LLVM.
-class CommandLine {
+/// A program's command line. Of an option that is given twice, the last counts.
+class CommandLine : public CLI::App {
 public:
-  /// Each option is `--name VALUE  help` or `--name  help`. A `usage` that
-  /// holds
-  /// "<" allows plain arguments.
-  CommandLine(std::string usage, std::vector<std::string> options);
+  CommandLine(std::string name, std::string description);
 
   /// Returns the exit status of `action`, or 1 after a message if the command
   /// line is bad or `action` throws.
-  int run(std::span<char *const> words, const std::function<int()> &action);
-
-  bool has(const std::string &option) const { return values.contains(option); }
-  /// These throw `Error` for a malformed value, or a missing one with no
-  /// default.
-  std::string get(const std::string &option,
-                  const char *otherwise = nullptr) const;
-  int getInteger(const std::string &option, int least,
-                 const char *otherwise = nullptr) const;
-  double getNumber(const std::string &option) const;
-
-  std::map<std::string, std::string> values;
-  std::vector<std::string> arguments;
-
-private:
-  void parse(std::span<char *const> words);
-
-  std::string usage;
-  std::vector<std::string> options;
+  int run(int argc, const char *const *argv,
+          const std::function<int()> &action);
 };
 
-/// Takes K, M and G, with or without iB, as powers of 1024. Throws `Error`,
-/// which names `option`, unless the value is at least `least`.
-int64_t parseInteger(const std::string &option, const std::string &text,
-                     int64_t least);
+/// Adds `-o`, which may also be written `-o=FILE`.
+void addOutputOption(CLI::App &command, std::string &path, std::string help);
 
-/// The parts between commas.
-std::vector<std::string> splitList(const std::string &text);
+/// For an integer that may end in K, M or G, which are powers of 1024.
+CLI::Validator isSizeFrom(int64_t least);
+
+/// For a finite number. CLI11's own ranges let NaN through.
+CLI::Validator isAtLeast(int least);
 
 } // namespace mlir::prof
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from ..errors import ExportError, ProfError
-from ..programs import run_program
+from ..programs import as_argument, run_program
 from .request import Exported, Request
 
 __all__ = ["Request", "export", "export_request"]
@@ -134,4 +134,4 @@ def export(
     """
     request = Request(example_args, dict(kwargs or {}), device, train, loss, optimizer, batch_size)
     module = export_request(model, request).module
-    return run_program("prof-opt", module.absolute()) if isinstance(module, Path) else module
+    return run_program("prof-opt", as_argument(module)) if isinstance(module, Path) else module

@@ -59,6 +59,9 @@ def main() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     # The caller may hold most of the GPU's memory already.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    # Even then XLA stops at 75% of it. JAX refuses to see both names of this variable.
+    if "XLA_CLIENT_MEM_FRACTION" not in os.environ:
+        os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.98")
     try:
         from .device import describe_device
         from .program import Program

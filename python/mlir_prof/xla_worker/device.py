@@ -1,6 +1,7 @@
 import os
 import platform
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,23 @@ def _read_field(path: str, name: str) -> str:
     return found[1] if found else ""
 
 
+def read_cgroup_limits(root: Path = Path("/")) -> Iterator[int]:
+    """The memory limits of this process's control groups, and of those around them."""
+    for line in (root / "proc/self/cgroup").read_text().splitlines():
+        _, controllers, path = line.split(":", 2)
+        own = Path(path.lstrip("/"))
+        for group in (own, *own.parents):
+            for name in ("memory.max", "memory.limit_in_bytes"):
+                file = root / "sys/fs/cgroup" / controllers / group / name
+                if file.exists() and (limit := file.read_text().strip()).isdigit():
+                    yield int(limit)
+
+
 def get_available_bytes() -> int:
     if limit := (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit"):
         return int(limit)
     available = 1024 * int(_read_field("/proc/meminfo", "MemAvailable").split()[0])
-    cgroup = Path("/sys/fs/cgroup/memory.max")
-    limit = cgroup.read_text().strip() if cgroup.exists() else ""
-    return min(available, int(limit)) if limit.isdigit() else available
+    return min([available, *read_cgroup_limits()])
 
 
 def describe_device() -> dict[str, Any]:
