@@ -5,6 +5,7 @@ add_executable(prof-c-api-test Embedding/CApiTest.c)
 target_link_libraries(prof-c-api-test PRIVATE ProfCAPI MLIRCAPIIR)
 
 add_library(HostLocale MODULE Embedding/HostLocale.cpp)
+add_library(NoLocks MODULE NoLocks.cpp)
 
 # The example is built as a user builds it: against an installed package.
 set(prefix ${CMAKE_CURRENT_BINARY_DIR}/installed)
@@ -37,7 +38,7 @@ find_package(GTest REQUIRED)
 add_executable(prof-unit-tests
   unit/CostDBTest.cpp unit/FieldTextTest.cpp unit/ProtocolTest.cpp
   unit/SamplingTest.cpp unit/SimulatorTest.cpp unit/SweepGroupsTest.cpp
-  unit/CostModelTest.cpp)
+  unit/CostModelTest.cpp unit/HostTest.cpp unit/SweepDataTest.cpp)
 target_link_libraries(prof-unit-tests PRIVATE
   ProfCostModel ProfFrontend GTest::gmock_main)
 add_dependencies(prof-unit-tests prof-worker-cpu)
@@ -63,7 +64,7 @@ if(TARGET FakeCuda AND TARGET ProfNccl AND MPI_FOUND)
 endif()
 
 # These are preloaded into shells too, which have no sanitizer's runtime.
-foreach(library FakeCuda FakeNccl HostLocale)
+foreach(library FakeCuda FakeNccl HostLocale NoLocks)
   if(TARGET ${library})
     target_compile_options(${library} PRIVATE -fno-sanitize=all)
     target_link_options(${library} PRIVATE -fno-sanitize=all)

@@ -37,7 +37,13 @@ CostDB::Connection::~Connection() {
 
 void CostDB::Connection::fail(int code) const {
   std::string advice = "choose another with db=";
-  if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
+  int detail = database ? sqlite3_extended_errcode(database) : code;
+  if (detail == SQLITE_IOERR_LOCK || detail == SQLITE_IOERR_RDLOCK ||
+      detail == SQLITE_IOERR_UNLOCK || detail == SQLITE_IOERR_CHECKRESERVEDLOCK)
+    advice =
+        "its file system has no locks, as Lustre has none without `flock`; "
+        "put the database on a local disk with db= or PROF_DB";
+  else if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
     advice = "move it aside to start a new one, or " + advice;
   else if (code == SQLITE_FULL)
     advice = "free some space, or " + advice;

@@ -2,9 +2,11 @@
 
 #include "Connection.h"
 #include "Serialization.h"
+#include "prof/CostDB/GemmShape.h"
 #include "prof/Support/Error.h"
 #include "prof/Support/Files.h"
 #include "prof/Support/Json.h"
+#include "prof/Support/TextInput.h"
 
 #include <ctime>
 #include <filesystem>
@@ -62,18 +64,18 @@ void checkFormatVersion(int64_t version, const std::string &path) {
                 "; upgrade prof, or choose another with db=");
 }
 
-std::string CostDB::getDefaultPath() {
-  auto variable = [](const char *name) -> std::string {
-    const char *value = std::getenv(name);
-    return value ? value : "";
-  };
-  if (std::string chosen = variable("PROF_DB"); !chosen.empty())
+std::string CostDB::findDefaultPath() {
+  if (const char *chosen = std::getenv("PROF_DB"); chosen && *chosen)
     return chosen;
-  std::string cache = variable("XDG_CACHE_HOME");
-  if (cache.empty() && variable("HOME").empty())
+  std::string cache = getCacheFolder();
+  return cache.empty() ? "" : cache + "/costs.db";
+}
+
+std::string CostDB::getDefaultPath() {
+  std::string path = findDefaultPath();
+  if (path.empty())
     throw Error("there is no cache folder, as HOME is not set; give db=FILE");
-  return (cache.empty() ? variable("HOME") + "/.cache" : cache) +
-         "/prof/costs.db";
+  return path;
 }
 
 CostDB::CostDB(const std::string &path, Access access) : path(path) {
@@ -85,6 +87,10 @@ CostDB::CostDB(const std::string &path, Access access) : path(path) {
       throw Error("the cost database '" + path + "' does not exist");
     fs::create_directories(fs::absolute(path).parent_path(), error);
   }
+  if (access == Access::Existing && fs::is_regular_file(path, error) &&
+      fs::is_empty(path, error))
+    throw Error("'" + path + "' is empty, so it holds no costs");
+  protectInput(path);
   // Closed before SQLite opens it: closing later would drop SQLite's locks.
   {
     std::ifstream file(path, std::ios::binary);
@@ -222,6 +228,46 @@ void CostDB::markUsed(const Environment &environment,
   });
 }
 
+void CostDB::markProductsUsed(const Environment &environment,
+                              const std::string &type) {
+  std::vector<std::string> kernels;
+  for (const CostRecord &record : getRecords(environment))
+    if (record.product.starts_with(GemmShape::kPrefix + type + ":"))
+      kernels.push_back(record.kernel);
+  markUsed(environment, kernels);
+}
+
+void CostDB::noteStayedNoisy(const Environment &environment,
+                             const CostRecord &record) {
+  // Made on demand, so that it needs no new version of the format.
+  connection->execute(
+      "CREATE TABLE IF NOT EXISTS stayed_noisy (environment INTEGER NOT NULL,"
+      " kernel TEXT NOT NULL, time_us REAL NOT NULL, at INTEGER NOT NULL,"
+      " PRIMARY KEY (environment, kernel)) WITHOUT ROWID");
+  connection->execute(
+      std::string("INSERT OR REPLACE INTO stayed_noisy VALUES (") +
+          kEnvironmentId + ", ?, ?, ?)",
+      {describe(environment), record.kernel, record.timeUs, getNow()});
+}
+
+bool CostDB::isResting(const Environment &environment,
+                       const CostRecord &record) {
+  constexpr int64_t kRestSeconds = 3600;
+  // A new time could not be stored.
+  if (connection->isReadOnly())
+    return true;
+  bool rests = false;
+  if (connection->queryInteger(
+          "SELECT count(*) FROM sqlite_master WHERE name = 'stayed_noisy'") > 0)
+    connection->execute(
+        std::string("SELECT 1 FROM stayed_noisy WHERE environment = ") +
+            kEnvironmentId + " AND kernel = ? AND time_us = ? AND at > ?",
+        {describe(environment), record.kernel, record.timeUs,
+         getNow() - kRestSeconds},
+        [&](const Connection::Row &) { rests = true; });
+  return rests;
+}
+
 std::optional<KnownWorker> CostDB::findWorker(const std::string &identity) {
   std::optional<KnownWorker> worker;
   connection->execute("SELECT description FROM workers WHERE identity = ?",
@@ -254,7 +300,8 @@ int64_t CostDB::merge(CostDB &other) {
           return own.settings == record.settings &&
                  quality(own) >= quality(record);
         };
-        if (std::ranges::any_of(getRecords(environment, record.kernel),
+        if (!other.replacements.contains({record.kernel, record.settings}) &&
+            std::ranges::any_of(getRecords(environment, record.kernel),
                                 isAsGood))
           continue;
         store(environment, record);

@@ -35,7 +35,8 @@ json CostRecord::getLabel() const {
           {"compute_type", computeType},
           {"flops", flops},
           {"bytes", bytes},
-          {"product", product}};
+          {"product", product},
+          {"refresh", replacesStored}};
 }
 
 ordered_json writeRecord(const CostRecord &record) {

@@ -147,10 +147,14 @@ DeviceModel::estimateProduct(const GemmShape &shape) const {
     GemmShape other{type, shape.batch, shape.m, shape.n, shape.k};
     if (auto exact = imported.find(other);
         exact != imported.end() && isAsFast(type))
+      // A trace's product ran in PyTorch's layout, which may not be this one's.
       return Estimate{exact->second.timeUs,
-                      type == shape.type ? Kind::Measured : Kind::Interpolated,
+                      type == shape.type && exact->second.settings == "table"
+                          ? Kind::Measured
+                          : Kind::Interpolated,
                       "the " + exact->second.settings + "'s " + type +
-                          " product of this shape"};
+                          " product of this shape",
+                      {exact->second.kernel}};
     auto model = products.find(type);
     if (model == products.end() || model->second.getSamples().empty() ||
         !isAsFast(type))
@@ -162,9 +166,12 @@ DeviceModel::estimateProduct(const GemmShape &shape) const {
     // Short kernels alone say nothing of the peak.
     if (shape.getFlops() > 16 * most && getUsPerFlop(type) == 0)
       return std::nullopt;
-    return Estimate{model->second.predict(other), Kind::Interpolated,
+    return Estimate{model->second.predict(other),
+                    Kind::Interpolated,
                     std::to_string(samples.size()) + " " + type + " products" +
-                        (shape.getFlops() > most ? ", all smaller" : "")};
+                        (shape.getFlops() > most ? ", all smaller" : ""),
+                    {},
+                    type};
   }
   for (const std::string &type : types)
     if (auto model = products.find(type); model != products.end())
@@ -202,7 +209,7 @@ std::optional<Estimate> DeviceModel::estimate(const CostRecord &kernel) const {
   // Each neighbour says by how much the ceilings are missed at about this size.
   constexpr double kReach = 4, kOtherFamily = 1.5;
   double weights = 0, sum = 0;
-  int neighbours = 0;
+  std::vector<std::string> neighbours;
   if (auto alike = kernels.find(getClass(kernel)); alike != kernels.end())
     for (const CostRecord &other : alike->second) {
       double larger = getDoublings(kernel.bytes, other.bytes),
@@ -219,12 +226,13 @@ std::optional<Estimate> DeviceModel::estimate(const CostRecord &kernel) const {
                             ? std::log2(plainUs / otherUs)
                             : std::max(larger, (larger + denser) / 2)));
       weights += weight;
-      ++neighbours;
+      neighbours.push_back(other.kernel);
     }
-  if (neighbours > 0)
+  if (!neighbours.empty())
     return Estimate{std::exp2(sum / weights), Kind::Interpolated,
-                    std::to_string(neighbours) +
-                        " kernels of its kind and about its size"};
+                    std::to_string(neighbours.size()) +
+                        " kernels of its kind and about its size",
+                    neighbours};
   // A scalar loop can be any number of times slower than its traffic.
   if (plainUs == 0 || getClass(kernel) == "loop_nest")
     return std::nullopt;

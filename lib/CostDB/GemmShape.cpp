@@ -32,14 +32,17 @@ bool GemmShape::isValid() const {
          std::max(getFlops(), getBytes()) < 9e18;
 }
 
+std::string GemmShape::getUsualResultType(const std::string &operand) {
+  return operand.starts_with("f8") ? "bf16"
+         : operand == "i8"         ? "i32"
+         : operand == "tf32"       ? "f32"
+                                   : operand;
+}
+
 std::string GemmShape::nameType(const std::string &lhs, const std::string &rhs,
                                 const std::string &result) {
-  std::string usual = lhs.starts_with("f8") ? "bf16"
-                      : lhs == "i8"         ? "i32"
-                      : lhs == "tf32"       ? "f32"
-                                            : lhs;
   return lhs + (rhs == lhs ? "" : "*" + rhs) +
-         (result == usual ? "" : ">" + result);
+         (result == getUsualResultType(lhs) ? "" : ">" + result);
 }
 
 std::string GemmShape::getOperandType() const {

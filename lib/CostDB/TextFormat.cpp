@@ -4,6 +4,7 @@
 #include "Serialization.h"
 #include "prof/Support/Error.h"
 #include "prof/Support/Json.h"
+#include "prof/Support/Terminal.h"
 #include "prof/Worker/JobFile.h"
 
 #include <istream>
@@ -35,9 +36,12 @@ static std::optional<CostRecord> readResult(const json &line) {
   record.setTiming(result.timings.at(0));
   json whole = writeRecord(record);
   json label = record.getLabel();
+  label.erase("refresh");
   for (const auto &field : label.items())
     whole[field.key()] = line.at("label").at(field.key());
-  return readRecord(whole);
+  record = readRecord(whole);
+  record.replacesStored = line.at("label").value("refresh", false);
+  return record;
 }
 
 void CostDB::importText(std::istream &in) {
@@ -45,7 +49,7 @@ void CostDB::importText(std::istream &in) {
       "'" + path + "' is neither a cost database nor the text of `prof-db " +
       "export`; move it aside to start a new one, or choose another with db=";
   std::optional<Environment> environment;
-  bool sawHeader = false;
+  bool sawHeader = false, isInResults = false;
   int number = 0;
   for (std::string content; std::getline(in, content);) {
     ++number;
@@ -58,6 +62,7 @@ void CostDB::importText(std::istream &in) {
         line["version"].is_number_integer()) {
       checkFormatVersion(getInteger<int64_t>(line["version"]), path);
       sawHeader = true;
+      isInResults = false;
       continue;
     }
     bool startsResults = line.is_object() && line["format"] == "prof-results";
@@ -68,6 +73,14 @@ void CostDB::importText(std::istream &in) {
     if (!sawHeader && !startsResults)
       throw Error(notADatabase);
     sawHeader = true;
+    isInResults |= startsResults;
+    // Results are written a line at a time, so a killed worker leaves a part of
+    // one.
+    if (isInResults && line.is_discarded() && (in >> std::ws).eof()) {
+      printWarning(path + ":" + std::to_string(number) +
+                   ": the last line is cut short, and is left out");
+      break;
+    }
     try {
       if (!line.is_object())
         throw Error("it is not a JSON object");
@@ -82,8 +95,11 @@ void CostDB::importText(std::istream &in) {
         throw Error("no environment line comes before it");
       else if (std::optional<CostRecord> record = line.contains("result")
                                                       ? readResult(line)
-                                                      : readRecord(line))
+                                                      : readRecord(line)) {
         store(*environment, *record);
+        if (record->replacesStored)
+          replacements.emplace(record->kernel, record->settings);
+      }
     } catch (const std::exception &error) {
       throw Error(path + ":" + std::to_string(number) +
                   ": cannot read this cost record: " + getMessage(error));

@@ -1,7 +1,9 @@
 add_prof_library(ProfWorker
   SOURCES Channel.cpp Client.cpp Fill.cpp JobFile.cpp Process.cpp Protocol.cpp
-          Sampler.cpp Server.cpp Steps.cpp Turn.cpp WorkerMain.cpp
+          Sampler.cpp Server.cpp Steps.cpp Turn.cpp
   LINK ProfSupport nlohmann_json::nlohmann_json Threads::Threads)
+add_prof_library(ProfWorkerMain INTERNAL
+  SOURCES WorkerMain.cpp LINK ProfCommandLine ProfWorker)
 if(NOT PROF_WORKER_ONLY)
   add_subdirectory(CPU)
 endif()

@@ -3,6 +3,8 @@
 #include "prof/Support/Error.h"
 #include "prof/Support/Files.h"
 #include "prof/Support/Json.h"
+#include "prof/Support/Terminal.h"
+#include "prof/Support/TextInput.h"
 
 #include <cstring>
 #include <fstream>
@@ -147,8 +149,8 @@ int runJobFile(const JobFile &jobs, Client &client,
     if (result.status == JobResult::Status::Ok)
       continue;
     ++failures;
-    std::cerr << "warning: entry " << &entry - jobs.entries.data() + 1
-              << " got no time: " << result.message << "\n";
+    printWarning("entry " + std::to_string(&entry - jobs.entries.data() + 1) +
+                 " got no time: " + result.message);
   }
   return failures;
 }

@@ -34,6 +34,18 @@ using nlohmann::json;
     NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(PROF_JSON_READ, __VA_ARGS__))     \
   }
 
+// The same, with one more field that a message or a job file may lack.
+#define PROF_JSON_STRUCT_WITH_OPTIONAL(Type, optional, ...)                    \
+  void to_json(json &nlohmann_json_j, const Type &nlohmann_json_t) {           \
+    NLOHMANN_JSON_EXPAND(                                                      \
+        NLOHMANN_JSON_PASTE(NLOHMANN_JSON_TO, optional, __VA_ARGS__))          \
+  }                                                                            \
+  void from_json(const json &nlohmann_json_j, Type &nlohmann_json_t) {         \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(PROF_JSON_READ, __VA_ARGS__))     \
+    if (nlohmann_json_j.contains(#optional))                                   \
+      PROF_JSON_READ(optional)                                                 \
+  }
+
 // NOLINTBEGIN(readability-identifier-naming)
 namespace mlir::prof::worker {
 
@@ -48,8 +60,9 @@ PROF_JSON_ENUM(JobResult::Status, "ok", "over-budget", "out-of-memory",
                "failed", "refused", "fatal")
 PROF_JSON_ENUM(CopyCall::Direction, "on-device", "to-device", "to-host")
 
-PROF_JSON_STRUCT(DeviceInfo, name, kind, model, threads, availableBytes,
-                 nativeBf16, libraries, files, computeCapability)
+PROF_JSON_STRUCT_WITH_OPTIONAL(DeviceInfo, totalBytes, name, kind, model,
+                               threads, availableBytes, nativeBf16, libraries,
+                               files, computeCapability)
 PROF_JSON_STRUCT(Fill, kind, elementBytes, mantissaBits, exponentBias, scale,
                  limit, offset, length)
 
@@ -67,8 +80,9 @@ static void from_json(const json &in, Buffer &buffer) {
 
 PROF_JSON_STRUCT(GeneratedCall, function, items, threaded)
 PROF_JSON_STRUCT(GemmCall::BatchDim, size, strideA, strideB, strideC)
-PROF_JSON_STRUCT(GemmCall, typeA, typeB, typeC, m, n, k, transposeA, transposeB,
-                 lda, ldb, ldc, batch)
+PROF_JSON_STRUCT_WITH_OPTIONAL(GemmCall, fastAccumulation, typeA, typeB, typeC,
+                               m, n, k, transposeA, transposeB, lda, ldb, ldc,
+                               batch)
 PROF_JSON_STRUCT(ConvCall::Tensor, sizes, strides)
 PROF_JSON_STRUCT(ConvCall, type, direction, source, weights, destination,
                  strides, dilations, padLow, padHigh)

@@ -9,20 +9,30 @@
 
 namespace mlir::prof::worker {
 
-Turn::Turn(const std::string &device, const Heartbeat &heartbeat,
-           bool isTimed) {
+Turn::Turn(const std::string &device, const Heartbeat &heartbeat, bool isTimed,
+           double maxWaitSeconds) {
   std::string path =
       "/tmp/prof-" + device + "-" + std::to_string(getuid()) + ".lock";
   file = open(path.c_str(), O_RDONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-  constexpr double kMaxWaitSeconds = 120;
-  static bool gaveUp = false;
+
+  // A holder that has stopped would otherwise cost that wait for every kernel.
+  static bool isHolderStuck = false;
   for (Stopwatch wait;
        file >= 0 && flock(file, (isTimed ? LOCK_EX : LOCK_SH) | LOCK_NB) != 0 &&
-       !gaveUp;) {
-    gaveUp = errno != EWOULDBLOCK || wait.getSeconds() > kMaxWaitSeconds;
+       errno == EWOULDBLOCK;) {
+    isOutOfTurn = isHolderStuck || wait.getSeconds() > maxWaitSeconds;
+    if (isOutOfTurn)
+      break;
     heartbeat();
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
+  isHolderStuck = isOutOfTurn;
+}
+
+JobResult Turn::vouchFor(JobResult result) const {
+  for (Timing &timing : result.timings)
+    timing.noisy |= isOutOfTurn;
+  return result;
 }
 
 Turn::~Turn() {

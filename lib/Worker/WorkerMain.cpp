@@ -8,38 +8,35 @@
 
 namespace mlir::prof::worker {
 
-CommandLine makeWorkerCommandLine(const std::string &program,
-                                  std::vector<std::string> options) {
-  options.insert(options.end(),
-                 {"--jobs FILE  Time the kernels of a job file",
-                  "--results FILE  Where their times go, for `prof-db merge`",
-                  "--timeout SECONDS  Silence after which a job counts as hung "
-                  "(default: 60)"});
-  return {program +
-              " [options]\nRuns kernels for prof-opt and prof-run, which start "
-              "it. It speaks protocol " +
-              std::to_string(kProtocolVersion) +
-              " on standard input and output.",
-          std::move(options)};
+WorkerCommandLine::WorkerCommandLine(const std::string &program)
+    : CommandLine(program,
+                  "Runs kernels for prof-opt and prof-run, which start it. It "
+                  "speaks protocol " +
+                      std::to_string(kProtocolVersion) +
+                      " on standard input and output.") {
+  add_option("--jobs", jobsPath, "Time the kernels of a job file");
+  add_option("--results", resultsPath,
+             "Where their times go, for `prof-db merge`")
+      ->needs("--jobs");
+  add_option("--timeout", timeoutSeconds,
+             "Seconds of silence after which a job counts as hung")
+      ->check(isAtLeast(1))
+      ->capture_default_str();
 }
 
-int runWorker(const CommandLine &line,
-              const std::function<std::unique_ptr<Backend>()> &createBackend) {
-  if (!line.has("--jobs") && !line.has("--results"))
+int WorkerCommandLine::runWorker(
+    const std::function<std::unique_ptr<Backend>()> &createBackend,
+    const std::string &arguments) const {
+  if (jobsPath.empty())
     return serve(createBackend);
-  std::string jobsPath = line.get("--jobs"),
-              resultsPath = line.get("--results");
+  if (resultsPath.empty())
+    throw Error("--results is needed with --jobs; see --help");
   JobFile jobs = JobFile::read(jobsPath);
-  if (std::error_code ignored;
-      std::filesystem::equivalent(jobsPath, resultsPath, ignored))
-    throw Error("--results would overwrite the job file");
   // A fault ends the process that has the device, so that is another one.
-  std::string command =
-      "exec " + quoteForShell(std::filesystem::read_symlink("/proc/self/exe"));
-  for (const auto &[name, value] : line.values)
-    if (name != "--jobs" && name != "--results")
-      command.append(" ").append(name).append("=").append(quoteForShell(value));
-  Client client(command, line.getInteger("--timeout", 1, "60"));
+  Client client(
+      "exec " + quoteForShell(std::filesystem::read_symlink("/proc/self/exe")) +
+          arguments,
+      timeoutSeconds);
   int failures = runJobFile(jobs, client, resultsPath);
   std::cerr << "timed " << jobs.entries.size() - failures << " of "
             << jobs.entries.size() << " kernels on " << client.getDevice().name

@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -57,6 +58,9 @@ struct CostRecord {
   std::vector<std::string> kernelNames;
   /// For a matrix product, its `GemmShape`'s key.
   std::string product;
+  /// Whether it was timed to replace a stored one, whatever that one's quality.
+  /// Only job files and their results hold this.
+  bool replacesStored = false;
 
   /// Drops the digits that are noise, which would clutter exports.
   void setTiming(const worker::Timing &timing);
@@ -85,7 +89,9 @@ public:
   CostDB(const std::string &path, Access access);
   ~CostDB();
 
-  /// `$PROF_DB`, or `prof/costs.db` in the user's cache folder.
+  /// `$PROF_DB`, or `costs.db` in the cache folder. The first is empty if there
+  /// is neither.
+  static std::string findDefaultPath();
   static std::string getDefaultPath();
 
   /// Whether this was loaded from text, so that changes will not last.
@@ -110,12 +116,21 @@ public:
   void markUsed(const Environment &environment,
                 const std::vector<std::string> &kernels);
 
+  void markProductsUsed(const Environment &environment,
+                        const std::string &type);
+
+  /// A kernel that is noisy by nature would start a worker in every run, so a
+  /// record that stayed noisy when it was timed again rests for an hour.
+  void noteStayedNoisy(const Environment &environment,
+                       const CostRecord &record);
+  bool isResting(const Environment &environment, const CostRecord &record);
+
   std::optional<KnownWorker> findWorker(const std::string &identity);
   void storeWorker(const std::string &identity, const KnownWorker &worker);
 
   /// Adds the records of `other`. Where both have one, the better stays: whole
-  /// before sliced, quiet before noisy, then more samples. Returns how many
-  /// were taken.
+  /// before sliced, quiet before noisy, then more samples. The results of a
+  /// refresh always replace. Returns how many were taken.
   int64_t merge(CostDB &other);
 
   /// Removes records not used since that Unix time, and returns how many.
@@ -134,6 +149,8 @@ private:
 
   std::string path;
   bool text = false;
+  /// The kernels and settings of loaded results that have `replacesStored`.
+  std::set<std::pair<std::string, std::string>> replacements;
   std::unique_ptr<Connection> connection;
 };
 

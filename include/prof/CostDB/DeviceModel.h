@@ -20,6 +20,22 @@ struct Datasheet {
   std::vector<CostRecord> ceilings;
 };
 
+/// Rates that no kernel on a device can beat.
+struct Peaks {
+  /// The datasheet's for any variant of a built-in GPU. For another device, a
+  /// few times those of the fastest.
+  static Peaks find(const std::string &device);
+
+  double getArithmeticUs(const std::string &type, double flops) const;
+  /// For the bytes that cannot have been in the cache.
+  double getMemoryUs(double bytes) const;
+
+  /// Such as "the h100's".
+  std::string name;
+  std::map<std::string, double> flopsPerUs;
+  double bytesPerUs, cacheBytes;
+};
+
 /// Estimates kernels that a device has not run. See docs/predicting.md.
 class DeviceModel {
 public:
@@ -29,6 +45,10 @@ public:
     Kind kind;
     /// What it rests on, in a few words.
     std::string basis;
+    /// The keys of the stored kernels that it used, or else the type whose
+    /// stored products it used.
+    std::vector<std::string> usedKernels;
+    std::string usedProductType;
   };
 
   /// `records` are the device's kernels and ceilings.

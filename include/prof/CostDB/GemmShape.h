@@ -14,6 +14,8 @@ struct GemmShape {
   /// "f8E4M3FN*f8E5M2" where a type is not the usual one.
   static std::string nameType(const std::string &lhs, const std::string &rhs,
                               const std::string &result);
+  /// What a product of such operands gives, unless it says otherwise.
+  static std::string getUsualResultType(const std::string &operand);
   std::string getOperandType() const;
 
   /// From `nameType`.
@@ -38,10 +40,6 @@ struct GemmShape {
 
   auto operator<=>(const GemmShape &) const = default;
 };
-
-/// The rows of a CSV table of products' times, as docs/database.md describes
-/// it. On a GPU, f32 means the default precision, TF32. Throws `Error`.
-std::vector<CostRecord> readGemmTable(const std::string &path, bool isGpu);
 
 } // namespace mlir::prof
 

@@ -30,6 +30,8 @@ struct DeviceInfo {
   std::vector<std::string> files;
   /// Such as 90; 0 for a CPU.
   int computeCapability = 0;
+  /// A GPU's memory, whatever other programs hold of it; 0 if it is not known.
+  int64_t totalBytes = 0;
 };
 
 /// How a buffer gets its first contents.
@@ -94,6 +96,8 @@ struct GemmCall {
   bool transposeA = false, transposeB = false;
   int64_t lda = 1, ldb = 1, ldc = 1;
   std::vector<BatchDim> batch;
+  /// Whether fp8 sums may stay in the tensor cores' narrower accumulators.
+  bool fastAccumulation = false;
 };
 
 /// A convolution or one of its gradients, on buffers source, weights,

@@ -6,14 +6,19 @@
 
 namespace mlir::prof::worker {
 
-/// A worker's command line, with its own `options` first.
-CommandLine makeWorkerCommandLine(const std::string &program,
-                                  std::vector<std::string> options);
+/// The options that every worker has. A worker may add its own.
+class WorkerCommandLine : public CommandLine {
+public:
+  explicit WorkerCommandLine(const std::string &program);
 
-/// Speaks the protocol, or with `--jobs` has a copy of this program do so.
-/// Returns the exit status.
-int runWorker(const CommandLine &line,
-              const std::function<std::unique_ptr<Backend>()> &createBackend);
+  /// Speaks the protocol, or with `--jobs` has a copy of this program do so,
+  /// which gets `arguments`. Returns the exit status.
+  int runWorker(const std::function<std::unique_ptr<Backend>()> &createBackend,
+                const std::string &arguments = "") const;
+
+  std::string jobsPath, resultsPath;
+  int timeoutSeconds = 60;
+};
 
 } // namespace mlir::prof::worker
 

@@ -13,6 +13,7 @@ namespace {
 class CpuBackend : public Backend {
 public:
   CpuBackend() {
+    undoOpenMpBinding();
     // Pinning narrows the affinity mask that the name is derived from.
     device.name = getHostDeviceName();
     startThreads();
@@ -25,6 +26,9 @@ public:
     device.availableBytes = getHostAvailableBytes();
     device.libraries["llvm"] = Jit::describe();
     describeLibraries(device);
+    if (std::string variables = describeThreadingVariables();
+        !variables.empty())
+      device.libraries["threading"] = variables;
     return device;
   }
 
@@ -36,9 +40,15 @@ public:
 
   JobResult run(const Job &job, std::string_view payload, std::string &outputs,
                 const Heartbeat &heartbeat) override {
-    std::optional<Turn> turn;
-    if (!ranks)
-      turn.emplace("cpu", heartbeat);
+    if (ranks)
+      return runProgram(job, payload, outputs, heartbeat);
+    Turn turn("cpu", heartbeat);
+    return turn.vouchFor(runProgram(job, payload, outputs, heartbeat));
+  }
+
+private:
+  JobResult runProgram(const Job &job, std::string_view payload,
+                       std::string &outputs, const Heartbeat &heartbeat) {
     Program program(job, payload, jit, arena, ranks.get(), heartbeat);
     if (job.timing == Job::Timing::Isolated)
       return timeIsolated(job, program, spare, heartbeat);
@@ -63,7 +73,6 @@ public:
     return {};
   }
 
-private:
   DeviceInfo device;
   Jit jit;
   Arena arena, spare;

@@ -23,6 +23,9 @@ int omp_get_thread_num();
 int omp_get_num_threads();
 void omp_set_num_threads(int count);
 void omp_set_dynamic(int enabled);
+int omp_get_num_places();
+int omp_get_place_num_procs(int place);
+void omp_get_place_proc_ids(int place, int *ids);
 }
 // NOLINTEND(readability-identifier-naming)
 
@@ -36,6 +39,19 @@ static void flushDenormalsToZero() {
   constexpr unsigned kFlushToZero = 0x8000, kDenormalsAreZero = 0x40;
   _mm_setcsr(_mm_getcsr() | kFlushToZero | kDenormalsAreZero);
 #endif
+}
+
+void undoOpenMpBinding() {
+  cpu_set_t allowed;
+  CPU_ZERO(&allowed);
+  for (int place = 0; place < omp_get_num_places(); ++place) {
+    std::vector<int> cpus(omp_get_place_num_procs(place));
+    omp_get_place_proc_ids(place, cpus.data());
+    for (int cpu : cpus)
+      CPU_SET(cpu, &allowed);
+  }
+  if (CPU_COUNT(&allowed) > 0)
+    sched_setaffinity(0, sizeof(allowed), &allowed);
 }
 
 void startThreads() {

@@ -9,6 +9,11 @@
 
 namespace mlir::prof::worker {
 
+/// With `OMP_PROC_BIND` and its kin, OpenMP binds the first thread to one place
+/// as it loads. This gives that thread all places back, so that they are
+/// counted.
+void undoOpenMpBinding();
+
 /// Sizes the pool, pins its threads and makes them flush denormals to zero.
 void startThreads();
 

@@ -55,6 +55,7 @@ public:
     device.computeCapability = 10 * properties.major + properties.minor;
     device.nativeBf16 = properties.major >= 8;
     device.availableBytes = getAvailableDeviceBytes();
+    device.totalBytes = static_cast<int64_t>(properties.totalGlobalMem);
     device.libraries["timer"] = gpu.profiler.getTimerName();
     if (!gpu.clocks.driverVersion.empty())
       device.libraries["driver"] = gpu.clocks.driverVersion;
@@ -77,7 +78,8 @@ public:
       turn.emplace(turnName, heartbeat, job.timing != Job::Timing::None);
     gpu.ranks = ranks.get();
     try {
-      return runProgram(job, payload, outputs, heartbeat);
+      JobResult result = runProgram(job, payload, outputs, heartbeat);
+      return turn ? turn->vouchFor(result) : result;
     } catch (const std::bad_alloc &) {
       synchronize();
       gpu.buffers.release();

@@ -89,6 +89,9 @@ Product::Product(const GemmCall &call) {
   cublasLtMatmulDesc_t created = nullptr;
   checkCublas(cublasLtMatmulDescCreate(&created, compute, scale));
   operation.reset(created);
+  if (int8_t isFast = 1; call.fastAccumulation)
+    checkCublas(cublasLtMatmulDescSetAttribute(
+        created, CUBLASLT_MATMUL_DESC_FAST_ACCUM, &isFast, sizeof(isFast)));
   for (auto [attribute, transposed] :
        {std::pair(CUBLASLT_MATMUL_DESC_TRANSA, call.transposeB),
         {CUBLASLT_MATMUL_DESC_TRANSB, call.transposeA}}) {

@@ -15,13 +15,18 @@ void Modules::assemble(const std::string &ptx, Module &module) const {
   std::array options{architecture.c_str()};
   nvJitLinkHandle linker = nullptr;
   size_t size = 0;
-  // Completing succeeds even after adding has failed.
-  if (nvJitLinkCreate(&linker, options.size(), options.data()) ==
-          NVJITLINK_SUCCESS &&
-      nvJitLinkAddData(linker, NVJITLINK_INPUT_PTX, ptx.c_str(), ptx.size() + 1,
-                       "kernel") == NVJITLINK_SUCCESS &&
-      nvJitLinkComplete(linker) == NVJITLINK_SUCCESS &&
-      nvJitLinkGetLinkedCubinSize(linker, &size) == NVJITLINK_SUCCESS) {
+  nvJitLinkResult created =
+      nvJitLinkCreate(&linker, options.size(), options.data());
+  if (created == NVJITLINK_ERROR_UNRECOGNIZED_OPTION) {
+    // The GPU is newer than nvJitLink, so the driver compiles the PTX as it
+    // loads it.
+    module.cubin.assign(ptx.c_str(), ptx.c_str() + ptx.size() + 1);
+  } else if (created == NVJITLINK_SUCCESS &&
+             // Completing succeeds even after adding has failed.
+             nvJitLinkAddData(linker, NVJITLINK_INPUT_PTX, ptx.c_str(),
+                              ptx.size() + 1, "kernel") == NVJITLINK_SUCCESS &&
+             nvJitLinkComplete(linker) == NVJITLINK_SUCCESS &&
+             nvJitLinkGetLinkedCubinSize(linker, &size) == NVJITLINK_SUCCESS) {
     module.cubin.resize(size);
     nvJitLinkGetLinkedCubin(linker, module.cubin.data());
   } else {

@@ -1,6 +1,7 @@
 #include "MpiCommunicator.h"
 
 #include "prof/Support/Error.h"
+#include "prof/Support/Host.h"
 #include "prof/Worker/Sampler.h"
 #include "prof/Worker/Stopwatch.h"
 
@@ -56,6 +57,7 @@ MpiCommunicator::MpiCommunicator() {
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
+  requireAllRanksJoined(size);
 }
 
 MPI_Comm MpiCommunicator::getGroup(const std::vector<int> &members) {
