@@ -1,7 +1,7 @@
 add_prof_library(ProfComm
   SOURCES ClusterFile.cpp ClusterFit.cpp ClusterQuery.cpp ClusterViews.cpp
-          Collective.cpp Curve.cpp Huber.cpp JsonLog.cpp Sweep.cpp
-          SweepGroups.cpp TextLog.cpp
+          Collective.cpp Curve.cpp Huber.cpp JsonLog.cpp LogRun.cpp Sweep.cpp
+          SweepData.cpp SweepGroups.cpp TextLog.cpp
   LINK ProfSupport nlohmann_json::nlohmann_json)
 
 # Apart, so that fitting and querying need neither MPI nor NCCL.

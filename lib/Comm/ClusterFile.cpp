@@ -2,6 +2,7 @@
 #include "prof/Support/Error.h"
 #include "prof/Support/Files.h"
 #include "prof/Support/Json.h"
+#include "prof/Support/TextInput.h"
 
 #include <nlohmann/json.hpp>
 

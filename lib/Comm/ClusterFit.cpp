@@ -2,6 +2,7 @@
 #include "prof/Support/Error.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 
@@ -64,6 +65,32 @@ static void warnOfDisagreement(const Curve &curve,
   }
 }
 
+/// Times of another data type, reduction or method are of another thing, so
+/// only one kind is kept: the one with the most sizes, or else the one that is
+/// most like a step's collectives.
+static void keepOneKind(std::vector<Sweep> &sweeps, const Warn &warn) {
+  auto describe = [](const Sweep &sweep) {
+    return sweep.type + (sweep.reduction.empty() ? "" : " " + sweep.reduction) +
+           (sweep.method == "single" ? " in single calls"
+                                     : " in pipelined calls");
+  };
+  std::map<std::string, std::vector<Sweep>> kinds;
+  for (Sweep &sweep : sweeps)
+    kinds[describe(sweep)].push_back(std::move(sweep));
+  auto best = std::ranges::max_element(kinds, {}, [](const auto &kind) {
+    const Sweep &sweep = kind.second[0];
+    return std::tuple(countSizes(kind.second), sweep.method == "single",
+                      sweep.reduction.empty(), sweep.type == "float",
+                      sweep.type == "bfloat16", sweep.type == "half");
+  });
+  for (const auto &[name, own] : kinds)
+    if (name != best->first)
+      warn(own[0].origin + ": this sweep of " + name + " is left out, since " +
+           getName(own[0].collective) + " on " + own[0].shape.describe() +
+           " is fitted to those of " + best->first);
+  sweeps = std::move(best->second);
+}
+
 Cluster Cluster::fit(std::vector<Sweep> sweeps, const Warn &warn) {
   Cluster cluster;
   std::map<std::pair<Collective, GroupShape>, std::vector<Sweep>> groups;
@@ -92,22 +119,26 @@ Cluster Cluster::fit(std::vector<Sweep> sweeps, const Warn &warn) {
   constexpr double kSlow = 1.25;
   std::map<std::string, std::vector<double>> ratios;
   for (auto &[key, members] : groups) {
-    for (const auto &[host, ratio] : compareHosts(members))
+    // In a model, a mesh's groups share the network, so those sweeps are
+    // fitted. The lone ones tell the hosts apart.
+    std::array<std::vector<Sweep>, 2> byConcurrence;
+    for (Sweep &sweep : members)
+      byConcurrence[sweep.isConcurrent].push_back(std::move(sweep));
+    auto &[lone, concurrent] = byConcurrence;
+    for (std::vector<Sweep> &own : byConcurrence)
+      if (!own.empty())
+        keepOneKind(own, warn);
+    for (const auto &[host, ratio] : compareHosts(lone))
       ratios[host + (key.second.hosts == 1 ? "" : " (network)")].push_back(
           ratio);
-    // In a model, a mesh's groups share the network.
-    if (std::ranges::any_of(members, &Sweep::isConcurrent))
-      std::erase_if(members,
-                    [](const Sweep &sweep) { return !sweep.isConcurrent; });
+    members = std::move(concurrent.empty() ? lone : concurrent);
     if (countSizes(members) < 2) {
       warn(problem = members[0].origin + ": too few points: " +
                      getName(key.first) + " on " + key.second.describe() +
                      " has one size, and a fit needs two");
       continue;
     }
-    if (cluster.curves.emplace_back(Curve::fit(members)).method == "mixed")
-      warn(members.back().origin +
-           ": pipelined averages and single calls are pooled in one curve");
+    cluster.curves.push_back(Curve::fit(members));
     warnOfDisagreement(cluster.curves.back(), members, warn);
   }
   if (cluster.curves.empty())

@@ -12,6 +12,11 @@ namespace mlir::prof::comm {
 
 using Basis = Estimate::Basis;
 
+/// A sweep that stops below this has not shown the full bandwidth.
+static constexpr int64_t kSaturatingBytes = 256 << 20;
+/// In another shape NCCL may choose another algorithm, and routes may collide.
+static constexpr double kShapeDoubt = 2.2;
+
 /// The share of the size that crosses one rank's link. Across hosts, each rank
 /// has its part of the host's network, as when a mesh's groups all run at once.
 static double getLoad(Collective collective, GroupShape shape) {
@@ -95,8 +100,7 @@ static void changeShape(Route &route, std::span<const Curve> curves,
         ratio, base.collective == Collective::AllReduce ? 1.0 / 3 : 0.5);
     route.latencyDoubt *= 1.2 * std::exp2(doublings / 2);
   }
-  // NCCL may choose another algorithm, and routes may collide.
-  route.transferDoubt *= 2.2;
+  route.transferDoubt *= kShapeDoubt;
   // A host's ranks may share one adapter, or have one each.
   if (base.shape.hosts > 1)
     route.transferDoubt *=
@@ -119,6 +123,60 @@ static void crossLink(Route &route, const Link &link, Collective collective,
       getLoad(collective, shape) * senders / link.bytesPerSecond * 1e6;
   route.latencyDoubt *= 2;
   route.transferDoubt *= 2;
+}
+
+/// More senders than were swept share what those had to themselves, unless a
+/// wider sweep or the link shows that a host's network has room for them.
+static void shareNetwork(Route &route, const Cluster &cluster,
+                         Collective collective, GroupShape shape,
+                         int crossings) {
+  const Curve &base = *route.base;
+  // A ring leaves a host once, however many ranks it has there.
+  bool arePairs = collective == Collective::SendRecv;
+  double swept =
+      arePairs ? 1 : std::max(shape.ranksPerHost, base.shape.ranksPerHost);
+  if (base.isConcurrent)
+    swept = arePairs ? static_cast<double>(cluster.ranksPerHost) /
+                           base.shape.ranksPerHost
+                     : cluster.ranksPerHost;
+  double sharers =
+      std::max(crossings * (arePairs ? 1 : shape.ranksPerHost) / swept, 1.0);
+  double hostBandwidth = cluster.link ? cluster.link->bytesPerSecond : 0;
+  for (const Curve &curve : cluster.curves)
+    if (curve.shape.hosts > 1 &&
+        curve.shape.ranksPerHost > base.shape.ranksPerHost)
+      hostBandwidth = std::max(hostBandwidth, curve.getBusBandwidth());
+  route.sharing =
+      hostBandwidth > 0
+          ? std::clamp(sharers * base.getBusBandwidth() / hostBandwidth, 1.0,
+                       sharers)
+          : sharers;
+  route.mostSharing =
+      arePairs ? sharers : std::max(sharers, cluster.ranksPerHost / swept);
+  if (sharers > 1 && route.basis == Basis::Interpolated)
+    route.basis = Basis::Extrapolated;
+}
+
+/// A group cannot have more bus bandwidth than the sweeps show its fabric to
+/// have. Zero if none of them reached that bandwidth.
+static double findLeastUsPerByte(const Cluster &cluster, Collective collective,
+                                 GroupShape shape) {
+  double most = 0;
+  for (const Curve &curve : cluster.curves) {
+    if ((curve.shape.hosts == 1) != (shape.hosts == 1) ||
+        curve.points.back().bytes < kSaturatingBytes)
+      continue;
+    // More ranks may have more links, and fewer hosts fewer collisions.
+    double headroom = std::max(static_cast<double>(shape.ranksPerHost) /
+                                   curve.shape.ranksPerHost,
+                               1.0) *
+                      (shape.hosts < curve.shape.hosts ? 1.25 : 1.05) *
+                      (1 + getUnlikeness(collective, curve.collective) / 2.5);
+    most = std::max(most, curve.getBusBandwidth() * headroom);
+  }
+  // At best, a host's ranks act as one on the network.
+  int64_t parties = shape.hosts > 1 ? shape.hosts : shape.ranksPerHost;
+  return most > 0 ? 1e6 * getBusFactor(collective, parties) / most : 0;
 }
 
 Route Cluster::findRoute(Collective collective, GroupShape shape,
@@ -162,15 +220,15 @@ Route Cluster::findRoute(Collective collective, GroupShape shape,
   }
   if (needsLink)
     crossLink(route, *link, collective, shape, crossings);
-  // More senders than were swept may share what those had to themselves.
   else if (shape.hosts > 1)
-    route.sharers =
-        collective == Collective::SendRecv ? crossings
-        : base.isConcurrent
-            ? 1
-            : std::max(ranksPerHost / std::max(shape.ranksPerHost,
-                                               base.shape.ranksPerHost),
-                       1);
+    shareNetwork(route, *this, collective, shape, crossings);
+  route.leastUsPerByte = needsLink
+                             ? route.linkUsPerByte
+                             : findLeastUsPerByte(*this, collective, shape);
+  for (Point point : base.points)
+    route.residualsUs.push_back(std::max(
+        point.timeUs - static_cast<double>(point.bytes) * route.usPerByte,
+        0.0));
   return route;
 }
 
@@ -178,8 +236,19 @@ Estimate Route::estimate(int64_t bytes) const {
   // All that the full bandwidth does not explain is paid at every hop.
   auto size = static_cast<double>(bytes);
   double sweptUs = base->predict(size),
-         transferUs = std::min(size * usPerByte, sweptUs);
-  double latencyUs = (sweptUs - transferUs) * latencyFactor + linkLatencyUs;
+         transferUs = std::min(size * usPerByte, sweptUs),
+         residualUs = sweptUs - transferUs;
+  double latencyUs = residualUs * latencyFactor + linkLatencyUs;
+  // That part shrinks towards the largest sizes, so more hops alone would put a
+  // large message before a smaller one that was faster in the sweep.
+  if (latencyFactor > transferFactor) {
+    double mostUs = residualUs;
+    for (size_t i = 0; i < residualsUs.size() && base->points[i].bytes < bytes;
+         ++i)
+      if (base->points[i].timeUs <= sweptUs)
+        mostUs = std::max(mostUs, residualsUs[i]);
+    latencyUs += (mostUs - residualUs) * (latencyFactor - transferFactor);
+  }
   transferUs = std::max(transferUs * transferFactor, size * linkUsPerByte);
 
   int64_t first = base->points.front().bytes, last = base->points.back().bytes;
@@ -187,8 +256,6 @@ Estimate Route::estimate(int64_t bytes) const {
              latencyDoubt *
              (bytes < first && first >= TwoSegments::kSmallBytes ? 8 : 1),
          transferRange = transferDoubt;
-  // A sweep that stopped early has not shown the full bandwidth.
-  constexpr int64_t kSaturatingBytes = 256 << 20;
   if (bytes > last)
     transferRange *=
         (last < TwoSegments::kLargeBytes ? 16 : 1) *
@@ -200,9 +267,11 @@ Estimate Route::estimate(int64_t bytes) const {
       : std::ranges::binary_search(base->points, bytes, {}, &Point::bytes)
           ? Basis::Measured
           : basis;
-  return {latencyUs + transferUs,
-          latencyUs / latencyRange + transferUs / transferRange,
-          latencyUs * latencyRange + transferUs * (transferRange + sharers - 1),
+  double timeUs = latencyUs + transferUs * sharing,
+         lowUs = latencyUs / latencyRange + transferUs / transferRange;
+  return {timeUs, std::clamp(size * leastUsPerByte, lowUs, timeUs),
+          latencyUs * latencyRange +
+              transferUs * (transferRange + mostSharing - 1),
           own};
 }
 
@@ -215,7 +284,7 @@ std::string Route::explain(Basis own) const {
                               "modelled from the link's figures and "};
   return kWords[static_cast<size_t>(own)] + getName(base->collective) + " on " +
          base->shape.describe() +
-         (sharers > 1 ? ", swept with the network to itself" : "");
+         (mostSharing > 1 ? ", swept with the network to itself" : "");
 }
 
 Estimate Cluster::query(Collective collective, int64_t bytes, GroupShape shape,

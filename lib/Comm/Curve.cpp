@@ -11,12 +11,9 @@ Curve Curve::fit(std::span<const Sweep> sweeps) {
   curve.isConcurrent = sweeps[0].isConcurrent;
   std::vector<Point> all;
   std::map<int64_t, std::vector<double>> repeats;
-  for (const Sweep &sweep : sweeps) {
-    if (sweep.method != curve.method)
-      curve.method = "mixed";
+  for (const Sweep &sweep : sweeps)
     for (Point point : sweep.points)
       repeats[all.emplace_back(point).bytes].push_back(point.timeUs);
-  }
   for (const auto &[bytes, times] : repeats)
     curve.points.push_back({bytes, getMedian(times)});
   curve.classic = TwoSegments::fit(all);

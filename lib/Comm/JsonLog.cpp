@@ -35,8 +35,13 @@ static void addRow(LogRun &run, const json &result, double timeUs, double wrong,
     warn(run.origin + ": the row of " + std::to_string(bytes) + " bytes " +
          (wrong > 0 ? "reports wrong data" : "has no time") +
          ", and is left out");
-  else if (bytes > 0)
-    run.rows.push_back({{bytes, timeUs}});
+  if (bytes == 0 || wrong > 0 || timeUs <= 0)
+    return;
+  LogRun::Row &row = run.rows.emplace_back(LogRun::Row{{bytes, timeUs}});
+  row.type = result.value("type", row.type);
+  row.reduction = result.value("redop", "");
+  if (row.reduction == "sum" || row.reduction == "none")
+    row.reduction.clear();
 }
 
 static LogRun readNcclTests(const json &log, const std::string &path,
@@ -46,6 +51,7 @@ static LogRun readNcclTests(const json &log, const std::string &path,
   program.erase(0, program.rfind('/') + 1);
   run.collective = findCollective(program.substr(0, program.find("_perf")));
   json config = log.value("config", json::object());
+  run.checkAggregation(getCount(config, "aggregated_iterations"));
   // Each process lists only its first GPU.
   int gpus = getCount(config, "nthreads") * getCount(config, "ngpus");
   json devices = config.value("devices", json::array());
@@ -57,9 +63,11 @@ static LogRun readNcclTests(const json &log, const std::string &path,
             .emplace(host, getNumber(device, "pid",
                                      static_cast<double>(processes.size())))
             .second;
-    for (int gpu = 0; gpu < gpus && isNew && getNumber(device, "group", 0) == 0;
-         ++gpu)
-      run.hosts[static_cast<int>(run.hosts.size())] = host;
+    for (int gpu = 0; gpu < gpus && isNew; ++gpu)
+      run.addRank({static_cast<int>(run.ranks.size()),
+                   device.value("group", json(0)).dump(), host,
+                   device.value("device", json()).dump(),
+                   gpu == 0 ? device.value("device_hex", "") : ""});
     run.device = device.value("device_info", "");
   }
   for (const json &result : log.at("results")) {
@@ -67,6 +75,8 @@ static LogRun readNcclTests(const json &log, const std::string &path,
          times = result.value("out_of_place", json());
     if (times.is_null())
       times = inPlace.is_null() ? json::object() : inPlace;
+    if (times.contains("cpu_time"))
+      run.refuseCpuTime();
     addRow(run, result, getNumber(times, "time", 0),
            getNumber(times, "nwrong", 0) +
                (inPlace.is_object() ? getNumber(inPlace, "nwrong", 0) : 0),
@@ -122,7 +132,7 @@ std::vector<LogRun> readJsonLog(const std::string &text,
     throw Error(path + ":" + std::to_string(line) +
                 ": the JSON is cut short or damaged; the run's text output may "
                 "still be readable");
-  } catch (const std::exception &error) {
+  } catch (const json::exception &error) {
     throw Error("'" + path + "' is not the JSON of nccl-tests or rccl-tests: " +
                 getMessage(error));
   }
@@ -158,6 +168,20 @@ std::vector<Sweep> readSweepFile(const std::string &text,
   bool isFinished = false;
   int number = 0;
   std::string place;
+  // For each collective and group of the current run, its position in `sweeps`.
+  std::map<std::tuple<Collective, GroupShape, std::vector<std::string>, bool>,
+           size_t>
+      series;
+  auto add = [&](Sweep sweep) {
+    auto [entry, isNew] = series.try_emplace(
+        {sweep.collective, sweep.shape, sweep.hostNames, sweep.isConcurrent},
+        sweeps.size());
+    if (isNew)
+      sweeps.emplace_back(std::move(sweep)).origin = place;
+    else
+      std::ranges::copy(sweep.points,
+                        std::back_inserter(sweeps[entry->second].points));
+  };
   for (std::string content; std::getline(in, content);) {
     ++number;
     if (content.find_first_not_of(" \t") == std::string::npos)
@@ -172,10 +196,11 @@ std::vector<Sweep> readSweepFile(const std::string &text,
                line.at("version") != kSweepFileVersion)
         throw Error("the sweep has version " + line.at("version").dump() +
                     "; upgrade prof");
-      else if (line.contains("format"))
+      else if (line.contains("format")) {
         header = line;
-      else if (!isFinished)
-        sweeps.emplace_back(readSweepLine(line, header)).origin = place;
+        series.clear();
+      } else if (!isFinished)
+        add(readSweepLine(line, header));
     } catch (const std::exception &error) {
       throw Error(place + ": " + getMessage(error));
     }

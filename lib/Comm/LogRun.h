@@ -16,7 +16,19 @@ struct LogRun {
     double algorithmBandwidth = 0, busBandwidth = 0;
     /// Whether it names a reduction, and a root.
     bool reduces = false, hasRoot = false;
+    std::string type = "float", reduction;
   };
+  /// One line of the list of devices.
+  struct Rank {
+    int number = 0;
+    std::string group, host, device, bus;
+  };
+
+  void addRank(const Rank &rank);
+  /// Throw `Error` for an option of nccl-tests whose times are not those of one
+  /// collective.
+  void checkAggregation(double calls) const;
+  [[noreturn]] void refuseCpuTime() const;
 
   std::string origin;
   std::optional<Collective> collective;
@@ -30,6 +42,12 @@ struct LogRun {
   std::optional<GroupShape> shape;
   std::string device;
   std::vector<Row> rows;
+  /// Why the list of ranks cannot be trusted; empty if it can.
+  std::string rankProblem;
+  std::optional<std::string> firstGroup;
+  /// How often each host's name has come with each device and bus id.
+  std::map<std::string, std::map<std::pair<std::string, std::string>, int>>
+      devices;
 };
 
 /// `text` is UTF-8, and its lines end in a line feed.

@@ -1,12 +1,14 @@
 #include "LogRun.h"
 #include "prof/Support/Error.h"
-#include "prof/Support/Files.h"
+#include "prof/Support/TextInput.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <filesystem>
 #include <regex>
 #include <sstream>
+#include <utility>
 
 namespace mlir::prof::comm {
 
@@ -55,7 +57,31 @@ static Collective identify(const LogRun &run, int64_t ranks,
                            "or write the file as COLLECTIVE=FILE");
 }
 
-static Sweep toSweep(const LogRun &run, const LogOptions &options) {
+/// `--hosts` and `--ranks-per-host` fill in what a list of ranks lacks, and
+/// must not contradict what it has.
+static void checkGivenShape(const LogRun &run, const Sweep &listed,
+                            GroupShape given, bool isComplete,
+                            const Warn &warn) {
+  int64_t least = run.hosts.empty()     ? 0
+                  : listed.isConcurrent ? std::ssize(run.hosts)
+                                        : run.hosts.rbegin()->first + 1;
+  if (least > given.getRanks())
+    throw Error(run.origin + ": the log lists rank " +
+                std::to_string(run.hosts.rbegin()->first) +
+                ", and --hosts and --ranks-per-host give only " +
+                std::to_string(given.getRanks()) +
+                " ranks; fit logs of other shapes without them");
+  if (!isComplete && listed.shape.hosts > given.hosts)
+    throw Error(
+        run.origin + ": the log lists " + std::to_string(listed.shape.hosts) +
+        " hosts, and --hosts gives only " + std::to_string(given.hosts));
+  if (isComplete && !run.hosts.empty())
+    warn(run.origin + ": the log's ranks are " + listed.shape.describe() +
+         ", and are taken as " + given.describe());
+}
+
+static Sweep toSweep(const LogRun &run, const LogOptions &options,
+                     const Warn &warn) {
   Sweep sweep{.device = run.device, .origin = run.origin};
   std::map<std::string, int> counts;
   for (const auto &[rank, host] : run.hosts)
@@ -66,22 +92,40 @@ static Sweep toSweep(const LogRun &run, const LogOptions &options) {
   sweep.shape.hosts = static_cast<int>(counts.size());
   bool hasGaps =
       !run.ranks.empty() && *run.ranks.rbegin() >= std::ssize(run.ranks);
-  sweep.ranks = hasGaps ? 0 : std::ssize(run.hosts);
+  bool isComplete = !hasGaps && run.rankProblem.empty();
+  sweep.ranks = isComplete ? std::ssize(run.hosts) : 0;
   sweep.isConcurrent = run.ranks.size() > run.hosts.size();
   if (std::optional<GroupShape> shape =
           options.shape ? options.shape : run.shape;
-      shape && (hasGaps || *shape != sweep.shape)) {
+      shape && (!isComplete || *shape != sweep.shape)) {
+    checkGivenShape(run, sweep, *shape, isComplete, warn);
     sweep.shape = *shape;
     sweep.ranks = shape->getRanks();
     sweep.hostNames.clear();
   }
   if (sweep.ranks == 0)
-    throw Error(run.origin + ": the log does not list all of this run's ranks "
-                             "and hosts; give --hosts and --ranks-per-host");
+    throw Error(run.origin + ": the log " +
+                (run.rankProblem.empty()
+                     ? "does not list all of this run's ranks and hosts"
+                     : run.rankProblem) +
+                "; give --hosts and --ranks-per-host");
   sweep.collective = identify(run, sweep.ranks, options);
-  for (const LogRun::Row &row : run.rows)
-    sweep.points.push_back(row.point);
   return sweep;
+}
+
+/// With `-d all` or `-o all`, a run has a table for each type or reduction.
+static void addByType(const LogRun &run, const Sweep &blank,
+                      std::vector<Sweep> &sweeps) {
+  std::map<std::pair<std::string, std::string>, size_t> positions;
+  for (const LogRun::Row &row : run.rows) {
+    auto [entry, isNew] =
+        positions.try_emplace({row.type, row.reduction}, sweeps.size());
+    if (isNew) {
+      sweeps.push_back(blank);
+      std::tie(sweeps.back().type, sweeps.back().reduction) = entry->first;
+    }
+    sweeps[entry->second].points.push_back(row.point);
+  }
 }
 
 /// Scripts often run one size at a time. Such runs are one table, whose larger
@@ -103,21 +147,31 @@ static std::vector<LogRun> joinRuns(std::vector<LogRun> runs) {
   return joined;
 }
 
-/// Makes one sweep of those of the same collective and group.
+/// Makes one sweep of the runs of a collective and group that share no size.
+/// Those that do stay apart, so that the fit can tell if they disagree.
 static std::vector<Sweep> joinSweeps(std::vector<Sweep> sweeps) {
   std::vector<Sweep> joined;
+  std::map<std::tuple<Collective, GroupShape, std::vector<std::string>, bool,
+                      std::array<std::string, 3>>,
+           std::pair<size_t, std::set<int64_t>>>
+      latest;
   for (Sweep &sweep : sweeps) {
-    auto same = std::ranges::find_if(joined, [&](const Sweep &other) {
-      return other.collective == sweep.collective &&
-             other.shape == sweep.shape && other.hostNames == sweep.hostNames &&
-             other.device == sweep.device &&
-             other.isConcurrent == sweep.isConcurrent;
-    });
-    if (same == joined.end())
+    auto &[position, sizes] =
+        latest[{sweep.collective,
+                sweep.shape,
+                sweep.hostNames,
+                sweep.isConcurrent,
+                {sweep.device, sweep.type, sweep.reduction}}];
+    std::vector<Point> points = std::exchange(sweep.points, {});
+    if (sizes.empty() || std::ranges::any_of(points, [&](Point point) {
+          return sizes.contains(point.bytes);
+        })) {
+      position = joined.size();
+      sizes.clear();
       joined.push_back(std::move(sweep));
-    else
-      same->points.insert(same->points.end(), sweep.points.begin(),
-                          sweep.points.end());
+    }
+    for (Point point : points)
+      sizes.insert(joined[position].points.emplace_back(point).bytes);
   }
   return joined;
 }
@@ -143,13 +197,14 @@ std::vector<Sweep> readSweeps(const std::string &argument, LogOptions options,
     bool isJson = std::regex_search(start, std::regex(R"(^\s*(\[\s*)?\{)"));
     for (const LogRun &run :
          joinRuns((isJson ? readJsonLog : readTextLog)(text, path, warn)))
-      sweeps.push_back(toSweep(run, options));
+      addByType(run, toSweep(run, options, warn), sweeps);
+    sweeps = joinSweeps(std::move(sweeps));
   }
   if (sweeps.empty())
     throw Error(
         "'" + path +
         "' has no usable rows of nccl-tests, rccl-tests or `prof-comm sweep`");
-  return joinSweeps(std::move(sweeps));
+  return sweeps;
 }
 
 } // namespace mlir::prof::comm

@@ -1,12 +1,13 @@
 #include "prof/Comm/SweepGroups.h"
 
-#include "prof/Support/CommandLine.h"
 #include "prof/Support/Error.h"
 
 #include <algorithm>
+#include <charconv>
 #include <map>
 #include <numeric>
 #include <set>
+#include <sstream>
 
 namespace mlir::prof::comm {
 
@@ -51,10 +52,15 @@ static std::set<Combination> combineHosts(size_t count) {
 static void addMeshAxes(const std::string &mesh, int ranks,
                         std::vector<GroupSet> &sets) {
   int stride = ranks;
-  for (const std::string &axis : splitList(mesh)) {
+  std::istringstream axes(mesh);
+  for (std::string axis; std::getline(axes, axis, ',');) {
     size_t equals = axis.find('=');
-    auto size =
-        static_cast<int>(parseInteger("--mesh", axis.substr(equals + 1), 1));
+    int size = 0;
+    if (*std::from_chars(&axis[equals + 1], &axis[axis.size()], size).ptr !=
+            '\0' ||
+        size < 1)
+      throw Error("--mesh takes axes such as data=2,model=4, not '" + axis +
+                  "'");
     if (stride % size != 0)
       throw Error("the mesh '" + mesh + "' does not have " +
                   std::to_string(ranks) + " ranks");

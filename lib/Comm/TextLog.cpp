@@ -96,7 +96,9 @@ private:
   std::set<std::string> knownHosts;
   /// From the latest command line or title.
   std::optional<Collective> announced;
-  bool isEchoed = false;
+  bool isEchoed = false, isInRankList = false;
+  /// Whether the latest header of a table has one.
+  bool hasRootColumn = false;
   /// The row in progress, which later lines may continue.
   Words row;
   int lineNumber = 0, rowLine = 0;
@@ -106,7 +108,8 @@ private:
 
 void TextLogReader::removeOtherOutput(std::string &line) const {
   static const std::regex tags(
-      R"(\[[\w.@-]+,\d+\]<std(out|err)>:|\d{4}-\d\d-\d\d[ T][\d:.,]+Z?)");
+      R"(\[[\w.@-]+,\d+\]<std(out|err)>:|\d{4}-\d\d-\d\d[ T][\d:.,]+)"
+      R"((Z|[+-]\d\d:?\d\d)?( std(out|err) [FP]\b)?)");
   static const std::regex debug(R"(:\d+:\d+ (\[\d+\] )?(\S+ )?NCCL )");
   line = std::regex_replace(line, tags, " ");
   if (size_t version = line.find("NCCL version");
@@ -127,22 +130,35 @@ void TextLogReader::removeOtherOutput(std::string &line) const {
 
 bool TextLogReader::readHeading(const std::string &line) {
   static const std::regex rank(
-      R"(Rank\s+(\d{1,8})\s+(?:Group\s+(\d+)\s+)?Pid\s+\d+\s+on\s+(\S+)\s+device\s+\d+\s*(?:\[.*?\])?\s*(.*?)\s*$)");
+      R"(Rank\s+(\d{1,8})\s+(?:Group\s+(\d+)\s+)?Pid\s+\d+\s+on\s+(\S+)\s+device\s+(\d+)\s*(?:\[(.*?)\])?\s*(.*?)\s*$)");
   static const std::regex name(
       R"((\w+?)_perf(?:_mpi)?\b|run_nccl_tests\S* .*?-t (\w+))");
+  static const std::regex aggregation(R"(agg iters:\s*(\d{1,8}))"),
+      columns(R"(\bsize\s+count\s+type\b)"),
+      omission(
+          R"(^\W*(\.\.\.|…)|(\.\.\.|…)\W*$|snip|omitted|truncated|more (ranks|lines))",
+          std::regex::icase);
   std::smatch match;
   if (std::regex_search(line, match, rank)) {
     int number = std::stoi(match[1]);
     if (!run.rows.empty() || !row.empty() || run.ranks.contains(number))
       finishRun();
     knownHosts.insert(match[3]);
-    run.ranks.insert(number);
-    // With NCCL_TESTS_SPLIT, the table is for groups like the first.
-    if (!match[2].matched || match[2] == "0")
-      run.hosts[number] = match[3];
-    run.device = match[4];
+    run.addRank({number, match[2], match[3], match[4], match[5]});
+    run.device = match[6];
+    isInRankList = true;
   } else if (line.find("nThread") != std::string::npos) {
     finishRun();
+    if (std::regex_search(line, match, aggregation))
+      LogRun{locate(lineNumber)}.checkAggregation(std::stod(match[1]));
+  } else if (std::regex_search(line, columns)) {
+    if (line.find("cputime") != std::string::npos)
+      LogRun{locate(lineNumber)}.refuseCpuTime();
+    hasRootColumn = line.find("root") != std::string::npos;
+    isInRankList = false;
+  } else if (isInRankList && line.find("NCCL") == std::string::npos &&
+             std::regex_search(line, omission)) {
+    run.rankProblem = "has left out some of this run's ranks";
   } else if (line.find("Out of bounds values") != std::string::npos ||
              line.find("Avg bus bandwidth") != std::string::npos) {
     finishRow();
@@ -179,6 +195,7 @@ void TextLogReader::readLine(std::string line) {
     finishRow();
     row.assign(words.begin() + static_cast<ptrdiff_t>(*start), words.end());
     rowLine = lineNumber;
+    isInRankList = false;
     if (run.origin.empty()) {
       run.origin = locate(lineNumber);
       run.collective = std::exchange(announced, std::nullopt);
@@ -199,8 +216,16 @@ void TextLogReader::finishRow() {
   bool reduces = false;
   if (first < words.size() && !isValue(words[first]))
     reduces = words[first++] != "none";
-  // A root may come before the time.
-  for (size_t at = first; at <= first + 1 && at + 3 < words.size(); ++at) {
+  std::string reduction =
+      reduces && words[first - 1] != "sum" ? words[first - 1] : "";
+  // A root may come before the time. That is tried first, since a small root
+  // would pass for a time that was rounded to a whole number.
+  bool mayHaveRoot =
+      first < words.size() && (words[first] == "-1" || isCount(words[first]));
+  for (size_t at : {first + 1, first}) {
+    if (at + 3 >= words.size() ||
+        (at > first ? !mayHaveRoot : mayHaveRoot && hasRootColumn))
+      continue;
     double time = toNumber(words[at]).value_or(0),
            algorithm = toNumber(words[at + 1]).value_or(-1);
     double expected = static_cast<double>(bytes) / time / 1e3;
@@ -222,7 +247,9 @@ void TextLogReader::finishRow() {
                         algorithm,
                         toNumber(words[at + 2]).value_or(0),
                         reduces,
-                        at > first && words[first] != "-1"});
+                        at > first && words[first] != "-1",
+                        words[2],
+                        reduction});
     return;
   }
   warn(locate(rowLine) + ": this row is cut short, or its time does not match "
@@ -237,6 +264,7 @@ void TextLogReader::finishRun() {
   if (!run.origin.empty())
     runs.push_back(run);
   run = {};
+  isInRankList = hasRootColumn = false;
 }
 
 std::vector<LogRun> TextLogReader::finish() {

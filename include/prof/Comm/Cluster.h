@@ -52,8 +52,14 @@ struct Route {
   /// How many times too high or too low each may be.
   double latencyDoubt = 1, transferDoubt = 1;
   double linkLatencyUs = 0, linkUsPerByte = 0;
-  /// How many times the swept senders may share the network.
-  int sharers = 1;
+  /// What the transfer is multiplied by if more senders share a host's network
+  /// than were swept: as likely, and at worst. At best each has its own
+  /// adapter.
+  double sharing = 1, mostSharing = 1;
+  /// No size can take less for each byte.
+  double leastUsPerByte = 0;
+  /// For each swept size, the time that the full bandwidth does not explain.
+  std::vector<double> residualsUs;
 };
 
 /// The fitted communication models of one cluster. See docs/communication.md.
@@ -68,8 +74,8 @@ struct Cluster {
   void write(const std::string &path) const;
 
   /// Throws `Error` for a group across hosts with neither data nor a link.
-  /// `crossings` is how many of a send/receive's pairs leave one host; in a
-  /// ring, one does.
+  /// `crossings` is how many such groups, or pairs of a send/receive, leave one
+  /// host at once.
   Estimate query(Collective collective, int64_t bytes, GroupShape shape,
                  int crossings = 1) const;
 

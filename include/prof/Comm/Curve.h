@@ -32,7 +32,8 @@ struct TwoSegments {
 /// The time of one collective in one shape of group, by size. It joins the
 /// median of each size to the next, so it keeps a protocol's cliffs.
 struct Curve {
-  /// `sweeps` share their collective and shape, and have two sizes or more.
+  /// `sweeps` share their collective, shape and method, and have two sizes or
+  /// more.
   static Curve fit(std::span<const Sweep> sweeps);
 
   /// Past the last size, it is bound by bandwidth.

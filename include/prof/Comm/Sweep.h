@@ -31,6 +31,9 @@ struct Sweep {
   std::vector<Point> points;
   /// Whether other groups ran at the same time, as on a mesh.
   bool isConcurrent = false;
+  /// The data type and the reduction, as nccl-tests names them; the latter is
+  /// empty for a sum, and where there is none.
+  std::string type = "float", reduction;
 };
 
 using Warn = std::function<void(const std::string &)>;

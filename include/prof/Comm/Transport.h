@@ -24,8 +24,6 @@ public:
   /// Only after success: it waits for the other ranks.
   void finish() const;
 
-  /// Whether a launcher started this process.
-  static bool isLaunched();
   static bool hasMpi();
 
   int rank = 0, size = 1;

@@ -16,12 +16,7 @@ namespace mlir::prof::comm {
 
 bool World::hasMpi() { return true; }
 
-bool World::isLaunched() {
-  return std::ranges::any_of(
-      std::array{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK",
-                 "SLURM_STEP_ID"},
-      [](const char *name) { return std::getenv(name) != nullptr; });
-}
+static bool isLaunched() { return getLaunchedRankCount() > 0; }
 
 World::World() {
   if (!isLaunched())
@@ -30,6 +25,7 @@ World::World() {
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
+  requireAllRanksJoined(size);
 }
 
 void World::barrier() const {

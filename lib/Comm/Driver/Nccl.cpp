@@ -17,7 +17,11 @@ static void check(cudaError_t status) {
 
 static void check(ncclResult_t status) {
   if (status != ncclSuccess)
-    throw Error(std::string("NCCL failed: ") + ncclGetErrorString(status));
+    throw Error(std::string("NCCL failed: ") + ncclGetErrorString(status) +
+                (status == ncclUnhandledCudaError && countGpus() == 1
+                     ? ". This rank sees only one GPU, and NCCL may need its "
+                       "peers' too: under srun, add --tres-bind=gres/gpu:none"
+                     : ""));
 }
 
 int countGpus() {

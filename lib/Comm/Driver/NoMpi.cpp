@@ -2,12 +2,15 @@
 
 #include "prof/Comm/Transport.h"
 #include "prof/Support/Error.h"
+#include "prof/Support/Host.h"
 
 namespace mlir::prof::comm {
 
 bool World::hasMpi() { return false; }
-bool World::isLaunched() { return false; }
-World::World() = default;
+World::World() {
+  if (getLaunchedRankCount() > 1)
+    throw Error("prof was built without MPI, which joins a launcher's ranks");
+}
 void World::barrier() const {}
 std::vector<double> World::gather(double value) const { return {value}; }
 std::vector<std::string> World::gather(const std::string &text) const {

@@ -1,6 +1,7 @@
 #include "prof/Comm/SweepDriver.h"
 
 #include "prof/Comm/Curve.h"
+#include "prof/Comm/SweepData.h"
 #include "prof/Support/Error.h"
 
 #include <iostream>
@@ -13,35 +14,6 @@ namespace mlir::prof::comm {
 
 static constexpr int64_t kFloatBytes = sizeof(float);
 static constexpr double kNoiseUs = 5;
-
-/// What a member sends. Sums of these are exact, and a block that lands in the
-/// wrong place, or comes from the wrong member, shows.
-static float getInput(int64_t member, int64_t position) {
-  return static_cast<float>(member + 1 + position % 251);
-}
-
-static float getExpected(Collective collective, int64_t members, int64_t member,
-                         int64_t floats, int64_t position) {
-  int64_t block = floats / members;
-  auto sumAt = [&](int64_t at) {
-    return static_cast<float>(members) *
-           (getInput(0, at) + getInput(members - 1, at)) / 2;
-  };
-  switch (collective) {
-  case Collective::AllReduce:
-    return sumAt(position);
-  case Collective::ReduceScatter:
-    return sumAt(member * block + position);
-  case Collective::AllGather:
-    return getInput(position / block, position % block);
-  case Collective::AllToAll:
-    return getInput(position / block, member * block + position % block);
-  case Collective::SendRecv:
-    return getInput((member + members - 1) % members, position);
-  default:
-    return getInput(0, position);
-  }
-}
 
 /// Whether the time falls, or rises faster than any bandwidth explains.
 static bool isSwitch(Point a, Point b) {
@@ -109,11 +81,12 @@ private:
 
 bool SeriesRunner::runChecked(int64_t floats) {
   constexpr int64_t kChunkFloats = 1 << 20;
+  SweepData data(collective, members);
   std::vector<float> chunk;
   for (int64_t first = 0; first < floats; first += kChunkFloats) {
     chunk.resize(std::min(kChunkFloats, floats - first));
     for (int64_t i = 0; i < std::ssize(chunk); ++i)
-      chunk[i] = getInput(member, first + i);
+      chunk[i] = data.getInput(member, first + i);
     transport.write(first, chunk);
   }
   transport.run(collective, floats);
@@ -126,8 +99,7 @@ bool SeriesRunner::runChecked(int64_t floats) {
     chunk.resize(std::min(kChunkFloats, received - first));
     transport.read(first, chunk);
     for (int64_t i = 0; i < std::ssize(chunk); ++i)
-      if (chunk[i] !=
-          getExpected(collective, members, member, floats, first + i))
+      if (chunk[i] != data.getExpected(member, floats, first + i))
         return false;
   }
   return true;
