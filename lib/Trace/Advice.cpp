@@ -66,10 +66,14 @@ static std::string chooseNextStep(const Summary &summary,
         "Compile the step or capture a graph, and remove synchronisations.";
   if (const auto &late = summary.straggler;
       late && late->matters && largest.column == Column::DeviceCollectives)
-    advice +=
-        std::string(advice.empty() ? "" : " ") + "The others wait for " +
-        late->name +
-        ". Compare its trace with another rank's, with `prof-trace diff`.";
+    advice += std::string(advice.empty() ? "" : " ") +
+              (summary.missingRanks > 0
+                   ? "Of the ranks that have a trace, " + late->name +
+                         " is the latest. Give every rank's trace to see which "
+                         "the others wait for."
+                   : "The others wait for " + late->name +
+                         ". Compare its trace with another rank's, with "
+                         "`prof-trace diff`.");
   if (!advice.empty())
     return advice;
   if (copyPercent >= std::max(percent, 15.0))
@@ -85,6 +89,15 @@ static std::string chooseNextStep(const Summary &summary,
 
 Bottlenecks findBottlenecks(const Summary &summary) {
   Bottlenecks found;
+  if (summary.isIncomplete) {
+    for (const Topic &topic : kTopics)
+      found.verdicts.push_back({topic.name, "unknown"});
+    found.nextStep =
+        "The trace is incomplete: every step has lost records, so no advice "
+        "can rest on it. "
+        "Record fewer steps, and synchronise before the profiler stops.";
+    return found;
+  }
   double otherPercent = summary.getPercent(Column::Other);
   // A loader that leaves no event is the usual cause of empty time.
   bool suspectsInput =

@@ -3,9 +3,10 @@ add_prof_library(ProfTrace
           RuleSets.cpp Runs.cpp StepColumns.cpp Summary.cpp Timeline.cpp
           Read/Builder.cpp Read/ChromeEvents.cpp Read/ChromeFile.cpp
           Read/Classify.cpp Read/CutFiles.cpp Read/Exported.cpp Read/HloProto.cpp
-          Read/Input.cpp Read/JsonRepair.cpp Read/Links.cpp Read/Names.cpp
+          Read/Input.cpp Read/JsonRepair.cpp Read/Links.cpp Read/LostRecords.cpp
+          Read/Names.cpp
           Read/PyTorchLinks.cpp Read/Readers.cpp Read/Repeats.cpp Read/Steps.cpp
-          Read/XSpace.cpp Read/XlaLinks.cpp
+          Read/Splitting.cpp Read/XSpace.cpp Read/XlaLinks.cpp
           Views/Cells.cpp Views/Diff.cpp Views/Ops.cpp Views/Perfetto.cpp
           Views/Phases.cpp Views/Report.cpp Views/Steps.cpp
   LINK ProfCostDB ProfSupport)

@@ -3,36 +3,13 @@
 #include "prof/Support/Text.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace mlir::prof::trace {
 
 int64_t Digest::countSteps() const {
   return std::ranges::count_if(steps,
                                [&](const Step &step) { return counts(step); });
-}
-
-/// XLA's kernels on a CPU share its cores, so they share each instant too.
-static std::unordered_map<uint32_t, double>
-shareHostTime(const Timeline &timeline) {
-  std::vector<std::tuple<Nanoseconds, bool, uint32_t>> edges;
-  for (uint32_t i = 0; i < timeline.events.size(); ++i)
-    if (const Event &event = timeline.events[i];
-        event.isWork && event.activity == Activity::HostKernel) {
-      edges.emplace_back(event.start, false, i);
-      edges.emplace_back(event.end, true, i);
-    }
-  std::ranges::sort(edges);
-  std::unordered_map<uint32_t, double> shares;
-  double clock = 0;
-  Nanoseconds previous = 0;
-  int running = 0;
-  for (auto [time, isEnd, position] : edges) {
-    clock += running > 0 ? static_cast<double>(time - previous) / running : 0;
-    shares[position] += isEnd ? clock : -clock;
-    running += isEnd ? -1 : 1;
-    previous = time;
-  }
-  return shares;
 }
 
 static void addPlaces(Digest &digest, const Timeline &timeline,
@@ -48,17 +25,18 @@ static void addPlaces(Digest &digest, const Timeline &timeline,
   PlaceFinder finder(timeline);
   std::vector<PhaseRow> byPlace;
   std::vector<size_t> kernelOfPlace;
-  std::map<std::tuple<std::string, std::string, std::string>, size_t> kernels;
+  std::map<std::array<std::string, 4>, size_t> kernels;
   for (uint32_t position : work) {
     const Event &event = timeline.events[position];
     uint32_t number = finder.find(position);
     if (const Place &place = finder.places[number]; number == byPlace.size()) {
       byPlace.emplace_back();
+      const std::string &group = timeline.getOp(event).processGroup;
       auto [entry, isNew] = kernels.try_emplace(
-          {place.name, place.path, place.kind}, kernels.size());
+          {place.name, place.path, place.kind, group}, kernels.size());
       kernelOfPlace.push_back(entry->second);
       if (isNew)
-        digest.kernels.push_back({place.name, place.path, place.kind});
+        digest.kernels.push_back({place.name, place.path, place.kind, group});
     }
     auto share = shares.find(position);
     double timeMs =
@@ -67,7 +45,8 @@ static void addPlaces(Digest &digest, const Timeline &timeline,
     if (event.step >= 0 && digest.counts(timeline.steps[event.step])) {
       byPlace[number].inStepsMs += timeMs;
       digest.kernels[kernelOfPlace[number]].durations.push_back(
-          event.getDuration());
+          share == shares.end() ? event.getDuration()
+                                : std::llround(share->second));
     }
   }
   std::erase_if(digest.kernels,
@@ -115,6 +94,8 @@ Digest makeDigest(const Timeline &timeline, const PhaseRules *rules) {
                              &digest.workTime);
     }
   digest.areAllFlagged = !digest.steps.empty() && digest.countSteps() == 0;
+  digest.areAllIncomplete =
+      std::ranges::all_of(digest.steps, &Step::isIncomplete);
   if (digest.areAllFlagged)
     digest.warnings.emplace_back(
         "every step is flagged, so the summary takes them anyway");

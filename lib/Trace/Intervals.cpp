@@ -19,6 +19,9 @@ Intervals &Intervals::normalize() {
   Intervals merged;
   for (auto [start, end] : pieces)
     merged.add(start, end);
+  merged.lengthsBefore = {0};
+  for (auto [start, end] : merged.pieces)
+    merged.lengthsBefore.push_back(merged.lengthsBefore.back() + (end - start));
   return *this = std::move(merged);
 }
 
@@ -40,15 +43,30 @@ Intervals Intervals::operator-(const Intervals &other) const {
     }
     rest.add(start, end);
   }
-  return rest;
+  return rest.normalize();
 }
 
 Nanoseconds Intervals::measure(Nanoseconds start, Nanoseconds end) const {
-  Nanoseconds total = 0;
+  auto first = std::ranges::partition_point(
+      pieces, [&](auto each) { return each.second <= start; });
+  auto last = std::ranges::partition_point(
+      pieces, [&](auto each) { return each.first < end; });
+  if (first >= last)
+    return 0;
+  return lengthsBefore[last - pieces.begin()] -
+         lengthsBefore[first - pieces.begin()] -
+         (std::max(first->first, start) - first->first) -
+         (last[-1].second - std::min(last[-1].second, end));
+}
+
+Nanoseconds Intervals::measureUnion(const Intervals &other, Nanoseconds start,
+                                    Nanoseconds end) const {
+  Nanoseconds total = measure(start, end) + other.measure(start, end);
   for (auto piece = std::ranges::partition_point(
            pieces, [&](auto each) { return each.second <= start; });
        piece != pieces.end() && piece->first < end; ++piece)
-    total += std::min(piece->second, end) - std::max(piece->first, start);
+    total -= other.measure(std::max(piece->first, start),
+                           std::min(piece->second, end));
   return total;
 }
 

@@ -3,6 +3,8 @@
 
 #include "prof/Trace/Timeline.h"
 
+#include <array>
+
 namespace mlir::prof::trace {
 
 /// A set of instants.
@@ -17,6 +19,13 @@ public:
 
   Nanoseconds measure(Nanoseconds start = INT64_MIN,
                       Nanoseconds end = INT64_MAX) const;
+  /// Of these instants and the other's. It takes no longer for a larger
+  /// `other`.
+  Nanoseconds measureUnion(const Intervals &other, Nanoseconds start,
+                           Nanoseconds end) const;
+  Nanoseconds getStart() const {
+    return pieces.empty() ? 0 : pieces.front().first;
+  }
   /// From the first instant to the last.
   Nanoseconds getSpan() const {
     return pieces.empty() ? 0 : pieces.back().second - pieces.front().first;
@@ -24,6 +33,14 @@ public:
 
 private:
   std::vector<std::pair<Nanoseconds, Nanoseconds>> pieces;
+  /// The length of the pieces before each one, and then of all.
+  std::vector<Nanoseconds> lengthsBefore;
+};
+
+/// For each activity that claims instants, when it or an earlier one was under
+/// way on the host.
+struct HostActivity {
+  std::array<Intervals, static_cast<size_t>(Activity::Host) + 1> upTo;
 };
 
 } // namespace mlir::prof::trace

@@ -1,7 +1,7 @@
 #include "prof/Trace/Phases.h"
 
 #include "Pattern.h"
-#include "prof/Support/Files.h"
+#include "prof/Support/TextInput.h"
 
 #include <filesystem>
 #include <nlohmann/json.hpp>

@@ -14,8 +14,9 @@ using Json = nlohmann::json;
 
 static std::optional<GemmShape> readShape(const Op &op) {
   static const std::map<std::string, size_t> kFirstOperands{
-      {"aten::mm", 0},         {"aten::bmm", 0},   {"aten::_int_mm", 0},
-      {"aten::_scaled_mm", 0}, {"aten::addmm", 1}, {"aten::baddbmm", 1}};
+      {"aten::mm", 0},         {"aten::bmm", 0},           {"aten::_int_mm", 0},
+      {"aten::_scaled_mm", 0}, {"aten::_scaled_mm_v2", 0}, {"aten::addmm", 1},
+      {"aten::baddbmm", 1}};
   static const std::map<std::string, std::string> kTypes{
       {"double", "f64"},
       {"float", "f32"},
@@ -34,7 +35,10 @@ static std::optional<GemmShape> readShape(const Op &op) {
     if (rank < 2 || rank > 3 || rhs.size() != rank ||
         lhs.back() != rhs[rank - 2])
       return std::nullopt;
-    GemmShape shape{kTypes.at(parseJson(op.inputTypes).at(first)),
+    Json types = parseJson(op.inputTypes);
+    const std::string &type = kTypes.at(types.at(first));
+    GemmShape shape{GemmShape::nameType(type, kTypes.at(types.at(first + 1)),
+                                        GemmShape::getUsualResultType(type)),
                     rank == 3 ? lhs[0] : 1, lhs[rank - 2], rhs.back(),
                     lhs.back()};
     return shape.isValid() ? std::optional(shape) : std::nullopt;

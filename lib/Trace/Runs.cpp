@@ -37,11 +37,22 @@ static std::vector<std::vector<Candidate>>
 findRecordings(const std::vector<std::string> &paths) {
   std::vector<std::vector<Candidate>> recordings;
   std::map<std::string, size_t> byStem;
+  std::set<std::string> seen;
   auto add = [&](const std::string &path, bool isNamed) {
-    auto [entry, isNew] = byStem.try_emplace(
-        dropExtensions(fs::absolute(path).lexically_normal()),
-        recordings.size());
-    auto &own = isNew ? recordings.emplace_back() : recordings[entry->second];
+    std::string whole = fs::absolute(path).lexically_normal();
+    if (!seen.insert(whole).second)
+      return;
+    // XProf writes an XPlane and its JSON. Two files of one format are two
+    // recordings.
+    auto [entry, isNew] =
+        byStem.try_emplace(dropExtensions(whole), recordings.size());
+    bool isAnother =
+        isNew || std::ranges::any_of(
+                     recordings[entry->second], [&](const Candidate &other) {
+                       return isXPlane(other.path) == isXPlane(path);
+                     });
+    auto &own =
+        isAnother ? recordings.emplace_back() : recordings[entry->second];
     own.insert(isXPlane(path) ? own.begin() : own.end(), {path, isNamed});
   };
   for (const std::string &path : paths) {
@@ -66,9 +77,13 @@ static std::vector<Timeline> readRecording(const std::vector<Candidate> &files,
   for (const Candidate &file : files)
     try {
       return readTrace(file.path, options);
-    } catch (const NotATrace &) {
+    } catch (const NotATrace &error) {
       if (file.isNamed)
         throw;
+      // A rank that was killed as it saved leaves an empty file.
+      if (std::error_code ignored; dropExtensions(file.path) != file.path &&
+                                   fs::is_empty(file.path, ignored))
+        warn(error.what() + std::string("; it is skipped"));
     } catch (const Error &error) {
       if (file.isNamed)
         throw;
@@ -77,18 +92,49 @@ static std::vector<Timeline> readRecording(const std::vector<Candidate> &files,
   return {};
 }
 
-/// The same work in the other format. JSON rounds each time a little.
-static bool isCopy(const Digest &a, const Digest &b) {
-  auto getLengthUs = [](const Digest &digest) {
-    return digest.steps.empty()
-               ? 0
-               : toUs(digest.steps.back().end - digest.steps[0].start);
+namespace {
+/// Tells a recording that is there twice: in the other format, compressed and
+/// not, or in a file that several ranks were merged into.
+class CopyFinder {
+public:
+  /// Returns false for a copy of one that was added before.
+  bool add(const Digest &digest);
+
+private:
+  struct Recording {
+    Origin origin;
+    Nanoseconds start, length, workTime;
   };
-  return isXPlane(a.origin.file) != isXPlane(b.origin.file) &&
-         std::abs(getLengthUs(a) - getLengthUs(b)) <= 2 &&
-         a.origin.device == b.origin.device && a.workEvents > 0 &&
-         a.workEvents == b.workEvents &&
-         std::abs(toUs(a.workTime) - toUs(b.workTime)) <= toUs(a.workEvents);
+  /// By device, rank and number of events.
+  std::map<std::tuple<std::optional<int>, std::optional<int>, int64_t>,
+           std::vector<Recording>>
+      known;
+};
+} // namespace
+
+bool CopyFinder::add(const Digest &digest) {
+  Nanoseconds start = digest.steps.empty() ? 0 : digest.steps[0].start;
+  Recording own{digest.origin, start,
+                digest.steps.empty() ? 0 : digest.steps.back().end - start,
+                digest.workTime};
+  std::vector<Recording> &alike =
+      known[{own.origin.device, own.origin.rank, digest.workEvents}];
+  auto isSame = [&](const Recording &other) {
+    // JSON rounds each time a little.
+    if (isXPlane(own.origin.file) != isXPlane(other.origin.file))
+      return std::abs(toUs(own.length) - toUs(other.length)) <= 2 &&
+             std::abs(toUs(own.workTime) - toUs(other.workTime)) <=
+                 toUs(digest.workEvents);
+    return std::tie(own.start, own.length, own.workTime) ==
+               std::tie(other.start, other.length, other.workTime) &&
+           (own.origin.isMerged != other.origin.isMerged ||
+            dropExtensions(own.origin.file) ==
+                dropExtensions(other.origin.file));
+  };
+  if (digest.workEvents > 0 && std::ranges::any_of(alike, isSame))
+    return false;
+  alike.push_back(std::move(own));
+  return true;
 }
 
 static fs::path getFolder(const Digest &digest) {
@@ -134,10 +180,19 @@ static bool isSameJob(const Digest &a, const Digest &b, bool acrossFolders) {
 static std::vector<Run> joinRanks(std::vector<Run> parts, bool acrossFolders) {
   std::vector<Run> runs;
   std::vector<std::set<int>> taken;
+  std::map<fs::path, std::vector<size_t>> byPlace;
   for (Run &part : parts) {
     const Digest &own = part.ranks[0];
     size_t best = runs.size();
-    for (size_t i = 0; i < runs.size(); ++i)
+    // Only these can be of its job, which keeps a folder of many jobs quick.
+    std::vector<size_t> &candidates =
+        byPlace[acrossFolders ? fs::path() : getFolder(own)];
+    bool mayJoin =
+        acrossFolders
+            ? own.origin.worldSize > 1
+            : own.origin.rank ||
+                  getFolder(own).parent_path().filename() == "profile";
+    for (size_t i : mayJoin ? candidates : std::vector<size_t>())
       if (isSameJob(runs[i].ranks[0], own, acrossFolders) &&
           std::ranges::none_of(part.ranks,
                                [&](const Digest &rank) {
@@ -147,6 +202,8 @@ static std::vector<Run> joinRanks(std::vector<Run> parts, bool acrossFolders) {
           (best == runs.size() || getDistance(runs[i].ranks[0], own) <
                                       getDistance(runs[best].ranks[0], own)))
         best = i;
+    if (mayJoin && best == runs.size())
+      candidates.push_back(best);
     runs.resize(std::max(runs.size(), best + 1));
     taken.resize(runs.size());
     for (Digest &rank : part.ranks) {
@@ -186,6 +243,22 @@ static void nameRuns(std::vector<Run> &runs) {
   }
 }
 
+/// One rank's file alone is usual, and says nothing of the others.
+static void countMissingRanks(Run &run, const Warn &warn) {
+  std::set<int> present;
+  for (const Digest &rank : run.ranks)
+    present.insert(rank.origin.rank.value_or(0));
+  int world = run.ranks[0].origin.worldSize.value_or(0), first = 0;
+  if (present.size() < 2 || std::ssize(present) >= world)
+    return;
+  run.missingRanks = world - static_cast<int>(present.size());
+  while (present.contains(first))
+    ++first;
+  warn(run.name + ": " + std::to_string(run.missingRanks) + " of the job's " +
+       std::to_string(world) + " ranks have no trace, starting with rank " +
+       std::to_string(first) + ", so the straggler may be missing");
+}
+
 std::vector<Run> readRuns(const std::vector<std::string> &paths,
                           const ReadOptions &options, const PhaseRules *rules,
                           const Warn &warn,
@@ -198,22 +271,19 @@ std::vector<Run> readRuns(const std::vector<std::string> &paths,
   std::ranges::stable_partition(
       recordings, [](const auto &files) { return isXPlane(files[0].path); });
   std::vector<Run> parts;
+  CopyFinder copies;
   for (const std::vector<Candidate> &files : recordings) {
     Run part;
+    std::set<std::string> warned;
     for (const Timeline &timeline : readRecording(files, options, warn)) {
       Digest digest = makeDigest(timeline, rules);
-      if (std::ranges::any_of(parts, [&](const Run &other) {
-            return std::ranges::any_of(other.ranks, [&](const Digest &rank) {
-              return isCopy(rank, digest);
-            });
-          }))
+      if (!copies.add(digest))
         continue;
       if (std::string rank = getRankInName().find(digest.origin.file);
           !digest.origin.rank && !rank.empty())
         digest.origin.rank = std::stoi(rank);
       for (const std::string &warning : digest.warnings)
-        if (part.ranks.empty() ||
-            std::ranges::count(part.ranks[0].warnings, warning) == 0)
+        if (warned.insert(warning).second)
           warn(digest.origin.file + ": " + warning);
       if (visit)
         visit(timeline);
@@ -240,6 +310,8 @@ std::vector<Run> readRuns(const std::vector<std::string> &paths,
   std::ranges::stable_sort(
       runs, {}, [&](const Run &run) { return getPlace(run.ranks[0]); });
   nameRuns(runs);
+  for (Run &run : runs)
+    countMissingRanks(run, warn);
   return runs;
 }
 

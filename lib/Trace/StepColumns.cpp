@@ -3,6 +3,8 @@
 #include "Intervals.h"
 #include "prof/Trace/Digest.h"
 
+#include <algorithm>
+
 namespace mlir::prof::trace {
 
 static Column getColumn(Activity activity) {
@@ -43,7 +45,11 @@ std::vector<StepRow> breakDownSteps(const Timeline &timeline) {
     covered.unite(std::exchange(active[rank], {}));
     auto column = static_cast<size_t>(getColumn(static_cast<Activity>(rank)));
     for (size_t i = 0; i < rows.size(); ++i) {
-      Nanoseconds now = covered.measure(rows[i].start, rows[i].end);
+      Nanoseconds now =
+          timeline.hostActivity
+              ? covered.measureUnion(timeline.hostActivity->upTo[rank],
+                                     rows[i].start, rows[i].end)
+              : covered.measure(rows[i].start, rows[i].end);
       rows[i].columns[column] += now - std::exchange(claimed[i], now);
     }
   }
@@ -53,9 +59,17 @@ std::vector<StepRow> breakDownSteps(const Timeline &timeline) {
 }
 
 DeviceUse measureDeviceUse(const Timeline &timeline) {
-  Intervals all, compute, communication;
+  Intervals all, compute, communication, incomplete;
+  // The holes that lost records leave are not idle time.
+  bool hasCompleteStep =
+      !std::ranges::all_of(timeline.steps, &Step::isIncomplete);
+  for (const Step &step : timeline.steps)
+    if (step.isIncomplete && hasCompleteStep)
+      incomplete.add(step.start, step.end);
   for (const Event &event : timeline.events) {
-    if (timeline.getDevice(event) < 0 || event.step == Event::kExcluded)
+    if (timeline.getDevice(event) < 0 || event.step == Event::kExcluded ||
+        (hasCompleteStep && event.step >= 0 &&
+         timeline.steps[event.step].isIncomplete))
       continue;
     if (event.isWork || event.activity == Activity::Container)
       all.add(event.start, event.end);
@@ -68,6 +82,8 @@ DeviceUse measureDeviceUse(const Timeline &timeline) {
   DeviceUse use{.span = all.normalize().getSpan(),
                 .compute = compute.normalize().measure(),
                 .communication = communication.normalize().measure()};
+  use.span -= (incomplete.normalize() - all)
+                  .measure(all.getStart(), all.getStart() + use.span);
   use.idle = use.span - all.measure();
   use.overlapped = use.communication - (communication - compute).measure();
   return use;

@@ -77,6 +77,7 @@ Summary summarize(std::span<const Run> runs) {
       for (const StepRow &step : rank.steps) {
         if (!rank.counts(step))
           continue;
+        summary.isIncomplete |= step.isIncomplete;
         lengths.push_back(toMs(step.getLength()));
         for (size_t i = 0; i < columns.size(); ++i)
           columns[i].push_back(toMs(step.columns[i]));
@@ -85,7 +86,9 @@ Summary summarize(std::span<const Run> runs) {
   summary.steps = std::ssize(lengths);
   summary.step = describe(lengths);
   std::ranges::transform(columns, summary.columns.begin(), describe);
-  if (runs.size() == 1)
+  for (const Run &run : runs)
+    summary.missingRanks += run.missingRanks;
+  if (runs.size() == 1 && !summary.isIncomplete)
     summary.straggler = findStraggler(runs[0], summary.step.mean);
   return summary;
 }
@@ -121,32 +124,36 @@ static void removeWaiting(std::vector<std::vector<Nanoseconds>> &ranks) {
 }
 
 std::vector<KernelTimes> sumKernels(const Run &run) {
-  std::map<std::array<std::string, 3>, std::vector<std::vector<Nanoseconds>>>
-      byKernel;
+  using Ranks = std::vector<std::vector<Nanoseconds>>;
+  // A rank waits only for the members of its own process group.
+  std::map<std::array<std::string, 3>, std::map<std::string, Ranks>> byKernel;
   double steps = 0;
   for (const Digest &rank : run.ranks) {
     steps += static_cast<double>(rank.countSteps());
     for (const KernelRow &row : rank.kernels)
-      byKernel[{row.name, row.path, row.kind}].push_back(row.durations);
+      byKernel[{row.name, row.path, row.kind}][row.processGroup].push_back(
+          row.durations);
   }
-  std::vector<KernelTimes> kernels;
-  for (auto &[key, ranks] : byKernel) {
-    KernelTimes &kernel = kernels.emplace_back(key[0], key[1], key[2]);
-    auto getStepMs = [&] {
-      double totalMs = 0;
-      for (const std::vector<Nanoseconds> &own : ranks)
-        for (Nanoseconds duration : own)
-          totalMs += toMs(duration);
-      return totalMs / steps;
-    };
-    double recordedMs = getStepMs();
-    if (kernel.kind == "collective")
-      removeWaiting(ranks);
-    kernel.stepMs = getStepMs();
-    kernel.waitingMs = recordedMs - kernel.stepMs;
-    std::vector<Nanoseconds> all;
+  auto getStepMs = [&](const Ranks &ranks) {
+    double totalMs = 0;
     for (const std::vector<Nanoseconds> &own : ranks)
-      all.insert(all.end(), own.begin(), own.end());
+      for (Nanoseconds duration : own)
+        totalMs += toMs(duration);
+    return totalMs / steps;
+  };
+  std::vector<KernelTimes> kernels;
+  for (auto &[key, groups] : byKernel) {
+    KernelTimes &kernel = kernels.emplace_back(key[0], key[1], key[2]);
+    std::vector<Nanoseconds> all;
+    for (auto &[group, ranks] : groups) {
+      double recordedMs = getStepMs(ranks);
+      if (kernel.kind == "collective")
+        removeWaiting(ranks);
+      kernel.stepMs += getStepMs(ranks);
+      kernel.waitingMs += recordedMs - getStepMs(ranks);
+      for (const std::vector<Nanoseconds> &own : ranks)
+        all.insert(all.end(), own.begin(), own.end());
+    }
     kernel.executions = static_cast<double>(all.size()) / steps;
     kernel.medianUs = getMedian(std::move(all)) / 1e3;
   }

@@ -1,5 +1,6 @@
 #include "prof/Trace/Timeline.h"
 
+#include <algorithm>
 #include <array>
 
 namespace mlir::prof::trace {
@@ -27,6 +28,28 @@ const HloInstruction *Timeline::findInstruction(const Op &op) const {
     return nullptr;
   auto found = module->second.find(op.hloOp);
   return found == module->second.end() ? nullptr : &found->second;
+}
+
+std::unordered_map<uint32_t, double> shareHostTime(const Timeline &timeline) {
+  std::vector<std::tuple<Nanoseconds, bool, uint32_t>> edges;
+  for (uint32_t i = 0; i < timeline.events.size(); ++i)
+    if (const Event &event = timeline.events[i];
+        event.isWork && timeline.getDevice(event) < 0) {
+      edges.emplace_back(event.start, false, i);
+      edges.emplace_back(event.end, true, i);
+    }
+  std::ranges::sort(edges);
+  std::unordered_map<uint32_t, double> shares;
+  double clock = 0;
+  Nanoseconds previous = 0;
+  int running = 0;
+  for (auto [time, isEnd, position] : edges) {
+    clock += running > 0 ? static_cast<double>(time - previous) / running : 0;
+    shares[position] += isEnd ? clock : -clock;
+    running += isEnd ? -1 : 1;
+    previous = time;
+  }
+  return shares;
 }
 
 } // namespace mlir::prof::trace

@@ -87,7 +87,7 @@ def test_random_traces_match_a_model_of_each_microsecond(steps, seed):
             start = launch + rng.randrange(60)
             end = start + rng.randint(1, 40)
             place(trace, name, start, end, launch)
-            active.append((name, set(range(start, end))))
+            active.append((name, len(spans), set(range(start, end))))
             reached = reached if name in ON_HOST else max(reached, end)
         if rng.random() < 0.3:
             place(trace, "gemm", begin, begin + 50, launch=None)
@@ -96,14 +96,18 @@ def test_random_traces_match_a_model_of_each_microsecond(steps, seed):
     rng.shuffle(trace.events)
 
     def during(*names):
-        return set().union(*(times for name, times in active if name in names))
+        return set().union(*(times for name, _, times in active if name in names))
 
     owners = {time: column for name, column in reversed(PRIORITIES) for time in during(name)}
     report = steps(trace)
     expected = [Counter(owners.get(time, "other") for time in span) for span in spans]
     assert [columns(step) for step in report["steps"]] == expected
+    # Work that has lost its launch leaves a hole, so its step says nothing of idle time.
+    lossy = {i for i, step in enumerate(report["steps"]) if "no record" in (step["flag"] or "")}
+    lossy = lossy if len(lossy) < len(spans) else set()
+    active = [event for event in active if event[1] not in lossy]
     busy = during(*(name for name, _ in PRIORITIES if name not in ON_HOST))
-    idle = max(busy) + 1 - min(busy) - len(busy)
+    idle = len(set(range(min(busy), max(busy))).difference(busy, *(spans[i] for i in lossy)))
     assert report["summary"]["idle_ms"] == pytest.approx(idle / 1e3)
     sending, computing = during(ALL_REDUCE), during("gemm", "Memset (Device)")
     overlap = 100 * len(sending & computing) / len(sending) if sending else None

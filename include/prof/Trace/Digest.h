@@ -58,7 +58,7 @@ struct DeviceUse {
 
 /// A kernel at one place, over the steps that count.
 struct KernelRow {
-  std::string name, path, kind;
+  std::string name, path, kind, processGroup;
   /// In the order in which they ran.
   std::vector<Nanoseconds> durations;
 };
@@ -71,9 +71,11 @@ struct PhaseRow {
 
 /// What the reports need of a timeline, which can then be dropped.
 struct Digest {
-  /// The steps that summaries take: the unflagged ones, or all if none is.
+  /// The steps that summaries take: the unflagged ones, or else the complete
+  /// ones, or else all.
   bool counts(const Step &step) const {
-    return step.flag.empty() || areAllFlagged;
+    return step.flag.empty() ||
+           (areAllFlagged && (!step.isIncomplete || areAllIncomplete));
   }
   int64_t countSteps() const;
 
@@ -83,7 +85,7 @@ struct Digest {
   int64_t excludedEvents = 0, workEvents = 0;
   Nanoseconds excludedTime = 0, workTime = 0;
   std::vector<StepRow> steps;
-  bool areAllFlagged = false;
+  bool areAllFlagged = false, areAllIncomplete = false;
   DeviceUse use;
 
   /// These are filled only if rules were given.

@@ -25,7 +25,8 @@ public:
 };
 
 /// Reads a trace in any format of docs/traces.md, and finds its steps. There is
-/// one timeline unless `perDevice` is set. Throws `Error`.
+/// one timeline for each rank in the file, or with `perDevice` for each device.
+/// Throws `Error`.
 std::vector<Timeline> readTrace(const std::string &path,
                                 const ReadOptions &options);
 

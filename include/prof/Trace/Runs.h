@@ -15,6 +15,8 @@ struct Run {
   std::string name;
   /// By rank and device.
   std::vector<Digest> ranks;
+  /// How many ranks of the job have no trace here.
+  int missingRanks = 0;
 };
 
 /// Reads files, and folders with all that is in them, a timeline at a time.

@@ -35,6 +35,10 @@ struct Summary {
   std::string hardware;
   /// For one run of several ranks or devices.
   std::optional<Straggler> straggler;
+  /// Ranks with no trace, any of which may be later than the straggler.
+  int missingRanks = 0;
+  /// Whether steps that have lost records had to be counted.
+  bool isIncomplete = false;
 };
 
 /// Over all the steps that count. It refers to `runs`.

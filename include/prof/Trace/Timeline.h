@@ -3,8 +3,10 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -62,6 +64,8 @@ struct Op {
   std::string level;
   /// A matrix product's operands, as JSON.
   std::string inputDims, inputTypes;
+  /// Which ranks a collective kernel joins, where the trace says.
+  std::string processGroup;
 };
 
 struct Lane {
@@ -87,7 +91,10 @@ struct Event {
   /// The position of its step. Until the steps are found, its `group_id`.
   int32_t step = kNoStep;
   uint32_t lane : 24 = 0;
-  Activity activity : 7 = Activity::Ignored;
+  Activity activity : 6 = Activity::Ignored;
+  /// Whether it stands for work that the profiler did not record, or could not
+  /// time.
+  bool lacksWork : 1 = false;
   /// Whether it is one of the program's ops, which phases and op times count.
   bool isWork : 1 = false;
 };
@@ -97,6 +104,8 @@ struct Step {
   Nanoseconds start = 0, end = 0;
   /// Why summaries leave it out; empty if they do not.
   std::string flag;
+  /// Whether records of it are missing, so that its columns are wrong.
+  bool isIncomplete = false;
 };
 
 /// An instruction of a compiled XLA module.
@@ -136,9 +145,13 @@ struct Origin {
   std::optional<int> rank, worldSize;
   /// Set if the timeline is of one device of the host.
   std::optional<int> device;
+  /// Whether the file holds other ranks too.
+  bool isMerged = false;
   /// What to add to a time for the time since 1970; 0 if unknown.
   Nanoseconds epoch = 0;
 };
+
+struct HostActivity;
 
 /// What one process and its devices did, recorded or predicted.
 struct Timeline {
@@ -168,7 +181,17 @@ struct Timeline {
   /// whole threads or devices.
   bool isInTimeOrder = false, lacksLanes = false;
   std::vector<std::string> warnings;
+  /// Whether the profiler says that it dropped records.
+  bool reportsLoss = false;
+  /// For one device of a host, which holds only the host's events that concern
+  /// it: when the others were active.
+  std::shared_ptr<const HostActivity> hostActivity;
 };
+
+/// The time of each piece of work that ran on the host's cores, by its
+/// position. Pieces that ran at once share the time, so they add up to no more
+/// than passed.
+std::unordered_map<uint32_t, double> shareHostTime(const Timeline &timeline);
 
 } // namespace mlir::prof::trace
 

@@ -27,6 +27,9 @@ RawEvent::Argument RawEvent::findArgument(std::string_view key) {
       {"program_id", ProgramId},
       {"step_num", StepNumber},
       {"l", Level},
+      {"copy kind", CopyKind},
+      {"Process Group Name", ProcessGroupName},
+      {"Process Group Ranks", ProcessGroupRanks},
       // On the steps of an exported timeline.
       {"step_basis", HloModule},
       {"step_flag", HloOp},
@@ -106,7 +109,12 @@ static Op makeOp(const RawEvent &raw) {
         .stepNumber = get(RawEvent::StepNumber),
         .level = get(RawEvent::Level),
         .inputDims = get(RawEvent::InputDims),
-        .inputTypes = get(RawEvent::InputTypes)};
+        .inputTypes = get(RawEvent::InputTypes),
+        .processGroup =
+            get(RawEvent::ProcessGroupName) + get(RawEvent::ProcessGroupRanks)};
+  // From PyTorch 2.15, a copy's direction may be only in its arguments.
+  if (op.name == "Memcpy" && !raw.arguments[RawEvent::CopyKind].empty())
+    op.name += " " + get(RawEvent::CopyKind);
   for (RawEvent::Argument source : {RawEvent::Path, RawEvent::TfOp,
                                     RawEvent::Annotation, RawEvent::LongName}) {
     std::string_view text = raw.arguments[source];

@@ -26,6 +26,9 @@ struct RawEvent {
     Level,
     InputDims,
     InputTypes,
+    CopyKind,
+    ProcessGroupName,
+    ProcessGroupRanks,
     /// From here on they differ between events of one `Op`.
     Correlation,
     RunId,

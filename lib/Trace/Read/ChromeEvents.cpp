@@ -136,7 +136,8 @@ uint32_t ChromeEvents::getLane(std::string_view process,
 }
 
 static bool isProduct(std::string_view name) {
-  return name.starts_with("aten::") && name.ends_with("mm");
+  return name.starts_with("aten::") &&
+         (name.ends_with("mm") || name.ends_with("mm_v2"));
 }
 
 void ChromeEvents::add(Fields &fields) {
@@ -156,7 +157,12 @@ void ChromeEvents::add(Fields &fields) {
     return;
   std::optional<Nanoseconds> start = readMicroseconds(fields.time),
                              duration = readMicroseconds(fields.length);
-  if (!start) {
+  // A kernel that is taken to last no time would make the device look idle.
+  bool isUntimedKernel =
+      phase == 'X' && !(duration >= 0) &&
+      !fields.arguments[RawEvent::Correlation].empty() &&
+      (fields.category == "kernel" || fields.category.starts_with("gpu_mem"));
+  if (!start || isUntimedKernel) {
     ++withoutTime;
     return;
   }

@@ -173,6 +173,11 @@ void ChromeFile::readHeaderField(const std::string &key,
                             all[0].contains("name") &&
                             all[0]["name"].is_string())
       origin.deviceModel = all[0]["name"];
+  } else if (key == "\"WARNING\"" || key == "\"ERROR\"") {
+    for (const Json &message : parse())
+      if (message.is_string())
+        addProfilerMessage(events.builder.timeline,
+                           message.get_ref<const std::string &>());
   } else if (key == "\"baseTimeNanoseconds\"") {
     if (Json base = parse(); base.is_number_unsigned() && base < 4e18)
       origin.epoch = base;

@@ -165,11 +165,16 @@ void Classifier::findLaneRoles() {
 }
 
 Verdict Classifier::classifyDeviceWork(const Op &op) const {
+  // XLA runs some collectives as kernels of its own, or as plain copies.
+  if (const HloInstruction *instruction = timeline.findInstruction(op);
+      !op.hloOp.empty() &&
+      isHloCollective(instruction ? instruction->opcode : op.hloOp))
+    return {Activity::Collective, true};
   if (std::optional<Activity> copy = getCopyDirection(op.name))
     return {*copy, *copy != Activity::Host};
   if (op.category == "gpu_memcpy" || op.category == "Memcpy")
     return {Activity::OnDevice, true};
-  return {isNcclKernel(op.name) || collectives.matchesPart(op.name)
+  return {isCollectiveKernel(op.name) || collectives.matchesPart(op.name)
               ? Activity::Collective
               : Activity::Compute,
           true};
@@ -195,8 +200,8 @@ Verdict Classifier::classifyKineto(const Op &op) const {
     return {Activity::InputWait};
   if (compiles(op.name))
     return {Activity::Compile};
-  static const Pattern kLaunch("Launch(Cooperative)?Kernel|GraphLaunch");
-  if (isKinetoRuntime(op.category) && kLaunch.matchesPart(op.name))
+
+  if (isKinetoRuntime(op.category) && launchesKernel(op.name))
     return {Activity::Launch};
   return {isAnnotation ? Activity::Annotation : Activity::Host};
 }

@@ -41,6 +41,28 @@ void linkEvents(Timeline &timeline);
 /// Fills in the steps, and each event's step.
 void findSteps(Timeline &timeline);
 
+/// Passes on an error or a warning that the profiler wrote into its file.
+void addProfilerMessage(Timeline &timeline, const std::string &message);
+
+/// Gives the device's work that the profiler could not time `lacksWork`, and no
+/// duration. It takes classified events.
+void findUntimedWork(Timeline &timeline);
+
+/// Sets `lacksWork`. It takes linked events.
+void findLaunchesWithoutWork(Timeline &timeline);
+
+/// Flags the steps that have lost records.
+void flagIncompleteSteps(Timeline &timeline);
+
+/// One timeline for each rank of a file that several were merged into, or else
+/// just the one. It takes events that are not classified. Throws `Error` if the
+/// ranks cannot be told apart.
+std::vector<Timeline> splitMergedRanks(Timeline whole);
+
+/// One timeline for each device that has work, or else just the one. It takes
+/// linked events.
+std::vector<Timeline> splitDevices(Timeline whole);
+
 /// Keeps the steps of a cut file that can be shown to be whole.
 void dropIncompleteSteps(Timeline &timeline, bool hasHostMarkers);
 

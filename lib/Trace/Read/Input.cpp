@@ -1,6 +1,7 @@
 #include "Input.h"
 
 #include "prof/Support/Error.h"
+#include "prof/Support/Files.h"
 
 #include <cstring>
 #include <utility>
@@ -16,6 +17,7 @@ Input::Input(const std::string &path)
     : path(path), file(gzopen(path.c_str(), "rbe")) {
   if (!file)
     throw Error("cannot read '" + path + "': " + std::strerror(errno));
+  protectInput(path);
   gzbuffer(file, kBlockBytes / 8);
   reading = std::async(std::launch::async, &Input::readBlock, this);
 }
@@ -30,22 +32,10 @@ void Input::readBlock() {
   block.resize(kBlockBytes);
   int count = gzread(file, block.data(), kBlockBytes), code = Z_OK;
   block.resize(std::max(count, 0));
-  if (position == 0 && Utf16Decoder::hasMark(block))
-    decoder.emplace();
+  if (position == 0 && TextDecoder::isMarked(block))
+    decoder.emplace(path);
   if (decoder)
-    block = decoder->decode(block);
-  isColoured |= position == 0 && block.starts_with("\x1b[");
-  if (isColoured) {
-    block.insert(0, std::exchange(cutCode, ""));
-    constexpr size_t kLongestCode = 32;
-    if (size_t last = block.rfind('\x1b'); count == kBlockBytes &&
-                                           last != std::string::npos &&
-                                           last + kLongestCode > block.size()) {
-      cutCode = block.substr(last);
-      block.resize(last);
-    }
-    dropColourCodes(block);
-  }
+    block = decoder->decode(std::move(block), /*isLast=*/count != kBlockBytes);
   gzerror(file, &code);
   if (code == Z_ERRNO)
     throw Error("cannot read '" + path + "': " + std::strerror(errno));

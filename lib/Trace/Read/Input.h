@@ -1,7 +1,7 @@
 #ifndef PROF_LIB_TRACE_READ_INPUT_H
 #define PROF_LIB_TRACE_READ_INPUT_H
 
-#include "prof/Support/Files.h"
+#include "prof/Support/TextInput.h"
 
 #include <cstdint>
 #include <future>
@@ -12,8 +12,8 @@ struct gzFile_s; // NOLINT(readability-identifier-naming): zlib's.
 
 namespace mlir::prof::trace {
 
-/// A file's bytes, inflated if it is gzipped, and made plain if it starts as
-/// UTF-16 or in colour. A thread reads one block ahead.
+/// A file's bytes, inflated if it is gzipped, and decoded if it starts as
+/// marked text. A thread reads one block ahead.
 class Input {
 public:
   /// Throws `Error`, as does `append`.
@@ -37,10 +37,7 @@ private:
 
   gzFile_s *file;
   std::string block, damage;
-  std::optional<Utf16Decoder> decoder;
-  bool isColoured = false;
-  /// The end of the last block, where a colour code may have been cut.
-  std::string cutCode;
+  std::optional<TextDecoder> decoder;
   std::future<void> reading;
   int64_t position = 0;
 };

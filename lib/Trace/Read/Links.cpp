@@ -51,8 +51,10 @@ static void linkLaunches(Timeline &timeline) {
            event.activity == Activity::HostKernel;
   };
   for (uint32_t i = 0; i < events.size(); ++i)
-    if (events[i].link != kNone && !runsOnDevice(events[i]))
+    if (events[i].link != kNone && !runsOnDevice(events[i])) {
       launches.emplace_back(std::exchange(events[i].link, kNone), i);
+      events[i].lacksWork = true;
+    }
   auto getKey = [&](std::pair<uint32_t, uint32_t> launch) {
     return std::pair(launch.first, events[launch.second].start);
   };
@@ -107,6 +109,7 @@ void linkEvents(Timeline &timeline) {
     linkXlaEvents(timeline);
   else if (isCpu)
     findHostWork(timeline);
+  findLaunchesWithoutWork(timeline);
 }
 
 } // namespace mlir::prof::trace

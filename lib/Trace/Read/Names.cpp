@@ -15,9 +15,21 @@ std::optional<Activity> getCopyDirection(std::string_view name) {
   return isHost(direction.back()) ? Activity::ToHost : Activity::OnDevice;
 }
 
-bool isNcclKernel(std::string_view name) {
-  static const Pattern kNccl(R"((?i)^(void )?(\w+::)*(nccl|rccl|msccl))");
-  return kNccl.matchesPart(name);
+bool isCollectiveKernel(std::string_view name) {
+  static const Pattern kCollective(
+      R"((?i)^(void )?(\w+::)*(nccl|rccl|msccl|nvshmem)|)"
+      // DeepEP's exchanges; its other kernels only work out a layout.
+      R"(\bdeep_ep::(\w+::)*\w*(dispatch|combine|notify|barrier)(_impl)?\b|)"
+      R"(\bdeep_ep::(intranode|internode|internode_ll)::(cached_)?notify|)"
+      // XLA's own, and those of PyTorch's symmetric memory and of vLLM.
+      R"(\bstream_executor::gpu::(RaggedAllToAll|AllReduce|MultiGpuBarrier)|)"
+      R"(\b(multimem|one_shot|two_shot)_all_(reduce|gather)|\bcross_device_reduce_\d)");
+  return kCollective.matchesPart(name);
+}
+
+bool launchesKernel(std::string_view name) {
+  static const Pattern kLaunch("Launch(Cooperative)?Kernel|GraphLaunch");
+  return kLaunch.matchesPart(name);
 }
 
 bool isHloCollective(std::string_view text) {

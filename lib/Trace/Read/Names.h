@@ -10,7 +10,10 @@ namespace mlir::prof::trace {
 /// `ToHost`, `ToDevice` or `OnDevice`, if the name is a copy's.
 std::optional<Activity> getCopyDirection(std::string_view name);
 
-bool isNcclKernel(std::string_view name);
+bool isCollectiveKernel(std::string_view name);
+
+/// For a call of CUDA's or HIP's.
+bool launchesKernel(std::string_view name);
 /// For an HLO instruction's category, opcode or name.
 bool isHloCollective(std::string_view text);
 bool isHloContainer(std::string_view text);

@@ -24,8 +24,6 @@ static Timeline readFile(const std::string &path) {
     throw NotATrace("'" + path + "' is not a trace: it is empty");
   if (startsLikeXSpace(text))
     return readXSpace(input, std::move(text));
-  if (text.starts_with("\xef\xbb\xbf"))
-    text.replace(0, 3, "   ");
   return readChromeTrace(input, std::move(text));
 }
 
@@ -68,22 +66,13 @@ static void warnOfLikelyMistakes(Timeline &timeline, size_t eventsInFile,
           "collective-kernels");
 }
 
-static Timeline finish(Timeline timeline) {
-  if (timeline.events.empty())
-    throw Error("'" + timeline.origin.file + "' has no events of a program");
-  linkEvents(timeline);
-  findSteps(timeline);
-  return timeline;
-}
-
-std::vector<Timeline> readTrace(const std::string &path,
-                                const ReadOptions &options) {
-  Timeline whole = readFile(path);
-  if (readExported(whole))
-    return {whole};
+/// Appends the timelines of one process.
+static void readProcess(Timeline whole, const ReadOptions &options,
+                        std::vector<Timeline> &timelines) {
+  std::string path = whole.origin.file;
   size_t eventsInFile = whole.events.size();
-  borrowModules(whole);
   classify(whole, options);
+  findUntimedWork(whole);
   warnOfLikelyMistakes(whole, eventsInFile, !path.ends_with(".pb"));
   if (!options.stepMarker.empty() &&
       std::ranges::count(whole.events, Activity::Marker,
@@ -91,23 +80,24 @@ std::vector<Timeline> readTrace(const std::string &path,
           0)
     throw Error("no host event of '" + path + "' matches the step marker '" +
                 options.stepMarker + "'");
-  std::set<int> devices;
-  for (const Event &event : whole.events)
-    if (options.perDevice && event.isWork && whole.getDevice(event) >= 0)
-      devices.insert(whole.getDevice(event));
+  if (whole.events.empty())
+    throw Error("'" + path + "' has no events of a program");
+  linkEvents(whole);
+  if (!options.perDevice)
+    return findSteps(timelines.emplace_back(std::move(whole)));
+  for (Timeline &part : splitDevices(std::move(whole)))
+    findSteps(timelines.emplace_back(std::move(part)));
+}
+
+std::vector<Timeline> readTrace(const std::string &path,
+                                const ReadOptions &options) {
+  Timeline file = readFile(path);
+  if (readExported(file))
+    return {file};
+  borrowModules(file);
   std::vector<Timeline> timelines;
-  if (devices.empty()) {
-    timelines.push_back(finish(std::move(whole)));
-    return timelines;
-  }
-  for (int device : devices) {
-    Timeline part = whole;
-    part.origin.device = device;
-    std::erase_if(part.events, [&](const Event &event) {
-      return part.getDevice(event) >= 0 && part.getDevice(event) != device;
-    });
-    timelines.push_back(finish(std::move(part)));
-  }
+  for (Timeline &rank : splitMergedRanks(std::move(file)))
+    readProcess(std::move(rank), options, timelines);
   return timelines;
 }
 

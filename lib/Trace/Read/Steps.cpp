@@ -231,6 +231,7 @@ void StepFinder::run() {
   if (timeline.isCut)
     dropIncompleteSteps(timeline, /*hasHostMarkers=*/markers[0].device < 0);
   flagEmptyLastStep();
+  flagIncompleteSteps(timeline);
 }
 
 void findSteps(Timeline &timeline) { StepFinder(timeline).run(); }

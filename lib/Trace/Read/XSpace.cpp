@@ -13,7 +13,7 @@ namespace mlir::prof::trace {
 
 /// Field numbers, from TSL's xplane.proto.
 namespace field {
-constexpr uint32_t kPlanes = 1, kErrors = 2, kHostnames = 4;
+constexpr uint32_t kPlanes = 1, kErrors = 2, kWarnings = 3, kHostnames = 4;
 constexpr uint32_t kId = 1, kLabel = 2, kMapValue = 2;
 constexpr uint32_t kLines = 3, kEventMetadata = 4, kStatMetadata = 5,
                    kPlaneStats = 6;
@@ -186,9 +186,8 @@ Timeline readXSpace(Input &input, std::string text) {
         planes.push_back(part.bytes);
       else if (part.number == field::kHostnames)
         timeline.origin.host = part.bytes;
-      else if (part.number == field::kErrors)
-        timeline.warnings.push_back("the profiler reported: " +
-                                    std::string(part.bytes));
+      else if (part.number == field::kErrors || part.number == field::kWarnings)
+        addProfilerMessage(timeline, std::string(part.bytes));
     });
   } catch (const MalformedProto &) {
     // A plane's names come after its events, so a part of one tells nothing.

@@ -2,6 +2,7 @@
 
 #include "prof/Support/Locale.h"
 #include "prof/Support/Statistics.h"
+#include "prof/Support/Terminal.h"
 
 namespace mlir::prof::trace {
 
@@ -12,7 +13,8 @@ static void printKernels(std::ostream &out, const Run &run,
     totalMs += kernel.stepMs;
     waitingMs += kernel.waitingMs;
   }
-  out << run.name << ": " << formatFixed(totalMs, 3) << " ms of work a step";
+  out << makePrintable(run.name) << ": " << formatFixed(totalMs, 3)
+      << " ms of work a step";
   if (waitingMs > 0)
     out << ", and " << formatFixed(waitingMs, 3)
         << " ms in which collectives wait for peers";

@@ -1,5 +1,6 @@
 #include "Cells.h"
 #include "prof/Support/Locale.h"
+#include "prof/Support/Terminal.h"
 
 namespace mlir::prof::trace {
 
@@ -22,7 +23,7 @@ static Json toJson(const PhaseTimes &times) {
 }
 
 static void printPhases(std::ostream &out, const PhaseTimes &times) {
-  out << times.run << ": " << formatFixed(getTotalMs(times), 3)
+  out << makePrintable(times.run) << ": " << formatFixed(getTotalMs(times), 3)
       << " ms of work\n";
   Table table{{"phase", "share", "total ms", "ms a step"}};
   for (const PhaseRow &phase : times.phases)

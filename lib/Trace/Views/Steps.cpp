@@ -1,5 +1,6 @@
 #include "Cells.h"
 #include "prof/Support/Locale.h"
+#include "prof/Support/Terminal.h"
 
 namespace mlir::prof::trace {
 
@@ -47,6 +48,8 @@ static Json toJson(const Summary &summary) {
   for (size_t i = 0; i < kColumns.size(); ++i)
     fields[kColumns[i].key + std::string("_ms")] = describe(summary.columns[i]);
   fields.update(toJson(summary.use));
+  fields["incomplete"] = summary.isIncomplete;
+  fields["missing_ranks"] = summary.missingRanks;
   fields["straggler"] = nullptr;
   if (const auto &late = summary.straggler)
     fields["straggler"] = {{"rank", late->origin->rank.value_or(0)},
@@ -209,9 +212,10 @@ static void printSteps(std::ostream &out, const Run &run,
 static void printRun(std::ostream &out, const Run &run) {
   Summary summary = summarize({&run, 1});
   const Origin &origin = run.ranks[0].origin;
-  out << run.name << ": " << getName(origin.producer) << " on "
-      << (origin.deviceModel.empty() ? origin.hardware : origin.deviceModel)
-      << "\nSteps: " << run.ranks[0].stepBasis << "\n\n";
+  out << makePrintable(run.name) << ": " << getName(origin.producer) << " on "
+      << makePrintable(origin.deviceModel.empty() ? origin.hardware
+                                                  : origin.deviceModel)
+      << "\nSteps: " << makePrintable(run.ranks[0].stepBasis) << "\n\n";
   if (summary.steps > 0)
     printSteps(out, run, summary);
   out << "\n";
@@ -224,7 +228,11 @@ static void printRun(std::ostream &out, const Run &run) {
         << formatPercent(toMs(use.overlapped), toMs(use.communication))
         << " of the communication\n";
   if (const auto &late = summary.straggler)
-    out << "Straggler: " << (late->matters ? "" : "none; the slowest is ")
+    out << "Straggler: "
+        << (summary.missingRanks > 0
+                ? "unknown, as ranks are missing; the slowest here is "
+            : late->matters ? ""
+                            : "none; the slowest is ")
         << late->name << ", with " << formatFixed(late->ownMs, 3)
         << " ms a step outside collectives against "
         << formatFixed(late->othersMs, 3) << " ms for the others\n";

@@ -69,8 +69,9 @@ function summaryFigures(view, summary) {
       figure("Device idle", percent(summary.idle_percent), "from its first op to its last"),
     summary.overlap_percent != null &&
       figure("Overlap", percent(summary.overlap_percent), "of communication is hidden"),
-    straggler && figure("Straggler", straggler.matters ? rankName(straggler) : "none",
-      `${straggler.matters ? "" : `${rankName(straggler)}: `}${time(1e3 * straggler.own_ms)} of ` +
+    straggler && figure("Straggler",
+      summary.missing_ranks ? "unknown" : straggler.matters ? rankName(straggler) : "none",
+      `${straggler.matters && !summary.missing_ranks ? "" : `${rankName(straggler)}: `}${time(1e3 * straggler.own_ms)} of ` +
       `own work against ${time(1e3 * straggler.others_ms)}`, straggler.matters));
 }
 
