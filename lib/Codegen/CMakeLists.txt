@@ -2,7 +2,8 @@ add_prof_library(ProfCodegen MLIR
   SOURCES AttentionCalls.cpp
           ConvCalls.cpp ElementEmitter.cpp GemmCalls.cpp Index.cpp
           KernelBuilder.cpp Lanes.cpp LibraryTypes.cpp LoopNests.cpp
-          LoopStage.cpp LowerToLLVM.cpp NumberFormats.cpp ProductSlices.cpp
+          LoopStage.cpp LowerToLLVM.cpp NumberFormats.cpp ParallelLoops.cpp
+          ProductSlices.cpp
           CPU/CpuMaps.cpp CPU/CpuReductions.cpp CPU/CpuSort.cpp CPU/CpuStage.cpp
           CPU/CpuStageWriter.cpp
           GPU/GpuLoopNests.cpp GPU/GpuMaps.cpp GPU/GpuReductions.cpp

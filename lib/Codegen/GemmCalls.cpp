@@ -174,6 +174,9 @@ Value LibraryLowering::lower(ContractOp op) {
                         left.leading,
                         right.leading,
                         result.asMatrix(m, n).value_or(Matrix()).leading};
+  // As XLA does.
+  call.fastAccumulation = target.isGpu() && call.typeA.starts_with("f8") &&
+                          op.getPrecision() == "default";
   for (int64_t label : batch) {
     int64_t size = lhs.get(label).size;
     if (target.isGpu() && !call.batch.empty()) {

@@ -1,8 +1,8 @@
 add_prof_library(ProfConversion MLIR
-  SOURCES Collectives.cpp ControlFlow.cpp Converter.cpp
-    DeviceGroups.cpp ElementType.cpp
-          Exchanges.cpp Lowering.cpp
-          Sharding.cpp SiteTree.cpp TripCount.cpp Unpartitioned.cpp
+  SOURCES BranchCounts.cpp Collectives.cpp ControlFlow.cpp Converter.cpp
+          DeviceGroups.cpp ElementType.cpp Exchanges.cpp HostMemory.cpp
+          Lowering.cpp RunCounts.cpp Sharding.cpp SiteTree.cpp TripCount.cpp
+          Unpartitioned.cpp
           Arith/ArithToProf.cpp
           Linalg/LinalgProducts.cpp Linalg/LinalgToProf.cpp
           LoopNest/LoopNestToProf.cpp

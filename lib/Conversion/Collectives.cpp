@@ -8,15 +8,22 @@ namespace mlir::prof {
 LogicalResult convertCollective(Converter &c, Operation *op) {
   if (!DeviceGroups::isWellFormed(op))
     return c.invalid("its groups must be i64, in rows");
+  if (c.deviceGroups.exceedsLimit(op))
+    return c.invalid("its mesh has more devices than the limit of 2^20");
   DenseIntElementsAttr devices = c.deviceGroups.find(op);
   if (c.options.rank)
     return convertToExchanges(c, op, devices);
   SmallVector<Value> inputs = c.get(op->getOperands());
   SmallVector<Type> types = lowerResultTypes(op);
-  StringRef kind = op->getName().stripDialect();
+  StringRef kind = getCollectiveKind(op);
+  // The declared shapes may be dynamic. A sum may have wider elements than its
+  // operand.
   if (inputs.size() == types.size() &&
       (kind == "all_reduce" || kind.starts_with("collective_")))
-    types = llvm::to_vector(ValueRange(inputs).getTypes());
+    for (auto [type, input] : llvm::zip(types, inputs))
+      if (auto tensor = dyn_cast<RankedTensorType>(input.getType());
+          tensor && isa<TensorType>(type))
+        type = tensor.clone(getElementTypeOrSelf(type));
   return c.define(
       op, CollectiveOp::create(c.b, types, inputs, kind, devices).getResults());
 }

@@ -37,6 +37,9 @@ static LogicalResult convertCall(Converter &c, const Site &site) {
   if (isManual &&
       failed(cross(arguments, body.block->getArgumentTypes(), /*enters=*/true)))
     return failure();
+  // An asynchronous op's region may use its operands directly.
+  if (site.op->getNumRegions() > 0 && body.block->getNumArguments() == 0)
+    arguments.clear();
   if (failed(c.convertBody(body, arguments)))
     return failure();
   // What the callee wrote to a memref, its caller sees.
@@ -74,17 +77,26 @@ convertAndYield(Converter &c, const Site::Body &body, ValueRange arguments) {
   return getYielded(c, body);
 }
 
-static FailureOr<WhileOp> buildLoop(Converter &c, const Site &site,
-                                    ValueRange inits, RegionFn condition,
-                                    RegionFn body) {
-  auto loop = WhileOp::create(c.b, inits.getTypes(), inits, IntegerAttr());
+/// Passes on a count that the user gave, with `extra` trips.
+static LogicalResult setGivenTrips(Converter &c, const Site &site, WhileOp loop,
+                                   int extra) {
   for (StringRef name : {StringRef("trip_count"), StringRef(kTripCountAttr)})
     if (Attribute given = site.op->getAttr(name)) {
       auto count = dyn_cast<IntegerAttr>(given);
       if (!count || count.getValue().isNegative())
         return c.invalid(name + " must be an integer that is not negative");
-      loop.setTripCount(count.getValue().getLimitedValue(INT64_MAX));
+      loop.setTripCount(count.getValue().getLimitedValue(INT64_MAX - extra) +
+                        extra);
     }
+  return success();
+}
+
+static FailureOr<WhileOp> buildLoop(Converter &c, const Site &site,
+                                    ValueRange inits, RegionFn condition,
+                                    RegionFn body) {
+  auto loop = WhileOp::create(c.b, inits.getTypes(), inits, IntegerAttr());
+  if (failed(setGivenTrips(c, site, loop, /*extra=*/0)))
+    return failure();
   if (failed(fillRegion(c, loop.getCondition(), inits.getTypes(), condition)) ||
       failed(fillRegion(c, loop.getBody(), inits.getTypes(), body)) ||
       failed(loop.verifyRegions()))
@@ -118,20 +130,138 @@ static LogicalResult convertFor(Converter &c, const Site &site, scf::ForOp op) {
                       : c.define(op, loop->getResults().drop_front());
 }
 
-static LogicalResult convertWhile(Converter &c, const Site &site) {
+/// A value of the type, whose contents do not matter.
+static Value makePlaceholder(Converter &c, Type type) {
+  if (isSupportedTensor(type))
+    return UndefinedOp::create(c.b, type);
+  return OpaqueOp::create(c.b, type, ValueRange(), "its type is not supported",
+                          /*side_effects=*/false)
+      .getResult(0);
+}
+
+/// Converts an `scf.while`'s second region, to run only if the loop `proceeds`.
+/// Returns the next trip's values.
+static FailureOr<SmallVector<Value>> convertGuardedBody(Converter &c,
+                                                        const Site::Body &body,
+                                                        Value proceeds,
+                                                        ValueRange forwarded) {
+  if (body.sites.empty())
+    return convertAndYield(c, body, forwarded);
+  Value index =
+      c.b.map(proceeds, [](ImplicitLocOpBuilder &b, ValueRange x) -> Value {
+        return arith::SelectOp::create(b, x[0],
+                                       arith::ConstantIntOp::create(b, 0, 32),
+                                       arith::ConstantIntOp::create(b, 1, 32));
+      });
+  auto draft = CaseOp::create(c.b, TypeRange(), index, 1);
+  Region &taken = draft.getBranches()[0];
+  SmallVector<Value> next;
+  SmallVector<Type> types;
+  SmallVector<size_t> positions;
+  // What the region only passes on would be copied if it left through the
+  // branch.
+  if (failed(fillRegion(
+          c, taken, {}, [&](ValueRange) -> FailureOr<SmallVector<Value>> {
+            auto values = convertAndYield(c, body, forwarded);
+            if (failed(values))
+              return failure();
+            next = *values;
+            SmallVector<Value> own;
+            for (auto [position, value] : llvm::enumerate(next))
+              if (value.getParentRegion() == &taken) {
+                positions.push_back(position);
+                types.push_back(own.emplace_back(value).getType());
+              }
+            return own;
+          })))
+    return failure();
+  auto choice = CaseOp::create(c.b, types, index, 2);
+  choice.getBranches()[0].takeBody(taken);
+  draft.erase();
+  (void)fillRegion(c, choice.getBranches()[1], {}, [&](ValueRange) {
+    return llvm::map_to_vector<6>(
+        types, [&](Type type) { return makePlaceholder(c, type); });
+  });
+  for (auto [position, result] : llvm::zip(positions, choice.getResults()))
+    next[position] = result;
+  return next;
+}
+
+/// For an `scf.while` whose first region computes what the loop passes on, as a
+/// do-while's does. That region becomes the start of the body, so that it is
+/// converted and run once a trip. The loop carries whether to proceed, the
+/// region's arguments, and any results that are not among those.
+static LogicalResult convertRotatedWhile(Converter &c, SiteId id) {
+  const Site &site = c.program.sites[id];
+  c.program.facts[id].isRotated = true;
+  SmallVector<Value> inits = c.get(site.op->getOperands());
+  inits.insert(inits.begin(), c.b.splat({}, c.b.getI1Type(), 1));
+  auto draft = WhileOp::create(c.b, TypeRange(), ValueRange(), IntegerAttr());
+  SmallVector<size_t> resultPositions;
+  auto fill = [&](ValueRange carried) -> FailureOr<SmallVector<Value>> {
+    auto forwarded = convertAndYield(c, site.bodies[0], carried.drop_front());
+    if (failed(forwarded))
+      return failure();
+    Value proceeds = forwarded->front();
+    auto next = convertGuardedBody(c, site.bodies[1], proceeds,
+                                   ValueRange(*forwarded).drop_front());
+    if (failed(next))
+      return failure();
+    next->insert(next->begin(), proceeds);
+    DenseMap<Value, size_t> positions;
+    for (auto [position, value] : llvm::enumerate(*next))
+      positions.try_emplace(value, position);
+    for (Value value : llvm::drop_begin(*forwarded)) {
+      auto [entry, isNew] = positions.try_emplace(value, next->size());
+      if (isNew)
+        next->push_back(value);
+      resultPositions.push_back(entry->second);
+    }
+    return next;
+  };
+  if (failed(
+          fillRegion(c, draft.getBody(), ValueRange(inits).getTypes(), fill)))
+    return failure();
+  Block &body = draft.getBody().front();
+  for (Value extra : body.back().getOperands().drop_front(inits.size())) {
+    body.addArgument(extra.getType(), c.b.getLoc());
+    inits.push_back(makePlaceholder(c, extra.getType()));
+  }
+  auto loop =
+      WhileOp::create(c.b, ValueRange(inits).getTypes(), inits, IntegerAttr());
+  loop.getBody().takeBody(draft.getBody());
+  draft.erase();
+  (void)fillRegion(
+      c, loop.getCondition(), ValueRange(inits).getTypes(),
+      [](ValueRange carried) { return SmallVector<Value>{carried[0]}; });
+  if (failed(setGivenTrips(c, site, loop, /*extra=*/1)) ||
+      failed(loop.verifyRegions()))
+    return failure();
+  return c.define(site.op, llvm::map_to_vector(
+                               resultPositions, [&](size_t position) -> Value {
+                                 return loop.getResult(position);
+                               }));
+}
+
+static LogicalResult convertWhile(Converter &c, SiteId id) {
+  const Site &site = c.program.sites[id];
   if (site.bodies.size() != 2)
     return c.invalid("it needs a condition and a body");
   const Site::Body &test = site.bodies[0];
-  // An scf.while's first region also computes what the body and the results
-  // receive. It is converted again there; what is not used is dropped.
-  bool forwards = isa<scf::WhileOp>(site.op);
+  // An scf.while's first region also says what the body and the results
+  // receive.
+  auto forwarder = dyn_cast<scf::ConditionOp>(test.block->back());
+  if (forwarder && !llvm::all_of(forwarder.getArgs(), [&](Value value) {
+        return isa<BlockArgument>(value) &&
+               value.getParentBlock() == test.block;
+      }))
+    return convertRotatedWhile(c, id);
   auto getForwarded = [&](ValueRange carried) -> FailureOr<SmallVector<Value>> {
-    if (!forwards)
+    if (!forwarder)
       return SmallVector<Value>(carried);
-    auto values = convertAndYield(c, test, carried);
-    if (succeeded(values))
-      values->erase(values->begin());
-    return values;
+    if (failed(c.bind(test.block->getArguments(), carried)))
+      return failure();
+    return c.get(forwarder.getArgs());
   };
   FailureOr<WhileOp> loop = buildLoop(
       c, site, c.get(site.op->getOperands()),
@@ -212,7 +342,7 @@ LogicalResult convertContainer(Converter &c, SiteId id) {
     return convertConditional(c, site);
   if (auto loop = dyn_cast<scf::ForOp>(site.op))
     return convertFor(c, site, loop);
-  return convertWhile(c, site);
+  return convertWhile(c, id);
 }
 
 } // namespace mlir::prof

@@ -1,5 +1,6 @@
 #include "Converter.h"
 
+#include "mlir/AsmParser/AsmParser.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/IR/Verifier.h"
@@ -18,6 +19,11 @@ Type lowerType(Type type) {
     element = IntegerType::get(type.getContext(), 64);
   else if (auto integer = dyn_cast<IntegerType>(element))
     element = IntegerType::get(type.getContext(), integer.getWidth());
+  // Of a tensor's encodings, only sparsity changes what it holds.
+  if (auto tensor = dyn_cast<RankedTensorType>(type);
+      tensor && tensor.getEncoding() &&
+      tensor.getEncoding().getDialect().getNamespace() == "sparse_tensor")
+    return tensor.clone(element);
   if (isa<RankedTensorType, MemRefType>(type))
     return RankedTensorType::get(cast<ShapedType>(type).getShape(), element);
   return type.isIntOrIndexOrFloat() ? RankedTensorType::get({}, element) : type;
@@ -28,11 +34,24 @@ bool hasUnsignedElements(Type type) {
   return element.isUnsignedInteger() || element.isInteger(1);
 }
 
+/// A tuple's types, or those that an asynchronous op's future stands for.
+static TupleType getParts(Type type) {
+  if (isa<ShapedType, TupleType, IntegerType, IndexType, FloatType>(type))
+    return dyn_cast<TupleType>(type);
+  std::string text;
+  llvm::raw_string_ostream(text) << type;
+  StringRef payload = text;
+  return payload.consume_front("!stablehlo.future")
+             ? dyn_cast_if_present<TupleType>(
+                   parseType(("tuple" + payload).str(), type.getContext()))
+             : TupleType();
+}
+
 static SmallVector<Type> flatten(TypeRange types) {
   SmallVector<Type> leaves;
   for (Type type : types) {
-    if (auto tuple = dyn_cast<TupleType>(type))
-      tuple.getFlattenedTypes(leaves);
+    if (TupleType parts = getParts(type))
+      leaves.append(flatten(parts.getTypes()));
     else
       leaves.push_back(type);
   }
@@ -42,7 +61,7 @@ static SmallVector<Type> flatten(TypeRange types) {
 Converter::Converter(LoweredProgram &program, const LoweringOptions &options,
                      Block &target)
     : b(program.module->getLoc(), &target, target.end()), program(program),
-      options(options), current(program.sites[0].op) {}
+      options(options) {}
 
 SmallVector<Value> Converter::get(ValueRange sources) {
   SmallVector<Value> lowered;
@@ -111,8 +130,9 @@ LogicalResult Converter::unsupported(const Twine &reason) {
 
 LogicalResult Converter::invalid(const Twine &problem) {
   if (!std::exchange(sawInvalidOp, true))
-    emitError(current->getLoc())
-        << "invalid '" << current->getName() << "': " << problem;
+    emitError(program.sites[current].op->getLoc())
+        << "invalid '" << program.sites[current].op->getName()
+        << "': " << problem;
   return failure();
 }
 
@@ -122,7 +142,10 @@ static std::string findTypeProblem(Type type, bool mayBeDynamic) {
   if (!tensor || isSupportedTensor(tensor))
     return "";
   std::string text;
-  if (!isSupportedElementType(tensor.getElementType()))
+  if (auto ranked = dyn_cast<RankedTensorType>(type);
+      ranked && ranked.getEncoding())
+    text = "a tensor is sparse, so the cost depends on its entries";
+  else if (!isSupportedElementType(tensor.getElementType()))
     llvm::raw_string_ostream(text)
         << "type " << tensor.getElementType() << " is not supported";
   else if (tensor.hasStaticShape())
@@ -139,6 +162,8 @@ static LogicalResult convertProfOp(Converter &c, Operation *op) {
   Operation *clone = c.b.clone(*op, mapping);
   clone->walk([&](Operation *inner) { inner->setLoc(c.b.getLoc()); });
   clone->setDiscardableAttrs(c.b.getDictionaryAttr({}));
+  if (op->hasAttr(kVariesAttr))
+    clone->setAttr(kVariesAttr, c.b.getUnitAttr());
   return c.define(op, clone->getResults());
 }
 
@@ -149,19 +174,18 @@ SmallVector<Type> lowerResultTypes(Operation *op) {
 /// Ops that pass their operands on, or have no effect on what runs.
 static bool isAnnotation(Operation *op) {
   StringRef name = op->getName().getStringRef();
-  if (name.ends_with("hlo.custom_call"))
-    if (auto target = dyn_cast_if_present<StringAttr>(
-            getOpAttribute(op, "call_target_name")))
-      return llvm::is_contained(
-          {"Sharding", "shape_assertion", "annotate_device_placement",
-           "LayoutConstraint", "xla.sdy.FuncResultSharding",
-           "xla.sdy.ShardingGroup"},
-          target.getValue());
+  if (StringRef target = getCustomCallTarget(op); !target.empty())
+    return llvm::is_contained({"Sharding", "shape_assertion",
+                               "annotate_device_placement", "LayoutConstraint",
+                               "xla.sdy.FuncResultSharding",
+                               "xla.sdy.ShardingGroup"},
+                              target);
   return llvm::is_contained(
       {"stablehlo.tuple", "mhlo.tuple", "mhlo.copy", "sdy.sharding_constraint",
        "sdy.reshard", "sdy.propagation_barrier", "sdy.data_flow_edge",
        "sdy.func_data_flow_edge", "sdy.sharding_group", "shard.shard",
-       "cf.assert", "tensor.cast", "tosa.identity", "memref.dealloc"},
+       "cf.assert", "tensor.cast", "tosa.identity", "memref.dealloc",
+       "stablehlo.async_done"},
       name);
 }
 
@@ -187,7 +211,7 @@ LogicalResult Converter::convertOp(Operation *op) {
   if (isCollective(op))
     return convertCollective(*this, op);
   if (options.skipGivenOps && name == "custom_call" &&
-      !supportsRuntimeProfiling(op))
+      program.sites[current].transfer != HostTransfer::None)
     return unsupported("transfers to and from the host are not run");
   if (isAnnotation(op)) {
     SmallVector<Value> passed = get(op->getOperands());
@@ -205,7 +229,6 @@ LogicalResult Converter::convertOp(Operation *op) {
     return convertBufferOp(*this, op);
 
   for (Value operand : op->getOperands()) {
-
     for (Value value : get(ValueRange(operand)))
       if (std::string problem = findTypeProblem(value.getType(), false);
           !problem.empty())
@@ -238,6 +261,25 @@ LogicalResult Converter::convertOp(Operation *op) {
   return unsupported("no lowering for this op");
 }
 
+/// As MLIR does, it takes an op that it knows nothing of to have effects.
+static bool mayHaveEffects(Operation *op) {
+  if (op->isRegistered())
+    return !wouldOpBeTriviallyDead(op);
+  auto flag =
+      dyn_cast_if_present<BoolAttr>(getOpAttribute(op, "has_side_effect"));
+  if ((flag && flag.getValue()) ||
+      llvm::is_contained({"infeed", "outfeed", "send", "recv"},
+                         op->getName().stripDialect()) ||
+      !llvm::is_contained({"stablehlo", "chlo", "mhlo", "sdy", "tm_tensor"},
+                          op->getName().getDialectNamespace()))
+    return true;
+  return llvm::any_of(op->getRegions(), [](Region &region) {
+    return llvm::any_of(region.getOps(), [](Operation &inner) {
+      return !inner.hasTrait<OpTrait::IsTerminator>() && mayHaveEffects(&inner);
+    });
+  });
+}
+
 void Converter::defineOpaque(Operation *op) {
   SetVector<Value> used(op->operand_begin(), op->operand_end());
   getUsedValuesDefinedAbove(op->getRegions(), used);
@@ -245,17 +287,17 @@ void Converter::defineOpaque(Operation *op) {
 
   // A dynamic result most likely has the shape of an operand of the same type.
   SmallVector<Type> types = lowerResultTypes(op);
+  DenseMap<Type, Type> operandTypes;
+  for (Value operand : op->getOperands())
+    if (isa<ShapedType>(operand.getType()) && isConverted(operand))
+      operandTypes[operand.getType()] = get(operand).getType();
   if (types.size() == op->getNumResults())
     for (auto [type, result] : llvm::zip(types, op->getResults()))
-      for (Value operand : op->getOperands())
-        if (operand.getType() == result.getType() && isConverted(operand))
-          type = get(operand).getType();
+      type = operandTypes.lookup_or(result.getType(), type);
 
-  auto flag =
-      dyn_cast_if_present<BoolAttr>(getOpAttribute(op, "has_side_effect"));
-  bool sideEffects = (flag && flag.getValue()) || op->getNumResults() == 0 ||
-                     !supportsRuntimeProfiling(op) ||
-                     (op->isRegistered() && !wouldOpBeTriviallyDead(op));
+  bool sideEffects = op->getNumResults() == 0 || isCollective(op) ||
+                     program.sites[current].transfer != HostTransfer::None ||
+                     mayHaveEffects(op);
   (void)define(
       op, OpaqueOp::create(b, types, inputs, unsupportedReason, sideEffects)
               .getResults());
@@ -318,11 +360,12 @@ LogicalResult Converter::convertLeaf(SiteId id) {
   }
 
   // A site is live if an op of its own is, so one that built none gets one.
+  llvm::SmallPtrSet<Operation *, 8> isNew(created.begin(), created.end());
   for (Value result : op->getResults())
     for (Value &value : values[result])
       if (isSupportedTensor(value.getType()) &&
           !isa<MemRefType>(result.getType()) &&
-          !llvm::is_contained(created, value.getDefiningOp()))
+          !isNew.contains(value.getDefiningOp()))
         value = ReshapeOp::create(b, value.getType(), value);
   return success();
 }
@@ -332,10 +375,10 @@ LogicalResult Converter::convertBody(const Site::Body &body,
   if (failed(bind(body.block->getArguments(), arguments)))
     return failure();
   Location outerLocation = b.getLoc();
-  Operation *outerOp = current;
+  SiteId outer = current;
   for (SiteId id : body.sites) {
     const Site &site = program.sites[id];
-    current = site.op;
+    current = id;
     b.setLoc(getOriginLocation(id, site.op->getLoc()));
     // MLIR does not check this in the regions of unregistered ops.
     if (!llvm::all_of(site.op->getOperands(),
@@ -346,7 +389,7 @@ LogicalResult Converter::convertBody(const Site::Body &body,
       return failure();
   }
   b.setLoc(outerLocation);
-  current = outerOp;
+  current = outer;
   return success();
 }
 

@@ -8,6 +8,8 @@
 
 #include <map>
 
+#include "mlir/IR/SymbolTable.h"
+
 namespace mlir::prof {
 
 /// The type that stands for `type` in a lowered program. Integers lose their
@@ -60,6 +62,7 @@ public:
   /// The latest contents of each `ml_program.global`, by its name.
   DenseMap<Attribute, Value> globals;
   DeviceGroups deviceGroups;
+  SymbolTableCollection symbols;
   /// The lowering of each distinct TOSA op, as a function.
   llvm::StringMap<OwningOpRef<Operation *>> tosaLowerings;
 
@@ -69,7 +72,7 @@ private:
 
   DenseMap<Value, SmallVector<Value, 1>> values;
   std::string unsupportedReason;
-  Operation *current = nullptr;
+  SiteId current = 0;
   bool sawInvalidOp = false;
 };
 
@@ -115,9 +118,6 @@ SmallVector<Value> cloneAsScalarOp(ImplicitLocOpBuilder &b, Operation *op,
 /// Retypes a freshly converted program's floats, and counts its sites' bytes
 /// again. Reports an error if an op cannot take the type.
 LogicalResult changeElementType(LoweredProgram &program, FloatType type);
-
-/// The number of trips that a `prof.while` makes, if constants decide it.
-std::optional<int64_t> inferTripCount(WhileOp loop);
 
 } // namespace mlir::prof
 

@@ -15,6 +15,19 @@ using Groups = SmallVector<Shape, 0>;
 
 static constexpr int64_t kMaxDevices = Mesh::kMaxDevices;
 
+DeviceCounts DeviceCounts::read(ModuleOp module) {
+  DeviceCounts counts;
+  for (auto [name, count] : {std::pair("mhlo.num_replicas", &counts.replicas),
+                             {"mhlo.num_partitions", &counts.partitions}})
+    if (auto stated = module->getAttrOfType<IntegerAttr>(name)) {
+      counts.isStated = true;
+      if (stated.getValue().isStrictlyPositive())
+        *count =
+            static_cast<int64_t>(stated.getValue().getLimitedValue(INT32_MAX));
+    }
+  return counts;
+}
+
 static Groups groupAlong(ArrayRef<int64_t> sizes, ArrayRef<int64_t> along) {
   Mesh mesh;
   for (int64_t size : sizes)
@@ -23,12 +36,14 @@ static Groups groupAlong(ArrayRef<int64_t> sizes, ArrayRef<int64_t> along) {
   return mesh.findProblem(axes).empty() ? mesh.getGroups(axes) : Groups();
 }
 
-static Groups getShardGroups(Operation *op) {
+static shard::GridOp findGrid(Operation *op, SymbolTableCollection &symbols) {
   auto name =
       dyn_cast_if_present<FlatSymbolRefAttr>(getOpAttribute(op, "grid"));
-  auto grid =
-      name ? SymbolTable::lookupNearestSymbolFrom<shard::GridOp>(op, name)
-           : shard::GridOp();
+  return name ? symbols.lookupNearestSymbolFrom<shard::GridOp>(op, name)
+              : shard::GridOp();
+}
+
+static Groups getShardGroups(Operation *op, shard::GridOp grid) {
   if (!grid || isa<shard::UpdateHaloOp>(op))
     return {};
   auto shift = dyn_cast<shard::ShiftOp>(op);
@@ -74,18 +89,37 @@ static std::optional<std::pair<int64_t, int64_t>> parseAxis(const Mesh &mesh,
   return std::pair(step, size);
 }
 
-/// For groups written as axes of a named `sdy.mesh`.
+/// A mesh that is written in place, as StableHLO spells it.
+static std::optional<Mesh> parseInlineMesh(StringRef text) {
+  Mesh mesh;
+  for (StringRef axis : llvm::drop_begin(llvm::split(text, "name = \""))) {
+    auto size = parseIntegers(getField(axis, "size"));
+    if (!size || size->size() != 1)
+      return std::nullopt;
+    mesh.axes.push_back({axis.split('"').first.str(), size->front()});
+  }
+  return mesh;
+}
+
+/// For groups written as axes of a mesh, which is named or stands in place.
 static Groups getMeshGroups(Operation *op, StringRef text) {
-  StringRef name = getField(text, "mesh");
-  Operation *mesh = name.consume_front("@")
-                        ? SymbolTable::lookupNearestSymbolFrom(
-                              op, StringAttr::get(op->getContext(), name))
-                        : nullptr;
-  if (!mesh)
+  std::string description;
+  if (StringRef name = getField(text, "mesh"); name.consume_front("@")) {
+    Operation *mesh = SymbolTable::lookupNearestSymbolFrom(
+        op, StringAttr::get(op->getContext(), name));
+    description = mesh ? hlo::getAttributeText(mesh, "mesh") : "";
+  } else {
+    text = text.split("mesh =").second;
+    text = text.substr(text.find('<'));
+    description = text.take_front(getGroupLength(text));
+    text = text.drop_front(description.size());
+  }
+  if (description.empty())
     return {};
-  std::string description = hlo::getAttributeText(mesh, "mesh");
-  std::optional<Mesh> layout = llvm::expectedToOptional(
-      parseSdyMesh(StringRef(description).split("device_ids").first));
+  auto [axes, order] = StringRef(description).split("device_ids");
+  std::optional<Mesh> layout =
+      axes.contains("name = ") ? parseInlineMesh(axes)
+                               : llvm::expectedToOptional(parseSdyMesh(axes));
   if (!layout || !layout->findProblem({}).empty())
     return {};
   Shape members{0}, firsts = getOtherDims({}, layout->getSize());
@@ -102,7 +136,8 @@ static Groups getMeshGroups(Operation *op, StringRef text) {
       for (int64_t position = 0; position < size; ++position)
         members.push_back(member + position * step);
   }
-  auto ids = parseIntegers(getField(description, "device_ids"));
+  order = order.substr(order.find('['));
+  auto ids = parseIntegers(order.take_front(getGroupLength(order)));
   if (!ids || (!ids->empty() && std::ssize(*ids) != layout->getSize()) ||
       firsts.back() + members.back() >= layout->getSize())
     return {};
@@ -117,18 +152,8 @@ static Groups getMeshGroups(Operation *op, StringRef text) {
 /// StableHLO's groups count replicas, partitions or devices, by the op and its
 /// channel. A device's number is replica · partitions + partition.
 static Groups getHloGroups(Operation *op, DenseIntElementsAttr listed) {
-  auto getCount = [&](StringRef name) -> int64_t {
-    auto count =
-        op->getParentOfType<ModuleOp>()->getAttrOfType<IntegerAttr>(name);
-    return count ? std::clamp<int64_t>(count.getValue().getSExtValue(), 1,
-                                       kMaxDevices)
-                 : 0;
-  };
-  int64_t replicas = getCount("mhlo.num_replicas"),
-          partitions = getCount("mhlo.num_partitions");
-  bool isSized = replicas + partitions > 0;
-  replicas = std::max<int64_t>(replicas, 1);
-  partitions = std::max<int64_t>(partitions, 1);
+  auto [replicas, partitions, isSized] =
+      DeviceCounts::read(op->getParentOfType<ModuleOp>());
   std::string channel = hlo::getAttributeText(op, "channel_handle");
   bool hasChannel = !channel.empty() &&
                     !llvm::is_contained({"", "0"}, getField(channel, "handle"));
@@ -177,6 +202,12 @@ static Groups getHloGroups(Operation *op, DenseIntElementsAttr listed) {
 
 static DenseIntElementsAttr getListedGroups(Operation *op) {
   Attribute given = getOpAttribute(op, "replica_groups");
+  // A collective that is a custom call has them among its settings.
+  for (StringRef name : {"backend_config", "mhlo.backend_config"})
+    if (auto settings =
+            dyn_cast_if_present<DictionaryAttr>(getOpAttribute(op, name));
+        settings && !given)
+      given = settings.get("replica_groups");
   return dyn_cast_if_present<DenseIntElementsAttr>(
       given ? given : getOpAttribute(op, "source_target_pairs"));
 }
@@ -187,12 +218,22 @@ bool DeviceGroups::isWellFormed(Operation *op) {
                      (listed.empty() || listed.getType().getRank() == 2));
 }
 
+bool DeviceGroups::exceedsLimit(Operation *op) {
+  double devices = 1;
+  if (shard::GridOp grid = findGrid(op, symbols))
+    for (int64_t size : grid.getShape())
+      devices *= static_cast<double>(std::max<int64_t>(size, 1));
+  return devices > kMaxDevices ||
+         DeviceCounts::read(op->getParentOfType<ModuleOp>()).getTotal() >
+             kMaxDevices;
+}
+
 DenseIntElementsAttr DeviceGroups::find(Operation *op) {
   if (!isWellFormed(op))
     return {};
   DenseIntElementsAttr listed = getListedGroups(op);
   auto key = llvm::hash_combine(
-      op->getName(),
+      op->getName(), listed,
       llvm::is_contained(
           {"", "0"},
           getField(hlo::getAttributeText(op, "channel_handle"), "handle")));
@@ -204,7 +245,8 @@ DenseIntElementsAttr DeviceGroups::find(Operation *op) {
   if (!isNew)
     return entry->second;
   Groups groups =
-      op->getName().getDialectNamespace() == "shard" ? getShardGroups(op)
+      op->getName().getDialectNamespace() == "shard"
+          ? getShardGroups(op, findGrid(op, symbols))
       : listed ? getHloGroups(op, listed)
                : getMeshGroups(op, hlo::getAttributeText(op, "replica_groups"));
   if (groups.empty())

@@ -69,12 +69,19 @@ static StringRef getReduction(Operation *op) {
 }
 
 static FailureOr<Value> convertOne(Converter &c, Operation *op, Value source,
-                                   ArrayRef<int64_t> group) {
+                                   Type resultType, ArrayRef<int64_t> group) {
   TensorBuilder &b = c.b;
   StringRef kind = op->getName().stripDialect(), reduction;
   Value input = c.get(source);
   if (!isSupportedTensor(input.getType()))
     return c.unsupported("its operand's type is not supported");
+  // A sum may be taken in a wider type than its operand's.
+  if (Type wide = getElementTypeOrSelf(lowerType(resultType));
+      wide != getElementType(input) && isSupportedElementType(wide))
+    input = b.map(input, [&](ImplicitLocOpBuilder &inner, ValueRange x) {
+      return convertScalar(inner, x[0], wide,
+                           hasUnsignedElements(source.getType()));
+    });
   std::string element =
       llvm::formatv("{0}{1}", hasUnsignedElements(source.getType()) ? "u" : "",
                     getElementType(input));
@@ -147,7 +154,8 @@ LogicalResult convertToExchanges(Converter &c, Operation *op,
         rank.number));
   SmallVector<Value> results;
   for (Value operand : op->getOperands()) {
-    FailureOr<Value> result = convertOne(c, op, operand, group);
+    FailureOr<Value> result = convertOne(
+        c, op, operand, op->getResult(results.size()).getType(), group);
     if (failed(result))
       return failure();
     results.push_back(*result);

@@ -1,4 +1,5 @@
 #include "Converter.h"
+#include "RunCounts.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -103,8 +104,7 @@ static LogicalResult convertEntry(LoweredProgram &program,
 }
 
 static bool isDonated(FunctionOpInterface entry, unsigned position) {
-  if (llvm::any_of(entry.getArgumentTypes(), llvm::IsaPred<TupleType>))
-    return false;
+
   Value argument = entry.getArgument(position);
   return entry.getArgAttr(position, "tf.aliasing_output") ||
          entry.getArgAttr(position, "jax.buffer_donor") ||
@@ -194,21 +194,23 @@ FailureOr<LoweredProgram> lowerToProf(ModuleOp module,
   markLiveSites(program);
 
   simplify(body, options.fusion, program.merged);
-  body.walk([&](WhileOp loop) {
-    if (!loop.getTripCount())
-      loop.setTripCount(inferTripCount(loop));
-    if (!loop.getTripCount() && options.tripCount >= 0)
-      loop.setTripCount(options.tripCount);
-    program.facts[getOrigin(loop).value_or(0)].trips = loop.getTripCount();
-  });
+  if (countRuns(program, options))
+    simplify(body, options.fusion, program.merged);
   eliminateDeadCode(body);
   localizeSignature(program);
   fuse(body, options.fusion);
-  for (unsigned position = 0; position < body.getNumArguments(); ++position)
-    program.donated.push_back(isDonated(entry, position));
+  // A tuple's leaves have no attributes of their own.
+  bool hasTuples =
+      llvm::any_of(entry.getArgumentTypes(), llvm::IsaPred<TupleType>);
+  for (unsigned position = 0; position < body.getNumArguments(); ++position) {
+    program.donated.push_back(!hasTuples && isDonated(entry, position));
+    program.onHost.push_back(!hasTuples && isHostArgument(entry, position));
+  }
   assignInPlaceUpdates(
       body, [&](unsigned position) { return program.donated[position]; });
   eliminateDeadCode(body);
+  if (options.fusion == FusionMode::Default)
+    program.folded = findFoldedKernels(body);
   return program;
 }
 

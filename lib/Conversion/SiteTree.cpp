@@ -4,6 +4,8 @@
 #include "mlir/Interfaces/ViewLikeInterface.h"
 #include "llvm/ADT/StringExtras.h"
 
+#include "HostMemory.h"
+
 namespace mlir::prof {
 
 Attribute getOpAttribute(Operation *op, StringRef name) {
@@ -14,9 +16,22 @@ Attribute getOpAttribute(Operation *op, StringRef name) {
   return properties ? properties.get(name) : Attribute();
 }
 
+StringRef getCustomCallTarget(Operation *op) {
+  auto target = op->getName().getStringRef().ends_with("hlo.custom_call")
+                    ? dyn_cast_if_present<StringAttr>(
+                          getOpAttribute(op, "call_target_name"))
+                    : StringAttr();
+  return target ? target.getValue() : "";
+}
+
+StringRef getCollectiveKind(Operation *op) {
+  StringRef target = getCustomCallTarget(op);
+  return target == "ragged_all_to_all" ? target : op->getName().stripDialect();
+}
+
 bool isCollective(Operation *op) {
   StringRef dialect = op->getName().getDialectNamespace();
-  StringRef name = op->getName().stripDialect();
+  StringRef name = getCollectiveKind(op);
   if (!llvm::is_contained({"stablehlo", "mhlo", "sdy", "shard", "prof"},
                           dialect))
     return false;
@@ -28,43 +43,8 @@ bool isCollective(Operation *op) {
   return llvm::is_contained({"all_reduce", "all_gather", "all_to_all",
                              "reduce_scatter", "collective_permute",
                              "collective_broadcast", "cross-replica-sum",
-                             "send", "recv", "collective"},
+                             "ragged_all_to_all", "send", "recv", "collective"},
                             name);
-}
-
-/// The memory that one of JAX's annotations puts its result in; else empty.
-static StringRef getPlacement(Operation *op) {
-  auto fields =
-      op ? op->getAttrOfType<DictionaryAttr>("mhlo.frontend_attributes")
-         : DictionaryAttr();
-  auto memory =
-      fields ? fields.getAs<StringAttr>("_xla_buffer_placement") : StringAttr();
-  return memory ? memory.getValue() : "";
-}
-
-HostTransfer getHostTransfer(Operation *op) {
-  StringRef name = op->getName().stripDialect();
-  if (name == "send" || name == "recv") {
-    auto flag =
-        dyn_cast_if_present<BoolAttr>(getOpAttribute(op, "is_host_transfer"));
-    name = !flag || !flag.getValue() ? ""
-           : name == "send"          ? "outfeed"
-                                     : "infeed";
-  }
-  StringRef placement = name == "custom_call" && op->getNumOperands() == 1
-                            ? getPlacement(op)
-                            : "";
-  if (name == "outfeed" || placement.ends_with("host"))
-    return HostTransfer::ToHost;
-  return name == "infeed" || (placement == "device" &&
-                              getPlacement(op->getOperand(0).getDefiningOp())
-                                  .ends_with("host"))
-             ? HostTransfer::ToDevice
-             : HostTransfer::None;
-}
-
-bool supportsRuntimeProfiling(Operation *op) {
-  return !isCollective(op) && getHostTransfer(op) == HostTransfer::None;
 }
 
 static bool touchesTensors(Operation *loop) {
@@ -124,7 +104,8 @@ MutableArrayRef<Region> SiteTree::Builder::classify(Site &site, bool isEntry) {
   } else if (regions.empty()) {
     return {};
   } else if (isEntry ||
-             is({"sdy.manual_computation", "sdy.named_computation"}) ||
+             is({"sdy.manual_computation", "sdy.named_computation",
+                 "stablehlo.async_start"}) ||
              (is({"scf.execute_region"}) && touchesTensors(op))) {
     site.kind = Site::Kind::Call;
   } else if (is({"stablehlo.while", "mhlo.while", "tosa.while_loop",
@@ -202,9 +183,24 @@ FailureOr<SiteTree> SiteTree::build(FunctionOpInterface entry) {
     return emitError(entry.getLoc(),
                      "the entry function has unstructured control flow; raise "
                      "it with `mlir-opt --lift-cf-to-scf`");
+  findHostMemory(builder.sites);
   SiteTree tree;
   tree.sites = std::move(builder.sites);
   return tree;
+}
+
+/// MLIR's own query gives up at an unregistered op with a region.
+static DenseSet<Attribute> findReferencedSymbols(ModuleOp module) {
+  DenseSet<Attribute> names;
+  AttrTypeWalker walker;
+  walker.addWalk(
+      [&](SymbolRefAttr symbol) { names.insert(symbol.getLeafReference()); });
+  module.walk([&](Operation *op) {
+    walker.walk(op->getDiscardableAttrDictionary());
+    if (Attribute properties = op->getPropertiesAsAttribute())
+      walker.walk(properties);
+  });
+  return names;
 }
 
 FunctionOpInterface findEntryFunction(ModuleOp module, StringRef name) {
@@ -224,12 +220,14 @@ FunctionOpInterface findEntryFunction(ModuleOp module, StringRef name) {
   if (name.empty()) {
     candidates = llvm::filter_to_vector(
         all, [](FunctionOpInterface function) { return function.isPublic(); });
-    if (candidates.size() != 1)
-      candidates = llvm::filter_to_vector(
-          candidates.empty() ? all : candidates, [&](Operation *function) {
-            return SymbolTable::symbolKnownUseEmpty(function,
-                                                    function->getParentOp());
-          });
+    if (candidates.size() != 1) {
+      DenseSet<Attribute> called = findReferencedSymbols(module);
+      candidates = llvm::filter_to_vector(candidates.empty() ? all : candidates,
+                                          [&](FunctionOpInterface function) {
+                                            return !called.contains(
+                                                function.getNameAttr());
+                                          });
+    }
     if (candidates.size() == 1)
       return candidates[0];
   }

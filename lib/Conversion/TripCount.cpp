@@ -1,4 +1,4 @@
-#include "Converter.h"
+#include "RunCounts.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -20,7 +20,8 @@ static OpT matchBinaryMap(Value value, Value &lhs, Value &rhs) {
 }
 
 /// Solves `for (i = start; i < limit; i += step)`, however long it runs.
-static std::optional<int64_t> solveCountedLoop(WhileOp loop) {
+static std::optional<int64_t> solveCountedLoop(WhileOp loop,
+                                               const Assumptions &assumptions) {
   Value counter, bound, previous, increment;
   auto test = matchBinaryMap<arith::CmpIOp>(
       loop.getCondition().front().back().getOperand(0), counter, bound);
@@ -36,7 +37,7 @@ static std::optional<int64_t> solveCountedLoop(WhileOp loop) {
                                      increment) ||
       previous != body.getArgument(position))
     return std::nullopt;
-  ConstantEvaluator constants;
+  ConstantEvaluator constants(assumptions);
   auto start = constants.getIntegers(loop.getOperand(position));
   auto limit = constants.getIntegers(bound);
   auto step = constants.getIntegers(increment);
@@ -51,39 +52,51 @@ static std::optional<int64_t> solveCountedLoop(WhileOp loop) {
   return distance <= 0 ? 0 : (distance - 1) / step->front() + 1;
 }
 
-/// Runs the loop's constant scalars, for any other kind of counter.
-static std::optional<int64_t> simulateLoop(WhileOp loop) {
-  constexpr int64_t kMaxTrips = 100'000;
-  auto evaluateScalars = [](ConstantEvaluator &constants, ValueRange values) {
-    return llvm::map_to_vector(values, [&](Value value) {
-      return isSupportedTensor(value.getType()) && getNumElements(value) == 1
-                 ? constants.getElement(value)
-                 : Attribute();
-    });
-  };
-  ConstantEvaluator outside;
-  SmallVector<Attribute> state = evaluateScalars(outside, loop.getInits());
-  for (int64_t trips = 0; trips <= kMaxTrips; ++trips) {
-    ConstantEvaluator constants;
-    for (Region *region : loop.getRegions())
-      for (auto [argument, value] : llvm::zip(region->getArguments(), state))
-        constants.assume(argument, value);
+static bool isScalar(Value value) {
+  return isSupportedTensor(value.getType()) && getNumElements(value) == 1;
+}
+
+/// Takes the loop's scalars to be `values`, in both of its regions.
+static void assumeScalars(WhileOp loop, ValueRange values,
+                          ConstantEvaluator &constants,
+                          Assumptions &assumptions) {
+  for (auto [position, value] : llvm::enumerate(values))
+    if (isScalar(value))
+      for (Region *region : loop.getRegions())
+        assumptions.emplace_back(region->getArgument(position),
+                                 constants.getElement(value));
+}
+
+void assumeFirstTrip(WhileOp loop, Assumptions &assumptions) {
+  ConstantEvaluator constants(assumptions);
+  assumeScalars(loop, loop.getInits(), constants, assumptions);
+}
+
+void assumeNextTrip(WhileOp loop, Assumptions &assumptions) {
+  ConstantEvaluator constants(assumptions);
+  while (!assumptions.empty() && isa<BlockArgument>(assumptions.back().first) &&
+         assumptions.back().first.getParentBlock()->getParentOp() == loop)
+    assumptions.pop_back();
+  assumeScalars(loop, loop.getBody().front().back().getOperands(), constants,
+                assumptions);
+}
+
+std::optional<int64_t> inferTripCount(WhileOp loop, Assumptions assumptions,
+                                      int64_t &budget) {
+  if (std::optional<int64_t> trips = solveCountedLoop(loop, assumptions))
+    return trips;
+  assumeFirstTrip(loop, assumptions);
+  for (int64_t trips = 0; budget >= 0; ++trips, --budget) {
     auto proceeds = dyn_cast_if_present<IntegerAttr>(
-        constants.getElement(loop.getCondition().front().back().getOperand(0)));
+        ConstantEvaluator(assumptions)
+            .getElement(loop.getCondition().front().back().getOperand(0)));
     if (!proceeds)
       break;
     if (proceeds.getValue().isZero())
       return trips;
-    state =
-        evaluateScalars(constants, loop.getBody().front().back().getOperands());
+    assumeNextTrip(loop, assumptions);
   }
   return std::nullopt;
-}
-
-std::optional<int64_t> inferTripCount(WhileOp loop) {
-  if (std::optional<int64_t> trips = solveCountedLoop(loop))
-    return trips;
-  return simulateLoop(loop);
 }
 
 } // namespace mlir::prof

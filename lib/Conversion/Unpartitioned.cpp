@@ -1,5 +1,7 @@
 #include "prof/Conversion/Lowering.h"
+#include "prof/Conversion/Sharding.h"
 
+#include "mlir/Dialect/Shard/IR/ShardOps.h"
 #include "llvm/ADT/StringExtras.h"
 
 namespace mlir::prof {
@@ -9,13 +11,12 @@ static bool isSplit(Attribute sharding) {
     return false;
   if (auto text = dyn_cast<StringAttr>(sharding))
     return text.getValue().contains("devices=");
-  // In sdy's text, a dimension is split when it lists a quoted axis.
+  // In sdy's text, a dimension is split when it lists a quoted axis. Lists of
+  // replicated and unreduced axes follow an equals sign.
   std::string text;
   llvm::raw_string_ostream(text) << sharding;
-  return llvm::any_of(llvm::split(text, "<"), [](StringRef tensor) {
-    return tensor.split('[').second.split(']').first.contains("{\"") &&
-           !tensor.starts_with("[");
-  });
+  llvm::erase_if(text, llvm::isSpace);
+  return StringRef(text).contains("[{\"") || StringRef(text).contains(",{\"");
 }
 
 static bool hasSplitSharding(function_ref<Attribute(StringRef)> get) {
@@ -35,9 +36,39 @@ static bool onlyEntersManualRegions(Value value) {
   });
 }
 
+/// Without the count that JAX writes, the meshes tell. One may also stand
+/// inside a sharding.
+static bool mayBeForSeveralDevices(ModuleOp module) {
+  if (auto partitions =
+          module->getAttrOfType<IntegerAttr>("mhlo.num_partitions"))
+    return partitions.getValue().sgt(1);
+  bool hasMesh = false;
+  for (Operation &op : module.getOps()) {
+    if (op.getName().getStringRef() != "sdy.mesh")
+      continue;
+    hasMesh = true;
+    std::string text;
+    llvm::raw_string_ostream(text) << getOpAttribute(&op, "mesh");
+    if (auto mesh = llvm::expectedToOptional(
+            parseSdyMesh(StringRef(text).split("device_ids").first));
+        !mesh || mesh->getSize() > 1)
+      return true;
+  }
+  return !hasMesh;
+}
+
+/// An annotation of MLIR's own that `--shard-partition` has not applied yet.
+static bool isShardAnnotation(Operation *op) {
+  auto annotation = dyn_cast<shard::ShardOp>(op);
+  auto sharding =
+      annotation ? annotation.getSharding().getDefiningOp<shard::ShardingOp>()
+                 : shard::ShardingOp();
+  return sharding && llvm::any_of(sharding.getSplitAxes().getAxes(),
+                                  [](auto axes) { return !axes.empty(); });
+}
+
 bool isUnpartitioned(ModuleOp module) {
-  auto partitions = module->getAttrOfType<IntegerAttr>("mhlo.num_partitions");
-  if (!partitions || partitions.getValue().sle(1))
+  if (!mayBeForSeveralDevices(module))
     return false;
   auto isGlobal = [](Value value) { return !onlyEntersManualRegions(value); };
   return module
@@ -47,8 +78,10 @@ bool isUnpartitioned(ModuleOp module) {
         bool found = (hasSplitSharding(
                           [&](StringRef name) { return op->getAttr(name); }) ||
                       (op->getName().getDialectNamespace() == "sdy" &&
-                       isSplit(getOpAttribute(op, "sharding")))) &&
+                       (isSplit(getOpAttribute(op, "sharding")) ||
+                        isSplit(getOpAttribute(op, "out_sharding"))))) &&
                      llvm::any_of(op->getResults(), isGlobal);
+        found |= isShardAnnotation(op);
         if (auto function = dyn_cast<FunctionOpInterface>(op);
             function && !function.isExternal()) {
           for (BlockArgument argument : function.getArguments())

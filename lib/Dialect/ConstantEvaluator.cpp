@@ -31,10 +31,24 @@ static Attribute evaluateBody(Block &body, ArrayRef<Attribute> arguments) {
   return values.lookup(body.back().getOperand(0));
 }
 
-Attribute ConstantEvaluator::compute(Operation *op, int64_t position) {
+Attribute ConstantEvaluator::compute(Value tensor, int64_t position) {
+  Operation *op = tensor.getDefiningOp();
+  if (auto choice = dyn_cast<CaseOp>(op)) {
+    auto index =
+        dyn_cast_if_present<IntegerAttr>(getElement(choice.getIndex()));
+    if (!index)
+      return {};
+    Region &branch = op->getRegion(
+        index.getValue().getLimitedValue(op->getNumRegions() - 1));
+    return getElement(branch.front().back().getOperand(
+                          cast<OpResult>(tensor).getResultNumber()),
+                      position);
+  }
   if (auto constant = dyn_cast<ConstantOp>(op)) {
     auto dense = dyn_cast<DenseElementsAttr>(constant.getValue());
-    return dense ? dense.getValues<Attribute>()[position] : Attribute();
+    return dense && !op->hasAttr(kVariesAttr)
+               ? dense.getValues<Attribute>()[position]
+               : Attribute();
   }
   if (isa<ReshapeOp, BarrierOp>(op))
     return getElement(op->getOperand(0), position);
@@ -74,7 +88,7 @@ Attribute ConstantEvaluator::getElement(Value tensor, int64_t position) {
       position >= getNumElements(tensor))
     return {};
   ++depth;
-  Attribute element = compute(op, position);
+  Attribute element = compute(tensor, position);
   --depth;
   return known[{tensor, position}] = element;
 }
@@ -98,8 +112,9 @@ Attribute getSplatValue(Value tensor) {
   while (isa_and_present<ViewOp, ReshapeOp>(tensor.getDefiningOp()))
     tensor = tensor.getDefiningOp()->getOperand(0);
   auto constant = tensor.getDefiningOp<ConstantOp>();
-  auto splat = constant ? dyn_cast<SplatElementsAttr>(constant.getValue())
-                        : SplatElementsAttr();
+  auto splat = constant && !constant->hasAttr(kVariesAttr)
+                   ? dyn_cast<SplatElementsAttr>(constant.getValue())
+                   : SplatElementsAttr();
   return splat ? splat.getSplatValue<Attribute>() : Attribute();
 }
 

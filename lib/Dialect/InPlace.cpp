@@ -13,7 +13,7 @@ public:
 
 private:
   bool mayConsume(OpOperand &operand) const;
-  void consumeOrCopy(OpOperand &operand, Operation *payer) const;
+  void consumeOrCopy(OpOperand &operand, Operation *cause) const;
 
   function_ref<bool(unsigned)> donated;
 };
@@ -53,14 +53,27 @@ bool InPlaceAssigner::mayConsume(OpOperand &operand) const {
   return hasNoLaterUse(storage, operand);
 }
 
-/// A copy has no source op, so its time goes to `payer`'s.
+/// Whether the operand's op could take the memory over in a real run, in which
+/// an op that prof does not run has just written it.
+static bool isLastUseOfStandIn(OpOperand &operand) {
+  Value storage = getStorage(operand.get());
+  return isa_and_present<OpaqueOp, CollectiveOp, ShardOp>(
+             storage.getDefiningOp()) &&
+         storage.getParentBlock() == operand.getOwner()->getBlock() &&
+         hasNoLaterUse(storage, operand);
+}
+
+/// A copy has no source op, so its time goes to that of the loop, branch or
+/// nest that needs it. One that a real run would not make counts for none.
 void InPlaceAssigner::consumeOrCopy(OpOperand &operand,
-                                    Operation *payer) const {
+                                    Operation *cause) const {
   Value value = operand.get();
   if (!isSupportedTensor(value.getType()) || mayConsume(operand))
     return;
   Operation *user = operand.getOwner();
-  TensorBuilder b(payer ? payer->getLoc() : UnknownLoc::get(user->getContext()),
+  TensorBuilder b(isLastUseOfStandIn(operand)
+                      ? UnknownLoc::get(user->getContext())
+                      : cause->getLoc(),
                   user);
   if (getNumElements(value) == 0 || value.getDefiningOp<UndefinedOp>())
     return operand.set(UndefinedOp::create(b, value.getType()));
@@ -72,22 +85,6 @@ void InPlaceAssigner::consumeOrCopy(OpOperand &operand,
                    inner.getMultiDimIdentityMap(getRank(value)))};
              });
   operand.set(copy.getResult(0));
-}
-
-/// A kernel that reads `preferred`, or else any kernel in `region`.
-static Operation *findPayer(Region &region, Value preferred = {}) {
-  Operation *payer = nullptr;
-  region.walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (!isKernel(op))
-      return WalkResult::advance();
-    bool reads = llvm::any_of(op->getOperands(), [&](Value operand) {
-      return getStorage(operand) == preferred;
-    });
-    if (reads || !payer)
-      payer = op;
-    return reads ? WalkResult::interrupt() : WalkResult::skip();
-  });
-  return payer;
 }
 
 void InPlaceAssigner::run(Block &block) {
@@ -106,17 +103,15 @@ void InPlaceAssigner::run(Block &block) {
     } else if (auto loop = dyn_cast<WhileOp>(op)) {
       Block &body = loop.getBody().front();
       for (BlockArgument carried : body.getArguments()) {
-        Operation *payer = findPayer(loop.getBody(), carried);
-        consumeOrCopy(op.getOpOperand(carried.getArgNumber()), payer);
-        consumeOrCopy(body.back().getOpOperand(carried.getArgNumber()), payer);
+        consumeOrCopy(op.getOpOperand(carried.getArgNumber()), &op);
+        consumeOrCopy(body.back().getOpOperand(carried.getArgNumber()), &op);
       }
       run(loop.getCondition().front());
       run(body);
     } else if (auto choice = dyn_cast<CaseOp>(op)) {
       for (Region &branch : choice.getBranches()) {
-        Operation *payer = findPayer(branch);
         for (OpOperand &operand : branch.front().back().getOpOperands())
-          consumeOrCopy(operand, payer);
+          consumeOrCopy(operand, &op);
         run(branch.front());
       }
     }

@@ -1,5 +1,6 @@
 #include "prof/Dialect/Shapes.h"
 
+#include "mlir/Dialect/Quant/IR/QuantTypes.h"
 #include "llvm/ADT/APFloat.h"
 
 namespace mlir::prof {
@@ -35,12 +36,35 @@ int64_t getElementBytes(Type elementType) {
   return (elementType.getIntOrFloatBitWidth() + 7) / 8;
 }
 
-int64_t getByteSize(Type type) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  if (!tensor || !isSupportedShape(tensor.getShape()) ||
-      !tensor.getElementType().isIntOrFloat())
+/// Zero if it is not known.
+static int64_t getStoredBits(Type element) {
+  if (auto quantized = dyn_cast<quant::QuantizedType>(element))
+    return getStoredBits(quantized.getStorageType());
+  if (auto complex = dyn_cast<ComplexType>(element))
+    return 2 * getStoredBits(complex.getElementType());
+  if (auto vector = dyn_cast<VectorType>(element))
+    return vector.isScalable() || vector.getNumElements() > 256
+               ? 0
+               : vector.getNumElements() *
+                     getStoredBits(vector.getElementType());
+  if (element.isIndex())
+    return 64;
+  if (!element.isIntOrFloat() || element.getIntOrFloatBitWidth() > 128)
     return 0;
-  return tensor.getNumElements() * getElementBytes(tensor.getElementType());
+  return element.isInteger(1)
+             ? 8
+             : llvm::PowerOf2Ceil(element.getIntOrFloatBitWidth());
+}
+
+std::optional<int64_t> findByteSize(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (!tensor || tensor.getEncoding() || !isSupportedShape(tensor.getShape()))
+    return std::nullopt;
+  int64_t bits = getStoredBits(tensor.getElementType());
+  if (bits == 0)
+    return std::nullopt;
+  return bits < 8 ? llvm::divideCeilSigned(tensor.getNumElements() * bits, 8)
+                  : tensor.getNumElements() * (bits / 8);
 }
 
 Shape getStrides(ArrayRef<int64_t> shape) {

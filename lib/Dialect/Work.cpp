@@ -40,12 +40,15 @@ static int64_t getConvFlops(ConvOp op) {
   Shape input = pick(getShape(op.getInput()), op.getInputDims());
   Shape result = pick(getShape(op), op.getResultDims());
   int64_t flops = multiply(2 * result[0] * result[1], filter[1]);
+  // Zeros that are inserted to make a gradient or an upsampling a convolution
+  // are never multiplied, so a gradient has the work of its forward pass.
   for (auto [dim, dilation] : llvm::enumerate(op.getInputDilations())) {
-    // The holes of a dilated input are never multiplied.
-    int64_t positions = result[dim + 2];
-    if (dilation > 1)
-      positions = std::min(positions, input[dim + 2]);
-    flops = multiply(flops, multiply(positions, filter[dim + 2]));
+    int64_t inputs = input[dim + 2], taps = filter[dim + 2],
+            outputs = result[dim + 2];
+    // In an upsampling's weight gradient, the filter is the large one.
+    if (dilation > 1 && inputs > 1 && outputs < taps)
+      std::swap(outputs, taps);
+    flops = multiply(flops, multiply(std::min(inputs, outputs), taps));
   }
   return flops;
 }
@@ -157,11 +160,14 @@ Work getWork(ArrayRef<Operation *> ops, ValueRange inputs, ValueRange outputs) {
                                       UndefinedOp, ShardOp>))
     return work;
 
+  llvm::SmallDenseMap<Value, SmallVector<Operation *, 2>, 16> readers;
+  for (Operation *op : ops)
+    for (Value operand : op->getOperands())
+      if (auto &own = readers[operand]; own.empty() || own.back() != op)
+        own.push_back(op);
   auto getTouchedBytes = [&](auto &self, Value value) -> int64_t {
     int64_t whole = getByteSize(value.getType()), touched = 0;
-    for (Operation *op : ops) {
-      if (!llvm::is_contained(op->getOperands(), value))
-        continue;
+    for (Operation *op : readers.lookup(value)) {
       bool isFirst = op->getOperand(0) == value;
       if (isa<ReshapeOp>(op))
         touched += self(self, op->getResult(0));

@@ -123,7 +123,7 @@ void FormatTable::addChlo() {
       Function, {operands()});
   add("top_k", Arrow,
       {punctuation("("), operands().after(""), integer("k", "k"),
-       punctuation(")")});
+       boolean("is_stable", "is_stable").ifPresent(), punctuation(")")});
 }
 
 void FormatTable::addSdy() {
@@ -163,11 +163,18 @@ void FormatTable::addSdy() {
   Piece result = sharding("out_sharding", "out_sharding");
   add("collective_permute", Same, {operands(), result});
   for (auto [name, attribute, prefix] :
+       {std::tuple{"all_reduce", "reduction_axes", "axis_ref_list"},
+        {"reduce_scatter", "reduce_scatter_axes", "list_of_axis_ref_lists"}})
+    add(name, Same,
+        {numberedKeyword("", "reduction_op", {"sum", "max", "min"}).ifPresent(),
+         group("", attribute, prefix).after(" "), operands().after(" "),
+         result});
+  for (auto [name, attribute, prefix] :
        {std::tuple{"all_gather", "gathering_axes", "list_of_axis_ref_lists"},
         {"all_slice", "slicing_axes", "list_of_axis_ref_lists"},
-        {"reduce_scatter", "reduce_scatter_axes", "list_of_axis_ref_lists"},
+
         {"sharded_to_unreduced", "axes", "list_of_axis_ref_lists"},
-        {"all_reduce", "reduction_axes", "axis_ref_list"},
+
         {"replicated_to_unreduced", "axes", "axis_ref_list"},
         {"all_to_all", "params", "all_to_all_param_list"}})
     add(name, Same,

@@ -5,6 +5,8 @@
 #include "prof/Support/Error.h"
 #include "prof/Support/Files.h"
 #include "prof/Support/Nesting.h"
+#include "prof/Support/Terminal.h"
+#include "prof/Support/TextInput.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Regex.h"
 #include "llvm/Support/WithColor.h"
@@ -34,8 +36,25 @@ static bool isVhlo(llvm::MemoryBufferRef module) {
                  [](StringRef line) { return line.contains("vhlo.func_v"); });
 }
 
+static bool isControl(char c) {
+  return static_cast<unsigned char>(c) < ' ' && !llvm::isSpace(c);
+}
+
+/// A diagnostic quotes its line. These can stand only in a string or a comment,
+/// where MLIR's escapes mean the same.
+static std::string escapeControls(StringRef text) {
+  std::string escaped;
+  for (char c : text.rtrim('\0'))
+    if (isControl(c))
+      escaped += "\\" + llvm::toHex(StringRef(&c, 1));
+    else
+      escaped += c;
+  return escaped;
+}
+
 std::unique_ptr<MemoryBuffer> readModuleFile(StringRef path) {
   std::string text;
+  protectInput(path.str());
   std::unique_ptr<MemoryBuffer> file = openInputFile(path, &text);
   if (!file) {
     llvm::WithColor::error() << text << "\n";
@@ -44,11 +63,11 @@ std::unique_ptr<MemoryBuffer> readModuleFile(StringRef path) {
   try {
     if (!isBytecode(*file) && !isVhlo(*file)) {
       // A module with its weights is too large to copy for nothing.
-      if (!isPlainText(file->getBuffer())) {
-        makePlainText(text = file->getBuffer());
-        file =
-            MemoryBuffer::getMemBufferCopy(text, file->getBufferIdentifier());
-      }
+      if (StringRef bytes = file->getBuffer();
+          TextDecoder::isMarked(bytes) || llvm::any_of(bytes, isControl))
+        file = MemoryBuffer::getMemBufferCopy(
+            escapeControls(decodeText(bytes.str(), path.str())),
+            file->getBufferIdentifier());
       checkNesting(file->getBuffer());
     }
   } catch (const Error &error) {
@@ -66,6 +85,32 @@ std::unique_ptr<MemoryBuffer> readModuleFile(StringRef path) {
          "`lowered.as_text(debug_info=True)`; otherwise, "
          "`stablehlo-translate --deserialize`\n";
   return nullptr;
+}
+
+void keepDiagnosticsPrintable(MLIRContext &context) {
+  context.getDiagEngine().registerHandler([&context](Diagnostic &diagnostic) {
+    auto isPrintable = [](StringRef text, bool hasLines = false) {
+      return makePrintable(text, hasLines) == text;
+    };
+    bool isPlaceSafe = !diagnostic.getLocation()
+                            ->walk([&](Location part) {
+                              auto file = dyn_cast<FileLineColRange>(part);
+                              return file && !isPrintable(file.getFilename())
+                                         ? WalkResult::interrupt()
+                                         : WalkResult::advance();
+                            })
+                            .wasInterrupted();
+    if (isPlaceSafe && isPrintable(diagnostic.str()) &&
+        llvm::all_of(diagnostic.getNotes(), [&](Diagnostic &note) {
+          return isPrintable(note.str(), /*hasLines=*/true);
+        }))
+      return failure();
+    context.getDiagEngine().emit(isPlaceSafe ? diagnostic.getLocation()
+                                             : UnknownLoc::get(&context),
+                                 diagnostic.getSeverity())
+        << makePrintable(diagnostic.str());
+    return success();
+  });
 }
 
 bool hasLocations(llvm::MemoryBufferRef module) {

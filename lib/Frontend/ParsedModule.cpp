@@ -17,6 +17,7 @@ ParsedModule::ParsedModule(StringRef path, const DialectRegistry &needed) {
   context.appendDialectRegistry(registry);
   context.allowUnregisteredDialects();
   context.printOpOnDiagnostic(false);
+  keepDiagnosticsPrintable(context);
   for (StringRef name : needed.getDialectNames())
     context.getOrLoadDialect(name);
   const llvm::MemoryBuffer &text = *input;

@@ -53,6 +53,17 @@ llvm::Expected<GeneratedKernel> generateKernel(Operation *kernel,
 /// Adds the dialects and interfaces that code generation needs.
 void registerCodegenDialects(DialectRegistry &registry);
 
+/// What becomes of the loops that a hand-written nest declares parallel.
+enum class NestThreading : uint8_t {
+  /// It has none, or the kernel is no nest.
+  None,
+  Threaded,
+  /// They run on one thread, since they reduce, have bounds that vary, or are
+  /// not outermost.
+  Serialized
+};
+NestThreading getThreading(Operation *kernel);
+
 } // namespace mlir::prof
 
 #endif // PROF_CODEGEN_CODEGEN_H

@@ -45,6 +45,12 @@ struct SiteFacts {
   SmallVector<SiteId, 2> producers;
   /// For a loop; none if unknown.
   std::optional<int64_t> trips;
+  /// For a conditional that constants or counters decide, how often each branch
+  /// is taken, in proportion. Otherwise empty.
+  std::vector<int64_t> branchCounts;
+  /// For a loop: whether it was lowered with its condition at the start of its
+  /// body, so that the lowered loop makes one trip more.
+  bool isRotated = false;
 };
 
 /// A model as a fused program of `prof` ops. The model is not changed.
@@ -54,6 +60,11 @@ struct LoweredProgram {
   MergedSites merged;
   /// For each argument, whether the program may overwrite it.
   std::vector<bool> donated;
+  /// For each argument, whether it is in the host's memory.
+  std::vector<bool> onHost;
+  /// Kernels that a compiler would run once, so that they are no part of a
+  /// step.
+  DenseSet<Operation *> folded;
   /// Whether an argument or a result has become one device's part of the
   /// model's.
   bool hasLocalSignature = false;

@@ -11,6 +11,8 @@ namespace mlir::prof {
 inline constexpr StringLiteral kGivenAttr = "prof.given_us";
 inline constexpr StringLiteral kTripCountAttr = "prof.trip_count";
 
+enum class HostTransfer : uint8_t { None, ToDevice, ToHost };
+
 /// One op on one call path.
 struct Site {
   enum class Kind : uint8_t {
@@ -32,6 +34,11 @@ struct Site {
   Kind kind;
   SiteId parent;
   SmallVector<Body, 0> bodies;
+  /// For feeds, the host's sends and receives, and moves to and from its
+  /// memory.
+  HostTransfer transfer = HostTransfer::None;
+  /// Whether its results are in the host's memory.
+  bool isOnHost = false;
 };
 
 /// Every op under an entry function, once per call path, in program order. The
@@ -56,14 +63,14 @@ FunctionOpInterface findEntryFunction(ModuleOp module, StringRef name);
 /// Whether the op communicates between devices.
 bool isCollective(Operation *op);
 
-enum class HostTransfer : uint8_t { None, ToDevice, ToHost };
+/// Such as "all_reduce", for an op that `isCollective`.
+StringRef getCollectiveKind(Operation *op);
 
-/// For feeds, the host's sends and receives, and moves to and from its memory.
-HostTransfer getHostTransfer(Operation *op);
+/// Whether the function's argument is in the host's memory.
+bool isHostArgument(FunctionOpInterface function, unsigned position);
 
-/// Whether `--measure-op-cost` may run the op. It never runs collectives or
-/// transfers to and from the host.
-bool supportsRuntimeProfiling(Operation *op);
+/// Empty unless the op is a custom call.
+StringRef getCustomCallTarget(Operation *op);
 
 /// An attribute or property, whichever way the op holds it.
 Attribute getOpAttribute(Operation *op, StringRef name);

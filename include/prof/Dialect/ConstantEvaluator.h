@@ -5,12 +5,21 @@
 
 namespace mlir::prof {
 
+/// Marks a constant that only stands for what a global holds at first, or for a
+/// number that differs between devices, so that nothing follows from its value.
+inline constexpr StringLiteral kVariesAttr = "prof.varies";
+
+/// Values for tensors of one element. A null one says that it is not known.
+using Assumptions = SmallVector<std::pair<Value, Attribute>>;
+
 /// Computes single elements of tensors that depend only on constants: shapes,
 /// offsets and loop bounds.
 class ConstantEvaluator {
 public:
-  /// Takes the only element of `scalar` to be `value`.
-  void assume(Value scalar, Attribute value) { known[{scalar, 0}] = value; }
+  explicit ConstantEvaluator(const Assumptions &assumptions = {}) {
+    for (auto [scalar, value] : assumptions)
+      known[{scalar, 0}] = value;
+  }
 
   /// The element at a row-major position, or null if it is not constant.
   Attribute getElement(Value tensor, int64_t position = 0);
@@ -19,7 +28,7 @@ public:
   std::optional<Shape> getIntegers(Value tensor);
 
 private:
-  Attribute compute(Operation *op, int64_t position);
+  Attribute compute(Value tensor, int64_t position);
 
   DenseMap<std::pair<Value, int64_t>, Attribute> known;
   unsigned depth = 0;

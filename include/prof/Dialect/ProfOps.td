@@ -336,12 +336,12 @@ def Prof_LoopNestOp : Prof_Op<"loop_nest", [Pure, IsolatedFromAbove]> {
 // Ops that are not run
 //===----------------------------------------------------------------------===//
 
-def Prof_CollectiveOp : Prof_Op<"collective", [Pure]> {
+def Prof_CollectiveOp : Prof_Op<"collective"> {
   let summary = "Communication between devices";
   let description = [{
     `kind` is such as `all_reduce`. `groups` has one row of device numbers per
     group, or per pair for a permutation; -1 pads a shorter group. It is absent
-    if they are not known.
+    if they are not known. The other devices wait for it, so it has effects.
   }];
   let arguments = (ins Variadic<AnyType>:$inputs, StrAttr:$kind,
                        OptionalAttr<I64ElementsAttr>:$groups);
@@ -351,7 +351,7 @@ def Prof_CollectiveOp : Prof_Op<"collective", [Pure]> {
   }];
 }
 
-def Prof_ExchangeOp : Prof_TensorOp<"exchange"> {
+def Prof_ExchangeOp : Prof_Op<"exchange"> {
   let summary = "One rank's part in a collective that is run";
   let description = [{
     Only `prof-run` under a launcher makes these. The tensors are taken as flat,
@@ -362,7 +362,8 @@ def Prof_ExchangeOp : Prof_TensorOp<"exchange"> {
   let arguments = (ins Prof_Tensor:$input, StrAttr:$kind,
                        DenseI64ArrayAttr:$group, StrAttr:$reduction,
                        StrAttr:$element);
-  let hasVerifier = 0;
+  let results = (outs Prof_Tensor:$result);
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
 }
 
 def Prof_OpaqueOp : Prof_Op<"opaque"> {

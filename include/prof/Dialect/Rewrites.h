@@ -27,6 +27,10 @@ void simplify(Block &body, FusionMode mode, MergedSites &merged);
 /// Wraps every loop op in a `prof.fusion`.
 void fuse(Block &body, FusionMode mode);
 
+/// The kernels that read only constants, and that a compiler would therefore
+/// run once, as it compiles.
+DenseSet<Operation *> findFoldedKernels(Block &body);
+
 /// Lets updates overwrite their input where nothing else needs it, and copies
 /// what a loop or a loop nest may not overwrite. `donated` tells which of the
 /// function's arguments may be overwritten.

@@ -39,8 +39,12 @@ inline int64_t getNumElements(Value value) {
 /// An i1 takes a byte.
 int64_t getElementBytes(Type elementType);
 
-/// Zero unless `type` is a static tensor of integers or floats.
-int64_t getByteSize(Type type);
+/// What a tensor takes in memory, where elements of under a byte are packed as
+/// XLA packs them. None if its type does not tell, as when it is sparse or
+/// dynamic.
+std::optional<int64_t> findByteSize(Type type);
+
+inline int64_t getByteSize(Type type) { return findByteSize(type).value_or(0); }
 
 /// Row-major strides, in elements.
 Shape getStrides(ArrayRef<int64_t> shape);

@@ -33,6 +33,10 @@ public:
   OwningOpRef<ModuleOp> module;
 };
 
+/// Keeps the names in a module from steering the terminal through diagnostics.
+/// Call it after the handler that prints them is registered.
+void keepDiagnosticsPrintable(MLIRContext &context);
+
 } // namespace mlir::prof
 
 #endif // PROF_FRONTEND_INPUTFILE_H

@@ -1,5 +1,6 @@
 #include "CpuStage.h"
 #include "LowerToLLVM.h"
+#include "ParallelLoops.h"
 #include "StageWriter.h"
 #include "prof/Dialect/TensorBuilder.h"
 
@@ -169,8 +170,33 @@ LogicalResult CpuStageWriter::addLoopNest(LoopNestOp op) {
   for (int buffer : llvm::seq(static_cast<int>(op.getNumOperands())))
     pointers.push_back(loadBufferPointer(entry, buffer));
   draft.kernel.vectorize = true;
-  draft.kernel.stages.push_back({worker::GeneratedCall{"nest"}});
-  return emitLoopNest(*draft.module, entry, op, pointers);
+  worker::GeneratedCall call{"nest"};
+  // Each thread takes a range of the outermost dimension.
+  auto distribute = [&] {
+    auto loops = entry->getOps<scf::ParallelOp>();
+    scf::ParallelOp loop =
+        llvm::hasSingleElement(loops) ? *loops.begin() : scf::ParallelOp();
+    std::optional<Shape> sizes = loop ? getParallelSizes(loop) : std::nullopt;
+    if (!sizes)
+      return;
+    ImplicitLocOpBuilder b(loop.getLoc(), loop);
+    Value low = loop.getLowerBound()[0], step = loop.getStep()[0];
+    auto getBound = [&](Value item) -> Value {
+      return arith::AddIOp::create(
+          b, low,
+          arith::MulIOp::create(
+              b, arith::IndexCastOp::create(b, b.getIndexType(), item), step));
+    };
+    loop.getLowerBoundMutable()[0].set(getBound(entry->getArgument(1)));
+    loop.getUpperBoundMutable()[0].set(getBound(entry->getArgument(2)));
+    call = {"nest", sizes->front(), true};
+  };
+  LogicalResult emitted =
+      getThreading(op) == NestThreading::Threaded
+          ? emitLoopNest(*draft.module, entry, op, pointers, distribute)
+          : emitLoopNest(*draft.module, entry, op, pointers);
+  draft.kernel.stages.push_back({call});
+  return emitted;
 }
 
 FailureOr<std::string> CpuStageWriter::compile() {

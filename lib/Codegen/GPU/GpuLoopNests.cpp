@@ -3,42 +3,18 @@
 
 #include "GpuStage.h"
 #include "LowerToLLVM.h"
+#include "ParallelLoops.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 namespace mlir::prof::codegen {
-
-/// The sizes of a parallel loop with constant bounds and no reduction.
-static std::optional<Shape> getSizes(scf::ParallelOp loop) {
-  Shape sizes;
-  for (auto [low, high, step] :
-       llvm::zip(loop.getLowerBound(), loop.getUpperBound(), loop.getStep())) {
-    std::optional<SmallVector<int64_t>> bounds =
-        getConstantIntValues({low, high, step});
-    if (!bounds || (*bounds)[1] <= (*bounds)[0] || loop.getNumResults() > 0)
-      return std::nullopt;
-    sizes.push_back(
-        llvm::divideCeilSigned((*bounds)[1] - (*bounds)[0], (*bounds)[2]));
-  }
-  return sizes;
-}
-
-/// The block's one op with effects, if that is a parallel loop.
-static scf::ParallelOp findOnlyLoop(Block &block) {
-  Operation *found = nullptr;
-  for (Operation &op : block.without_terminator())
-    if (!isMemoryEffectFree(&op) && std::exchange(found, &op))
-      return {};
-  return dyn_cast_if_present<scf::ParallelOp>(found);
-}
 
 static void distribute(GpuStage &stage) {
   SmallVector<scf::ParallelOp> nest;
   Shape sizes;
-  for (scf::ParallelOp loop = findOnlyLoop(*stage.entry); loop;
-       loop = findOnlyLoop(*loop.getBody())) {
-    std::optional<Shape> own = getSizes(loop);
+  for (scf::ParallelOp loop = findOnlyParallelLoop(*stage.entry); loop;
+       loop = findOnlyParallelLoop(*loop.getBody())) {
+    std::optional<Shape> own = getParallelSizes(loop);
     if (!own)
       break;
     nest.push_back(loop);

@@ -258,11 +258,14 @@ LogicalResult convertBufferOp(Converter &c, Operation *op) {
                 .getResult());
   }
   if (auto read = dyn_cast<memref::GetGlobalOp>(op)) {
-    auto global = SymbolTable::lookupNearestSymbolFrom<memref::GlobalOp>(
+    auto global = c.symbols.lookupNearestSymbolFrom<memref::GlobalOp>(
         op, read.getNameAttr());
     if (auto value =
             dyn_cast_if_present<ElementsAttr>(global.getInitialValueAttr())) {
       FailureOr<Value> constant = convertConstant(c, value);
+      if (succeeded(constant) && !global.getConstant())
+        getStorage(*constant).getDefiningOp()->setAttr(kVariesAttr,
+                                                       c.b.getUnitAttr());
       return failed(constant) ? failure() : c.define(op, *constant);
     }
   }

@@ -10,9 +10,8 @@ namespace mlir::prof {
 LogicalResult convertMlProgramOp(Converter &c, Operation *op) {
   auto name = dyn_cast_if_present<SymbolRefAttr>(getOpAttribute(op, "global"));
   auto global =
-      name
-          ? SymbolTable::lookupNearestSymbolFrom<ml_program::GlobalOp>(op, name)
-          : ml_program::GlobalOp();
+      name ? c.symbols.lookupNearestSymbolFrom<ml_program::GlobalOp>(op, name)
+           : ml_program::GlobalOp();
   if (global && isa<ml_program::GlobalStoreOp>(op)) {
     if (c.b.getInsertionBlock() != c.program.body)
       return c.unsupported("it stores a global inside a loop or a branch");
@@ -30,8 +29,10 @@ LogicalResult convertMlProgramOp(Converter &c, Operation *op) {
   if (failed(value))
     return failure();
   // After the first step it holds something else, so nothing may be folded.
-  if (global.getIsMutable())
+  if (global.getIsMutable()) {
+    getStorage(*value).getDefiningOp()->setAttr(kVariesAttr, c.b.getUnitAttr());
     *value = BarrierOp::create(c.b, value->getType(), *value);
+  }
   return c.define(op, *value);
 }
 

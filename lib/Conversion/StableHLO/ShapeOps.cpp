@@ -1,5 +1,6 @@
 // Ops that make, rearrange or reinterpret tensors.
 
+#include "../RunCounts.h"
 #include "HloOp.h"
 #include "Scalar.h"
 
@@ -200,8 +201,14 @@ static LogicalResult convertBarrier(HloOp &op) {
 /// Every device runs the same kernels, so for timing this is device 0.
 static LogicalResult convertDeviceNumber(HloOp &op) {
   const std::optional<Rank> &rank = op.c.options.rank;
-  if (!rank)
-    return op.define(op.b.splat({}, op.getResultElementType(), 0));
+  if (!rank) {
+    Value number = op.b.splat({}, op.getResultElementType(), 0);
+    if (auto constant = getStorage(number).getDefiningOp<ConstantOp>();
+        constant && getElementType(number).isInteger(32))
+      constant->setAttr(kDeviceNumberAttr,
+                        op.b.getStringAttr(op.op->getName().stripDialect()));
+    return op.define(number);
+  }
   auto given = op.op->getParentOfType<ModuleOp>()->getAttrOfType<IntegerAttr>(
       "mhlo.num_partitions");
   int partitions =

@@ -53,7 +53,7 @@ static bool emitBlock(Converter &c, ImplicitLocOpBuilder &b, Region &region,
     } else if (name == "reshape" || name == "broadcast_in_dim") {
       defined = operands;
     } else if (callee) {
-      Operation *function = SymbolTable::lookupNearestSymbolFrom(&op, callee);
+      Operation *function = c.symbols.lookupNearestSymbolFrom(&op, callee);
       if (!function || function->getNumRegions() != 1 ||
           !emitBlock(c, b, function->getRegion(0), operands, defined,
                      depth + 1))
@@ -144,9 +144,7 @@ LogicalResult convertStablehloOp(Converter &c, Operation *op) {
   }();
   StringRef name = op->getName().stripDialect();
   if (name == "custom_call") {
-    auto target =
-        dyn_cast_if_present<StringAttr>(getOpAttribute(op, "call_target_name"));
-    name = target ? target.getValue() : "";
+    name = getCustomCallTarget(op);
     if (!table.contains(("@" + name).str()))
       return c.unsupported("custom call to '" + name + "'");
   }

@@ -1,0 +1,117 @@
+// Follows tensors that live in the host's memory, as offloaded state does. JAX
+// marks a move to the device whether or not the tensor is there already, so
+// only its source tells a transfer from a mere annotation.
+
+#include "HostMemory.h"
+
+namespace mlir::prof {
+
+bool isHostArgument(FunctionOpInterface function, unsigned position) {
+  auto kind =
+      function.getArgAttrOfType<StringAttr>(position, "mhlo.memory_kind");
+  return kind && kind.getValue().ends_with("host");
+}
+
+/// The memory that one of JAX's annotations puts its result in; else empty.
+static StringRef getPlacement(Operation *op) {
+  if (getCustomCallTarget(op) != "annotate_device_placement" ||
+      op->getNumOperands() != 1)
+    return "";
+  auto fields = op->getAttrOfType<DictionaryAttr>("mhlo.frontend_attributes");
+  auto memory =
+      fields ? fields.getAs<StringAttr>("_xla_buffer_placement") : StringAttr();
+  return memory ? memory.getValue() : "";
+}
+
+static HostTransfer getFeed(Operation *op) {
+  StringRef name = op->getName().stripDialect();
+  if (name == "send" || name == "recv")
+    if (auto flag = dyn_cast_if_present<BoolAttr>(
+            getOpAttribute(op, "is_host_transfer"));
+        flag && flag.getValue())
+      name = name == "send" ? "outfeed" : "infeed";
+  return name == "outfeed"  ? HostTransfer::ToHost
+         : name == "infeed" ? HostTransfer::ToDevice
+                            : HostTransfer::None;
+}
+
+/// Whether the op only moves data, so that XLA leaves its result on the host.
+static bool onlyMovesData(Operation *op) {
+  return getCustomCallTarget(op) == "Sharding" ||
+         llvm::is_contained({"reshape", "slice", "dynamic_slice",
+                             "dynamic_update_slice", "broadcast_in_dim", "copy",
+                             "sharding_constraint", "reshard"},
+                            op->getName().stripDialect());
+}
+
+namespace {
+class HostMemoryFinder {
+public:
+  explicit HostMemoryFinder(MutableArrayRef<Site> sites) : sites(sites) {}
+
+  void visit(Site &site);
+
+  /// On the call path that is being visited.
+  DenseSet<Value> onHost;
+
+private:
+  void set(Value value, bool isOnHost) {
+    if (isOnHost)
+      onHost.insert(value);
+    else
+      onHost.erase(value);
+  }
+  /// Pairs the last of each, since a counter or a predicate comes first.
+  void pass(ValueRange from, ValueRange to) {
+    size_t count = std::min(from.size(), to.size());
+    for (auto [source, target] :
+         llvm::zip(from.take_back(count), to.take_back(count)))
+      set(target, onHost.contains(source));
+  }
+  void visitLeaf(Site &site);
+
+  MutableArrayRef<Site> sites;
+};
+} // namespace
+
+void HostMemoryFinder::visitLeaf(Site &site) {
+  Operation *op = site.op;
+  StringRef placement = getPlacement(op);
+  site.transfer = getFeed(op);
+  if (onHost.empty() && placement.empty())
+    return;
+  if (op->getName().stripDialect() == "optimization_barrier")
+    return pass(op->getOperands(), op->getResults());
+  bool readsHost = llvm::any_of(op->getOperands(), [&](Value operand) {
+    return onHost.contains(operand);
+  });
+  site.isOnHost =
+      placement.ends_with("host") || (readsHost && onlyMovesData(op));
+  if (!placement.empty() && site.isOnHost != readsHost)
+    site.transfer =
+        site.isOnHost ? HostTransfer::ToHost : HostTransfer::ToDevice;
+  for (Value result : op->getResults())
+    set(result, site.isOnHost);
+}
+
+void HostMemoryFinder::visit(Site &site) {
+  if (site.kind == Site::Kind::Leaf)
+    return visitLeaf(site);
+  for (const Site::Body &body : site.bodies) {
+    pass(site.op->getOperands(), body.block->getArguments());
+    for (SiteId inner : body.sites)
+      visit(sites[inner]);
+  }
+  pass(site.bodies.back().block->back().getOperands(), site.op->getResults());
+}
+
+void findHostMemory(MutableArrayRef<Site> sites) {
+  HostMemoryFinder finder(sites);
+  auto entry = cast<FunctionOpInterface>(sites[0].op);
+  for (BlockArgument argument : entry.getArguments())
+    if (isHostArgument(entry, argument.getArgNumber()))
+      finder.onHost.insert(argument);
+  finder.visit(sites[0]);
+}
+
+} // namespace mlir::prof

@@ -1,0 +1,13 @@
+#ifndef PROF_LIB_CONVERSION_HOSTMEMORY_H
+#define PROF_LIB_CONVERSION_HOSTMEMORY_H
+
+#include "prof/Conversion/SiteTree.h"
+
+namespace mlir::prof {
+
+/// Fills in each site's `transfer` and `isOnHost`.
+void findHostMemory(MutableArrayRef<Site> sites);
+
+} // namespace mlir::prof
+
+#endif // PROF_LIB_CONVERSION_HOSTMEMORY_H
