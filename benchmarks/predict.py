@@ -60,7 +60,9 @@ def predict_products(folder: Path, rows: list[dict[str, str]]) -> list[float]:
     """Imports the shapes of sizes 256, 1024 and 4096. Returns the others' relative errors."""
     known = [row for row in rows if {row[size] for size in "mnk"} <= {"256", "1024", "4096"}]
     others = [row for row in rows if row not in known]
-    lines = [list(rows[0]), *(list(row.values()) for row in known)]
+    # These tables' f32 products ran at the default precision.
+    operands = {"lhs_type": "tf32", "rhs_type": "tf32"} if rows[0]["lhs_type"] == "f32" else {}
+    lines = [list(rows[0]), *(list((row | operands).values()) for row in known)]
     (folder / "table.csv").write_text("".join(",".join(line) + "\n" for line in lines))
     database = Path(tempfile.mkdtemp(dir=folder)) / "costs.db"
     run("prof-db", "import", folder / "table.csv", "--db", database, "--device", "table")

@@ -40,7 +40,8 @@ def make_module(scopes: Iterable[str]) -> str:
 def export_report(ops: int, folder: Path) -> Path:
     module, report = folder / "large.mlir", folder / "large.html"
     module.write_text(make_module(f"layer_{i // 1000:03}/op_{i:06}" for i in range(ops)))
-    measure = f"--measure-op-cost=device=h100 db={folder / 'costs.db'}"
+    (database := folder / "costs.db").touch()
+    measure = f"--measure-op-cost=device=h100 db={database}"
     flags = measure, "--estimate-step", f"--export-report=file={report}"
     run("prof-opt", module, *flags, "-o", os.devnull)
     return report

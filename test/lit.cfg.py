@@ -39,3 +39,4 @@ config.environment["CUDA_VISIBLE_DEVICES"] = ""
 database = Path(config.test_exec_root) / "costs.db"
 database.unlink(missing_ok=True)
 config.environment["PROF_DB"] = str(database)
+config.environment["XDG_CACHE_HOME"] = str(database.parent / "cache")

@@ -1,4 +1,5 @@
 #include "prof/Analysis/BufferPlan.h"
+#include "prof/Analysis/Fingerprint.h"
 
 namespace mlir::prof {
 namespace {
@@ -30,14 +31,14 @@ private:
     SmallVector<int> &pool = pools[getByteSize(value.getType())];
     int slot =
         pool.empty() ? add(value, /*filled=*/false) : pool.pop_back_val();
+    unused.erase(slot);
     plan.buffers[slot].lives.emplace_back(now, INT_MAX);
     return slots[value] = slot;
   }
   void release(int slot) {
-    SmallVector<int> &pool = pools[plan.buffers[slot].bytes];
-    if (reserved.contains(slot) || llvm::is_contained(pool, slot))
+    if (reserved.contains(slot) || !unused.insert(slot).second)
       return;
-    pool.push_back(slot);
+    pools[plan.buffers[slot].bytes].push_back(slot);
     plan.buffers[slot].lives.back().second = now;
   }
   std::vector<int> getSlots(ValueRange values) const {
@@ -52,7 +53,9 @@ private:
 
   BufferPlan &plan;
   DenseMap<Value, int> slots;
+  /// The buffers that hold nothing: by size, and all of them.
   DenseMap<int64_t, SmallVector<int>> pools;
+  DenseSet<int> unused;
   /// Buffers that are filled before the run, or carried by an enclosing loop.
   DenseSet<int> reserved;
   /// The position of the function's op that is being planned.
@@ -117,13 +120,20 @@ void Planner::planRegion(Region &region, const std::vector<int> &targets,
                          std::vector<Step> &steps, double executions) {
   std::vector<int> yielded = planBlock(region.front(), steps, executions),
                    places = yielded;
+  DenseMap<int, SmallVector<size_t, 1>> valuesIn;
+  for (auto [position, place] : llvm::enumerate(places))
+    valuesIn[place].push_back(position);
   for (auto [place, target] : llvm::zip(places, targets)) {
     int from = place;
     if (from == target ||
         plan.buffers[from].bytes != plan.buffers[target].bytes)
       continue;
     steps.push_back({Step::Kind::Swap, 0, {from, target}});
-    llvm::replace(places, target, from);
+    for (size_t displaced : std::exchange(valuesIn[target], {})) {
+      places[displaced] = from;
+      valuesIn[from].push_back(displaced);
+    }
+    llvm::erase(valuesIn[from], static_cast<size_t>(&place - places.data()));
     place = target;
   }
   for (int slot : yielded)
@@ -212,10 +222,11 @@ std::vector<int> Planner::planBlock(Block &block, std::vector<Step> &steps,
   for (Operation &op : block.without_terminator()) {
     planOp(&op, steps, executions);
     // A buffer that the op took over lives on in its result.
-    std::vector<int> results = getSlots(op.getResults());
+    llvm::SmallDenseSet<int> results(llvm::from_range,
+                                     getSlots(op.getResults()));
     for (Value value : dying.lookup(&op))
       if (value.getDefiningOp() == &op ||
-          !llvm::is_contained(results, slots.lookup(value)))
+          !results.contains(slots.lookup(value)))
         release(slots.lookup(value));
     now += !isa<WhileOp, CaseOp>(block.getParentOp());
   }
@@ -241,6 +252,27 @@ static int findLastRead(Value value,
   return last;
 }
 
+std::optional<OwnKernel> OwnKernel::find(const LoweredProgram &program,
+                                         Operation *kernel) {
+  std::optional<SiteId> id = getOrigin(kernel);
+  if (!id || program.sites[*id].kind == Site::Kind::Leaf || !isKernel(kernel))
+    return std::nullopt;
+  auto isLarge = [](Type type) { return getByteSize(type) > 8; };
+  if (llvm::none_of(kernel->getOperandTypes(), isLarge) &&
+      llvm::none_of(kernel->getResultTypes(), isLarge))
+    return std::nullopt;
+  Operation *parent = kernel->getParentOp();
+  if (getOrigin(parent) != id)
+    return OwnKernel{*id, 0};
+  unsigned region = kernel->getParentRegion()->getRegionNumber(),
+           bodies = program.sites[*id].bodies.size();
+  if (!program.facts[*id].isRotated)
+    return OwnKernel{*id, std::min(region + 1, bodies)};
+  // The body runs as often as the source's condition. Of its branches, the
+  // first is the source's body, and the second runs once.
+  return OwnKernel{*id, isa<WhileOp>(parent) ? 1U : region == 0 ? 2U : 0U};
+}
+
 BufferPlan::BufferPlan(const LoweredProgram &program) {
   Block &body = *program.body;
   Planner planner(*this);
@@ -256,6 +288,11 @@ BufferPlan::BufferPlan(const LoweredProgram &program) {
         isa<FloatType>(getElementType(argument)))
       buffers[argument.getArgNumber()].lastRead =
           findLastRead(argument, positions);
+  Fingerprinter fingerprints;
+  for (Launch &launch : launches) {
+    launch.key = fingerprints.get(launch.kernel);
+    launch.isFolded = program.folded.contains(launch.kernel);
+  }
   // Steps repeat, so the second one's states are those that count.
   CacheModel caches(*this);
   caches.run(steps);

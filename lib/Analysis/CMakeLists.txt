@@ -3,8 +3,8 @@ add_prof_library(ProfSimulator
 
 add_prof_library(ProfAnalysis MLIR
   SOURCES BufferPacking.cpp BufferPlan.cpp CostAttributes.cpp CostTable.cpp
-          CostUpdate.cpp
-          Fingerprint.cpp MadeUpInputs.cpp Scopes.cpp
+          CostUpdate.cpp Fingerprint.cpp MadeUpInputs.cpp Scopes.cpp
+          SiteContexts.cpp
           Step/PredictedTimeline.cpp Step/StepEstimate.cpp Step/StepGraph.cpp
   LINK ProfConversion ProfSimulator ProfWorker)
 

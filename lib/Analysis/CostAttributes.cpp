@@ -54,6 +54,11 @@ static NamedAttrList encode(Builder &b, const OpCost &cost) {
   setText("kernel", cost.kernel);
   setText("compute_type", cost.computeType);
   setText("reason", cost.reason);
+  setText("context", cost.context);
+  if (!cost.ownUs.empty())
+    fields.append("own_us", b.getDenseF64ArrayAttr(cost.ownUs));
+  if (!cost.branchCounts.empty())
+    fields.append("branch_counts", b.getDenseI64ArrayAttr(cost.branchCounts));
   setInteger("executions", cost.executions.value_or(0));
   if (cost.work) {
     setInteger("flops", cost.work->flops);
@@ -114,6 +119,13 @@ static OpCost decode(DictionaryAttr fields, Attribute time) {
   cost.noisy = fields.contains("noisy");
   cost.computeType = getText("compute_type");
   cost.reason = getText("reason");
+  cost.context = getText("context");
+  if (auto own = fields.getAs<DenseF64ArrayAttr>("own_us"))
+    for (double timeUs : own.asArrayRef())
+      cost.ownUs.push_back(timeUs >= 0 && std::isfinite(timeUs) ? timeUs : 0);
+  if (auto counts = fields.getAs<DenseI64ArrayAttr>("branch_counts"))
+    for (int64_t count : counts.asArrayRef())
+      cost.branchCounts.push_back(std::max<int64_t>(count, 0));
   cost.rooflineUs = readTime(fields.get("roofline_us")).value_or(0);
   cost.basis = getText("basis");
   cost.lowUs = readTime(fields.get("low_us")).value_or(0);
@@ -141,9 +153,10 @@ static Paths groupByOp(const SiteTree &sites) {
 /// By the fields and the time.
 using DecodedCosts = DenseMap<std::pair<Attribute, Attribute>, OpCost>;
 
-/// The cost that `op` holds for one of its `count` call paths.
+/// The cost that `op` holds for one of its `count` call paths. With no
+/// `fingerprints`, the op is known not to have changed.
 static OpCost readCost(Operation *op, size_t path, size_t count,
-                       Fingerprinter &fingerprints, DecodedCosts &decoded) {
+                       Fingerprinter *fingerprints, DecodedCosts &decoded) {
   OpCost cost;
   Attribute time = op->getDiscardableAttr(kRunTimeAttr);
   auto fields =
@@ -167,7 +180,8 @@ static OpCost readCost(Operation *op, size_t path, size_t count,
   cost = entry->second;
   auto stored = fields.getAs<StringAttr>("fingerprint");
   bool samePaths = (paths ? paths.size() : 1) == count;
-  if (!samePaths || (stored && stored != fingerprints.get(op))) {
+  if (!samePaths ||
+      (stored && fingerprints && stored != fingerprints->get(op))) {
     cost = {
         CostSource::Unknown, {}, samePaths ? cost.executions : std::nullopt};
     cost.reason = "stale: the op or its callers changed after it was measured";
@@ -177,6 +191,14 @@ static OpCost readCost(Operation *op, size_t path, size_t count,
 
 FailureOr<CostTable> CostTable::read(const SiteTree &sites) {
   CostTable table(sites);
+  ModuleOp module = getCostedModule(sites[0].op);
+  if (auto fields =
+          module ? module->getAttrOfType<DictionaryAttr>(kMeasurementAttr)
+                 : DictionaryAttr())
+    if (auto hash = fields.getAs<StringAttr>("program"))
+      table.program = hash == Fingerprinter::getForModule(module)
+                          ? Program::Same
+                          : Program::Edited;
   Fingerprinter fingerprints;
   DecodedCosts decoded;
   llvm::StringSet<> rooted;
@@ -191,10 +213,16 @@ FailureOr<CostTable> CostTable::read(const SiteTree &sites) {
         if (Attribute given = op->getDiscardableAttr(kTripCountAttr);
             given && readInteger(given) != table.trips[id])
           table.trips[id].reset();
+        if (op->getDiscardableAttr(kCostAttr))
+          table.costs[id] = readCost(op, path, ids.size(), nullptr, decoded);
+        if (table.costs[id].source < CostSource::Fused)
+          rooted.insert(table.costs[id].kernel);
         continue;
       }
-      OpCost &cost = table.costs[id] =
-          readCost(op, path, ids.size(), fingerprints, decoded);
+      OpCost &cost = table.costs[id] = readCost(
+          op, path, ids.size(),
+          table.program == Program::Same ? nullptr : &fingerprints, decoded);
+      cost.ownUs.clear();
       if (cost.source < CostSource::Fused || cost.isFusedInTrace())
         rooted.insert(cost.kernel);
       Attribute given = op->getDiscardableAttr(kGivenAttr);
@@ -211,6 +239,8 @@ FailureOr<CostTable> CostTable::read(const SiteTree &sites) {
       cost = {CostSource::Unknown, {}, cost.executions, cost.work};
       cost.reason = "stale: the op that held its kernel's time has changed";
     }
+  table.applyHardware();
+  table.sumOwnTimes();
   return table;
 }
 
@@ -231,7 +261,8 @@ static DictionaryAttr encodeLeaf(Builder &b, const OpCost &cost,
                                  StringRef fingerprint,
                                  ArrayRef<Attribute> paths = {}) {
   NamedAttrList fields = encode(b, cost);
-  fields.append("fingerprint", b.getStringAttr(fingerprint));
+  if (!fingerprint.empty())
+    fields.append("fingerprint", b.getStringAttr(fingerprint));
   if (!paths.empty())
     fields.append("paths", b.getArrayAttr(paths));
   return fields.getDictionary(b.getContext());
@@ -245,13 +276,17 @@ public:
       : b(context), costs(costs), costName(b.getStringAttr(kCostAttr)),
         timeName(b.getStringAttr(kRunTimeAttr)) {}
 
+  /// A container's total is written apart, and an edit inside it leaves its own
+  /// cost alone.
+  void writeOwnCost(Operation *op, ArrayRef<SiteId> ids) {
+    const OpCost &shown = getShown(ids);
+    op->setDiscardableAttr(costName, ids.size() == 1
+                                         ? encodeLeaf(b, shown, "")
+                                         : encodePaths(shown, ids, ""));
+  }
+
   void write(Operation *op, ArrayRef<SiteId> ids) {
-    // The op shows its least certain path that has a time of its own.
-    const OpCost &shown =
-        costs[*llvm::max_element(ids, [&](SiteId a, SiteId c) {
-          return getLessCertain(costs[a].source, costs[c].source) !=
-                 costs[a].source;
-        })];
+    const OpCost &shown = getShown(ids);
     std::string fingerprint = fingerprints.get(op);
     op->setDiscardableAttr(
         costName, ids.size() == 1 ? encodeOnePath(shown, fingerprint)
@@ -267,10 +302,19 @@ public:
   }
 
 private:
+  /// An op shows its least certain path that has a time of its own.
+  const OpCost &getShown(ArrayRef<SiteId> ids) const {
+    return costs[*llvm::max_element(ids, [&](SiteId a, SiteId c) {
+      return getLessCertain(costs[a].source, costs[c].source) !=
+             costs[a].source;
+    })];
+  }
+
   /// Layers repeat, and comparing costs is far quicker than encoding one.
   DictionaryAttr encodeOnePath(const OpCost &cost, StringRef fingerprint) {
-    auto &[last, fields] =
-        encoded[(fingerprint + cost.kernel + getName(cost.source)).str()];
+    auto &[last, fields] = encoded[(fingerprint + cost.kernel + cost.context +
+                                    getName(cost.source))
+                                       .str()];
     if (!last || *last != cost)
       fields = encodeLeaf(b, cost, fingerprint);
     last = &cost;
@@ -325,7 +369,8 @@ static void writeTotal(Operation *op, ArrayRef<SiteId> ids,
                             b.getI64IntegerAttr(uncountedLoops))}));
 }
 
-void CostTable::write() const {
+void CostTable::write() {
+  applyHardware();
   std::vector<Total> totals = getTotals();
   // The step was simulated with the costs that these replace.
   for (StringRef name : {kStepAttr, kStepTimeAttr, kPeakMemoryAttr})
@@ -340,6 +385,12 @@ void CostTable::write() const {
       continue;
     }
     writeTotal(op, ids, costs, totals);
+    if (site.kind != Site::Kind::Call && llvm::any_of(ids, [&](SiteId id) {
+          return hasRow(id) || !costs[id].branchCounts.empty();
+        }))
+      leaves.writeOwnCost(op, ids);
+    else if (op->getDiscardableAttr(kCostAttr))
+      op->removeDiscardableAttr(kCostAttr);
     if (Operation *callee = site.bodies[0].block->getParentOp(); callee != op)
       callees[callee].append(ids);
     if (site.kind != Site::Kind::Loop)
@@ -356,6 +407,13 @@ void CostTable::write() const {
   }
   for (auto &[function, ids] : callees)
     writeTotal(function, ids, costs, totals);
+}
+
+ModuleOp getCostedModule(Operation *op) {
+  for (Operation *outer = op; outer; outer = outer->getParentOp())
+    if (isa<ModuleOp>(outer) && outer->hasAttr(kMeasurementAttr))
+      return cast<ModuleOp>(outer);
+  return op->getParentOfType<ModuleOp>();
 }
 
 void stripCosts(ModuleOp module) {

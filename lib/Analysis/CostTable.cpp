@@ -1,6 +1,9 @@
 // Executions and totals over the site tree.
 
 #include "prof/Analysis/CostTable.h"
+#include "prof/Analysis/StepEstimate.h"
+
+#include <cmath>
 
 namespace mlir::prof {
 
@@ -17,32 +20,54 @@ static Total sumBody(const Site::Body &body, ArrayRef<Total> totals) {
   return sum;
 }
 
-/// How often a container runs one of its bodies, if it runs it at all.
-static uint64_t getRepeats(const Site &site, const Site::Body &body,
-                           std::optional<int64_t> trips) {
-  if (site.kind != Site::Kind::Loop)
-    return 1;
-  return static_cast<uint64_t>(trips.value_or(1)) +
-         (&body != &site.bodies.back());
+static double getOwnUs(const OpCost &cost, size_t place) {
+  return cost.isInTotal() && place < cost.ownUs.size() ? cost.ownUs[place] : 0;
+}
+
+SmallVector<double> CostTable::getRepeats(SiteId id,
+                                          ArrayRef<Total> totals) const {
+  const Site &site = sites[id];
+  SmallVector<double> repeats(site.bodies.size(), 1);
+  if (site.kind == Site::Kind::Loop) {
+    for (double &count : repeats)
+      count = static_cast<double>(trips[id].value_or(1)) +
+              (&count != &repeats.back());
+  }
+  if (site.kind != Site::Kind::Conditional)
+    return repeats;
+  ArrayRef<int64_t> counts = costs[id].branchCounts;
+  if (double all = llvm::sum_of(counts, 0.0);
+      all > 0 && counts.size() == repeats.size()) {
+    for (auto [share, count] : llvm::zip(repeats, counts))
+      share = static_cast<double>(count) / all;
+    return repeats;
+  }
+  SmallVector<std::pair<double, int64_t>> branches;
+  for (auto [position, body] : llvm::enumerate(site.bodies)) {
+    Total sum = sumBody(body, totals);
+    branches.emplace_back(sum.timeUs + getOwnUs(costs[id], position + 1),
+                          sum.unknownOps);
+  }
+  llvm::fill(repeats, 0);
+  repeats[llvm::max_element(branches) - branches.begin()] = 1;
+  return repeats;
 }
 
 std::vector<Total> CostTable::getTotals() const {
   std::vector<Total> totals(sites.size());
   for (SiteId id = sites.size(); id-- > 0;) {
     const Site &site = sites[id];
+    const OpCost &cost = costs[id];
     Total &total = totals[id];
     if (site.kind == Site::Kind::Leaf) {
-      const OpCost &cost = costs[id];
-      total = {cost.timeUs.value_or(0), !cost.timeUs, 0,
+      total = {cost.isInTotal() ? *cost.timeUs : 0, !cost.isInTotal(), 0,
                cost.source != CostSource::Free || cost.executions != 0};
+      continue;
     }
-    for (const Site::Body &body : site.bodies) {
-      Total sum = sumBody(body, totals);
-      double timeUs =
-          sum.timeUs * static_cast<double>(getRepeats(site, body, trips[id]));
-      total.timeUs = site.kind == Site::Kind::Conditional
-                         ? std::max(total.timeUs, timeUs)
-                         : total.timeUs + timeUs;
+    total = {getOwnUs(cost, 0), hasRow(id) && !cost.isInTotal(), 0, hasRow(id)};
+    for (auto [position, repeats] : llvm::enumerate(getRepeats(id, totals))) {
+      Total sum = sumBody(site.bodies[position], totals);
+      total.timeUs += (sum.timeUs + getOwnUs(cost, position + 1)) * repeats;
       total.unknownOps += sum.unknownOps;
       total.uncountedLoops += sum.uncountedLoops;
       total.runs |= sum.runs;
@@ -53,27 +78,58 @@ std::vector<Total> CostTable::getTotals() const {
   return totals;
 }
 
+void CostTable::sumOwnTimes() {
+  std::vector<Total> totals;
+  for (auto [id, cost] : llvm::enumerate(costs)) {
+    if (cost.ownUs.empty() || !cost.timeUs)
+      continue;
+    if (totals.empty())
+      totals = getTotals();
+    cost.timeUs = cost.ownUs[0];
+    for (auto [repeats, timeUs] :
+         llvm::zip(getRepeats(id, totals), llvm::drop_begin(cost.ownUs)))
+      *cost.timeUs += repeats * timeUs;
+  }
+}
+
 void CostTable::countExecutions(function_ref<bool(SiteId)> live,
                                 bool dearestBranchOnly) {
   std::vector<Total> totals = getTotals();
   costs[0].executions = 1;
   for (SiteId id = 0; id < sites.size(); ++id) {
     const Site &site = sites[id];
-    const Site::Body *taken = nullptr;
-    if (dearestBranchOnly && site.kind == Site::Kind::Conditional)
-      taken = llvm::max_element(site.bodies, [&](const auto &a, const auto &b) {
-        Total first = sumBody(a, totals), second = sumBody(b, totals);
-        return std::pair(first.timeUs, first.unknownOps) <
-               std::pair(second.timeUs, second.unknownOps);
-      });
-    for (const Site::Body &body : site.bodies) {
-      uint64_t count = llvm::SaturatingMultiply<uint64_t>(
-          costs[id].executions.value_or(0), getRepeats(site, body, trips[id]));
+    if (site.kind == Site::Kind::Leaf)
+      continue;
+    bool takesAll = site.kind == Site::Kind::Conditional && !dearestBranchOnly;
+    for (auto [body, repeats] :
+         llvm::zip(site.bodies, getRepeats(id, totals))) {
+      double runs =
+          std::round(static_cast<double>(costs[id].executions.value_or(0)) *
+                     (takesAll ? 1 : repeats));
+      int64_t count = runs < 0x1p63 ? static_cast<int64_t>(runs) : INT64_MAX;
       for (SiteId inner : body.sites)
-        costs[inner].executions = live(inner) && (!taken || taken == &body)
-                                      ? std::min<uint64_t>(count, INT64_MAX)
-                                      : 0;
+        costs[inner].executions = live(inner) ? count : 0;
     }
+  }
+  sumOwnTimes();
+}
+
+void CostTable::applyHardware() {
+  StepHardware hardware = StepHardware::read(getCostedModule(sites[0].op));
+  if (hardware.unattributedUs > 0)
+    costs[0] = {.source = CostSource::Measured,
+                .timeUs = hardware.unattributedUs,
+                .executions = 1,
+                .timer = "xla",
+                .basis = "XLA's kernels that belong to no op",
+                .ownUs = {hardware.unattributedUs}};
+  bool isTraced = llvm::any_of(costs, [](const OpCost &cost) {
+    return cost.source == CostSource::Traced;
+  });
+  const std::string &own = isTraced ? hardware.trace : hardware.device;
+  for (auto [id, cost] : llvm::enumerate(costs)) {
+    StringRef kind = hardware.getKind(cost, sites[id].op);
+    cost.isOtherHardware = !own.empty() && !kind.empty() && kind != own;
   }
 }
 

@@ -1,6 +1,7 @@
 #include "prof/Analysis/CostUpdate.h"
 
 #include "prof/Analysis/ErrorCatcher.h"
+#include "prof/Analysis/Fingerprint.h"
 
 #include "mlir/IR/Builders.h"
 
@@ -16,6 +17,8 @@ void describeLowering(ModuleOp module, const LoweredProgram &program,
   fields.set(
       "fusion",
       b.getStringAttr(options.fusion == FusionMode::None ? "none" : "default"));
+  fields.set("program", b.getStringAttr(Fingerprinter::getForModule(module)));
+  fields.erase("unpartitioned");
   if (isUnpartitioned(module))
     fields.set("unpartitioned", b.getBoolAttr(true));
   if (options.elementType)
@@ -51,6 +54,19 @@ static LoweringOptions recallLowering(DictionaryAttr fields) {
       if (auto text = dyn_cast<StringAttr>(shape))
         options.argShapes.push_back(text.str());
   return options;
+}
+
+bool hasSameShapes(ModuleOp module, const LoweredProgram &program,
+                   const LoweringOptions &options) {
+  auto fields = module->getAttrOfType<DictionaryAttr>(kMeasurementAttr);
+  if (!fields)
+    return true;
+  LoweringOptions stored = recallLowering(fields);
+  return fields.get("entry") ==
+             cast<FunctionOpInterface>(program.sites[0].op).getNameAttr() &&
+         std::tie(stored.batchSize, stored.argShapes, stored.elementType) ==
+             std::tie(options.batchSize, options.argShapes,
+                      options.elementType);
 }
 
 /// Takes the stored options. Returns the name of one that was given otherwise,
@@ -128,13 +144,58 @@ std::unique_ptr<CostUpdate> CostUpdate::begin(ModuleOp module,
   FailureOr<CostTable> table = CostTable::read(update->program.sites);
   if (failed(table))
     return nullptr;
-  for (auto [id, facts] : llvm::enumerate(update->program.facts)) {
-    update->wasAnalysed.push_back(table->costs[id].executions.has_value());
-    update->table.trips[id] = table->trips[id] ? table->trips[id] : facts.trips;
-  }
-  update->table.costs = std::move(table->costs);
+  update->adoptCosts(std::move(*table));
   update->cache = cache;
   return update;
+}
+
+/// Costs of format version 1 may have no contexts. Two kinds of staleness show
+/// all the same: a dead op that now runs, and other trips for a loop whose
+/// copies were then spread over its ops.
+static bool dropVisiblyStaleCosts(CostTable &table,
+                                  const LoweredProgram &program) {
+  std::vector<bool> isStale(table.costs.size());
+  program.body->walk([&](Operation *op) {
+    if (!isKernel(op))
+      return;
+    SiteId id = getOrigin(op).value_or(0);
+    const OpCost &cost = table.costs[id];
+    if (program.sites[id].kind == Site::Kind::Leaf &&
+        !program.folded.contains(op))
+      isStale[id] = isStale[id] ||
+                    (cost.source == CostSource::Free && cost.executions == 0);
+    if (program.sites[id].kind == Site::Kind::Loop &&
+        OwnKernel::find(program, op) &&
+        table.trips[id] != program.facts[id].trips)
+      for (SiteId inner : program.sites[id].bodies.back().sites)
+        isStale[inner] = table.costs[inner].source > CostSource::Traced &&
+                         table.costs[inner].source < CostSource::Fused;
+  });
+  for (auto [cost, stale] : llvm::zip(table.costs, isStale))
+    if (stale)
+      cost = {.executions = cost.executions,
+              .reason = "stale: the program changed after it was measured"};
+  return llvm::is_contained(isStale, true);
+}
+
+void CostUpdate::adoptCosts(CostTable stored) {
+  table.costs = std::move(stored.costs);
+  table.trips = std::move(stored.trips);
+  table.program = stored.program;
+  for (const OpCost &cost : table.costs)
+    wasAnalysed.push_back(cost.executions.has_value());
+  bool wasCosted = module->hasAttr(kMeasurementAttr);
+  isOutOfDate = !wasCosted || table.program == CostTable::Program::Edited;
+  if (table.program == CostTable::Program::Edited)
+    SiteContexts(program, BufferPlan(program)).dropStaleCosts(table, program);
+  else if (wasCosted && table.program == CostTable::Program::NotRecorded)
+    isOutOfDate = dropVisiblyStaleCosts(table, program);
+  for (auto [id, facts] : llvm::enumerate(program.facts)) {
+    // Another tool may have written a count that lowering cannot find.
+    if (facts.live && (wasCosted || !table.trips[id]))
+      isOutOfDate |= std::exchange(table.trips[id], facts.trips) != facts.trips;
+    table.costs[id].branchCounts = facts.branchCounts;
+  }
 }
 
 std::unique_ptr<StoredCosts> StoredCosts::read(ModuleOp module) {
@@ -150,16 +211,24 @@ std::unique_ptr<StoredCosts> StoredCosts::read(ModuleOp module) {
   FailureOr<CostTable> table = CostTable::read(stored->sites);
   if (failed(table))
     return nullptr;
-  // Times that were only given have no executions yet.
-  if (name->empty() && llvm::any_of(table->costs, [](const OpCost &cost) {
-        return cost.timeUs;
-      }))
-    if (ErrorCatcher ignored(module.getContext());
-        std::unique_ptr<CostUpdate> counted = CostUpdate::begin(module, {})) {
+  // Unless the module is the one that was costed, only lowering tells what runs
+  // and how often.
+  if (table->program != CostTable::Program::Same &&
+      llvm::any_of(table->costs,
+                   [](const OpCost &cost) { return cost.timeUs; })) {
+    std::optional<ErrorCatcher> ignored;
+    if (table->program == CostTable::Program::NotRecorded)
+      ignored.emplace(module.getContext());
+    std::unique_ptr<CostUpdate> counted = CostUpdate::begin(module, {});
+    if (!counted && !ignored)
+      return nullptr;
+    if (counted && counted->isOutOfDate) {
       counted->recount();
       table->costs = std::move(counted->table.costs);
       table->trips = std::move(counted->table.trips);
     }
+  }
+  stored->table.program = table->program;
   stored->table.costs = std::move(table->costs);
   stored->table.trips = std::move(table->trips);
   return stored;
@@ -168,8 +237,9 @@ std::unique_ptr<StoredCosts> StoredCosts::read(ModuleOp module) {
 void CostUpdate::recount() {
   std::vector<bool> isLive;
   for (auto [cost, facts] : llvm::zip(table.costs, program.facts))
-    isLive.push_back(facts.live && !(cost.source == CostSource::Free &&
-                                     cost.executions == 0));
+    isLive.push_back(facts.live &&
+                     (isOutOfDate || !(cost.source == CostSource::Free &&
+                                       cost.executions == 0)));
   table.countExecutions([&](SiteId id) { return isLive[id]; },
                         /*dearestBranchOnly=*/true);
 }
@@ -181,8 +251,13 @@ void CostUpdate::commit() {
     if (table.sites[id].kind == Site::Kind::Leaf && !wasAnalysed[id] &&
         !cost.timeUs && !isCollective(table.sites[id].op))
       cost.executions.reset();
-  table.write();
+  if (llvm::any_of(llvm::seq(table.sites.size()), [&](SiteId id) {
+        return table.hasRow(id) && table.costs[id].timeUs &&
+               table.costs[id].context.empty();
+      }))
+    SiteContexts(program, BufferPlan(program)).stamp(table);
   describeLowering(module, program, options);
+  table.write();
 }
 
 } // namespace mlir::prof

@@ -1,5 +1,6 @@
 #include "prof/Analysis/Fingerprint.h"
 
+#include "prof/Conversion/SiteTree.h"
 #include "prof/Dialect/ProfOps.h"
 
 #include "llvm/ADT/SetVector.h"
@@ -22,6 +23,10 @@ void Fingerprinter::addPrinted(T entity) {
         os << elements.getType();
       else
         os << entity;
+      if (auto table = dyn_cast<DenseIntElementsAttr>(entity);
+          isForModule && table && !table.getElementType().isInteger(8))
+        os << llvm::xxh3_64bits(
+            StringRef(table.getRawData().data(), table.getRawData().size()));
     } else {
       os << entity;
     }
@@ -58,7 +63,9 @@ void Fingerprinter::add(Operation *op) {
   SmallVector<NamedAttribute> sorted(attributes.getAttrs());
   DictionaryAttr::sortInPlace(sorted);
   for (NamedAttribute attribute : sorted) {
-    if (attribute.getName().strref().starts_with("prof."))
+    if (StringRef name = attribute.getName();
+        name.starts_with("prof.") &&
+        !(isForModule && (name == kGivenAttr || name == kTripCountAttr)))
       continue;
     addPrinted<Attribute>(attribute.getName());
     addPrinted(attribute.getValue());
@@ -76,10 +83,22 @@ std::string Fingerprinter::get(Operation *op) {
   words.clear();
   numbers.clear();
   add(op);
-  return llvm::utohexstr(
-      llvm::xxh3_64bits({reinterpret_cast<const uint8_t *>(words.data()),
-                         words.size_in_bytes()}),
-      /*LowerCase=*/true, /*Width=*/16);
+  return formatHash(hashWords(words));
+}
+
+std::string Fingerprinter::getForModule(Operation *module) {
+  Fingerprinter fingerprinter;
+  fingerprinter.isForModule = true;
+  return fingerprinter.get(module);
+}
+
+uint64_t hashWords(ArrayRef<uint64_t> words) {
+  return llvm::xxh3_64bits({reinterpret_cast<const uint8_t *>(words.data()),
+                            words.size() * sizeof(uint64_t)});
+}
+
+std::string formatHash(uint64_t hash) {
+  return llvm::utohexstr(hash, /*LowerCase=*/true, /*Width=*/16);
 }
 
 std::string summarizeKernel(Operation *kernel) {

@@ -9,12 +9,19 @@ namespace mlir::prof {
 
 using worker::Fill;
 
+static constexpr int64_t kLargestKey = INT32_MAX;
+
 MadeUpInputs::MadeUpInputs(Operation *scope)
     : isWholeProgram(!isKernel(scope)) {
   visit(scope);
 }
 
 void MadeUpInputs::add(Value value, Use use) {
+  // A scalar among a sort's sources is more likely a size or a count than a
+  // key.
+  if (use.indexLimit == kLargestKey && isSupportedTensor(value.getType()) &&
+      getNumElements(value) == 1)
+    use.indexLimit.reset();
   if (!use.indexLimit && !use.wantsPositive)
     return;
   Use &known = uses[value];
@@ -55,6 +62,14 @@ void MadeUpInputs::visit(Operation *op) {
     add(gather.getInput(), uses.lookup(gather));
   } else if (auto scatter = dyn_cast<ScatterOp>(op)) {
     limitStarts(scatter);
+  } else if (isa<SortOp>(op)) {
+    // Equal keys are sorted already.
+    for (Value operand : op->getOperands())
+      if (getElementType(operand).isInteger() &&
+          !getElementType(operand).isInteger(1)) {
+        add(operand, {kLargestKey});
+        hasIntegerKeys = true;
+      }
   } else if (isa<MapOp, ViewOp, ReshapeOp, BarrierOp, ShardOp, ConcatOp, PadOp>(
                  op)) {
     Use use = uses.lookup(op->getResult(0));

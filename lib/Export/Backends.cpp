@@ -22,8 +22,7 @@ static std::string listCaveats(const CostTable &table) {
   std::set<std::string> notes;
   double totalUs = 0, estimatedUs = 0;
   for (const OpCost &cost : table.costs) {
-    double timeUs = cost.timeUs.value_or(0) *
-                    static_cast<double>(cost.executions.value_or(0));
+    double timeUs = cost.getStepUs();
     totalUs += timeUs;
     estimatedUs += cost.source == CostSource::Interpolated ||
                            cost.source == CostSource::Modelled

@@ -25,11 +25,11 @@ FailureOr<std::vector<trace::Run>> getRuns(ModuleOp module,
       emitWarning(nowhere, warning);
     return runs;
   }
-  std::optional<ImportedTraces> traces = ImportedTraces::find(module);
-  if (!traces)
-    return emitError(
-        nowhere, "the module has no recorded step; run --import-trace first");
   try {
+    std::optional<ImportedTraces> traces = ImportedTraces::find(module);
+    if (!traces)
+      return emitError(
+          nowhere, "the module has no recorded step; run --import-trace first");
     // Importing gave the warnings, and JSON repeats them.
     return trace::readRuns(traces->files, traces->options, rules,
                            [](const std::string &) {});
@@ -66,8 +66,12 @@ FailureOr<std::string> renderTimeline(ModuleOp module, TimelineSource source,
   trace::ReadOptions options =
       ImportedTraces::find(module).value_or(ImportedTraces()).options;
   options.perDevice = false;
-  trace::Timeline timeline =
-      std::move(trace::readTrace(chosen->origin.file, options)[0]);
+  std::vector<trace::Timeline> inFile =
+      trace::readTrace(chosen->origin.file, options);
+  auto own = llvm::find_if(inFile, [&](const trace::Timeline &each) {
+    return each.origin.rank == chosen->origin.rank;
+  });
+  trace::Timeline &timeline = own == inFile.end() ? inFile[0] : *own;
   timeline.origin.rank = chosen->origin.rank;
   return trace::showTimeline(timeline);
 }
@@ -88,7 +92,7 @@ FailureOr<std::vector<trace::Run>> getPhases(ModuleOp module,
   int64_t unknownOps = 0;
   bool hasScopes = false;
   for (auto [id, cost] : llvm::enumerate(table.costs)) {
-    if (sites[id].kind != Site::Kind::Leaf)
+    if (!table.hasRow(id))
       continue;
     trace::Place &place = places.emplace_back();
     place.name = sites[id].op->getName().getStringRef();
@@ -96,9 +100,8 @@ FailureOr<std::vector<trace::Run>> getPhases(ModuleOp module,
     place.addPath(getScope(sites, id), /*hasDepths=*/true);
     place.types.push_back(place.name);
     hasScopes |= !place.scopes.empty();
-    unknownOps += !cost.timeUs;
-    timesMs.push_back(cost.timeUs.value_or(0) *
-                      static_cast<double>(cost.executions.value_or(0)) / 1e3);
+    unknownOps += !cost.isInTotal();
+    timesMs.push_back(cost.getStepUs() / 1e3);
   }
   Location nowhere = UnknownLoc::get(module.getContext());
   if (!hasScopes)

@@ -22,16 +22,20 @@ using Sums = std::map<std::pair<std::string, std::string>, Sum>;
 /// The total is under empty names.
 static Sums sumByName(const CostTable &table) {
   Sums sums;
+  std::vector<CostTable::Total> totals = table.getTotals();
   for (auto [id, cost] : llvm::enumerate(table.costs)) {
-    if (table.sites[id].kind != Site::Kind::Leaf)
+    // A loop with no trip count hides time, as an op with no cost does.
+    bool isUncounted = table.sites[id].kind == Site::Kind::Loop &&
+                       totals[id].runs && !table.trips[id];
+    if (!table.hasRow(id) && !isUncounted)
       continue;
-    double timeUs = cost.timeUs.value_or(0) *
-                    static_cast<double>(cost.executions.value_or(1));
+    double timeUs = table.hasRow(id) ? cost.getStepUs() : 0;
     for (Sum *sum :
          {&sums[{}], &sums[{table.sites[id].op->getName().getStringRef().str(),
                             getScope(table.sites, id)}]})
       *sum = {sum->timeUs + timeUs, sum->noiseUs + timeUs * cost.spread,
-              sum->ops + 1, sum->unknownOps + !cost.timeUs};
+              sum->ops + 1,
+              sum->unknownOps + (isUncounted || !cost.isInTotal())};
   }
   return sums;
 }
@@ -41,7 +45,9 @@ CostDiff::CostDiff(const CostTable &first, const CostTable &second,
   Sums before = sumByName(first), after = sumByName(second), all = before;
   all.insert(after.begin(), after.end());
   auto getStepUs = [](const CostTable &table) {
-    return readTime(table.sites[0].op->getAttr(kStepTimeAttr));
+    return table.program == CostTable::Program::Edited
+               ? std::nullopt
+               : readTime(table.sites[0].op->getAttr(kStepTimeAttr));
   };
   if (std::optional<double> old = getStepUs(first), now = getStepUs(second);
       old && now) {

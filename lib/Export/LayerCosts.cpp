@@ -41,16 +41,15 @@ static std::vector<Layer> sumLayers(const CostTable &table, unsigned depth) {
   std::vector<Layer> layers;
   llvm::StringMap<size_t> positions;
   for (auto [id, cost] : llvm::enumerate(table.costs)) {
-    if (table.sites[id].kind != Site::Kind::Leaf || cost.executions == 0)
+    if (!table.hasRow(id) || cost.executions == 0)
       continue;
     std::string name = getLayerName(getScope(table.sites, id), depth);
     auto [position, isNew] = positions.try_emplace(name, layers.size());
     if (isNew)
       layers.push_back({std::move(name)});
     Layer &layer = layers[position->second];
-    layer.timeUs += cost.timeUs.value_or(0) *
-                    static_cast<double>(cost.executions.value_or(0));
-    layer.unknownOps += !cost.timeUs || !cost.executions;
+    layer.timeUs += cost.executions ? cost.getStepUs() : 0;
+    layer.unknownOps += !cost.isInTotal() || !cost.executions;
   }
   llvm::stable_sort(layers, [](const Layer &a, const Layer &b) {
     return a.timeUs > b.timeUs;

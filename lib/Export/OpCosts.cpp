@@ -1,6 +1,7 @@
 #include "prof/Export/OpCosts.h"
 
 #include "prof/Analysis/StepEstimate.h"
+#include "prof/Support/Terminal.h"
 #include "prof/Support/Text.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -132,21 +133,24 @@ static void writeText(const Report &report, unsigned top, raw_ostream &os) {
                 report.unknownOps + report.uncountedLoops > 0 ? "at least "
                                                               : "",
                 report.totalUs / 1e3)
-     << (report.device.empty() ? "" : " on ") << report.device
+     << (report.device.empty() ? "" : " on ") << makePrintable(report.device)
      << (report.unpartitioned ? ", at global shapes (unpartitioned)" : "")
      << "\n";
   if (report.wallUs)
     os << formatv(
         "XLA's step took {0:f3} ms on the host's clock; kernels of no op, "
-        "which the total leaves out, took {1:f3} ms\n",
+        "which the total includes, took {1:f3} ms\n",
         *report.wallUs / 1e3, report.unattributedUs / 1e3);
   std::map<CostSource, int> sources;
   std::map<std::string, int> gaps;
   std::vector<const Row *> ranked;
   for (const Row &row : report.rows) {
     ++sources[row.cost->source];
-    if (!row.cost->timeUs)
-      ++gaps[row.op->getName().getStringRef().str() + ": " + row.cost->reason];
+    if (!row.cost->isInTotal())
+      ++gaps[makePrintable(row.op->getName().getStringRef().str() + ": " +
+                           (row.cost->timeUs
+                                ? "it was timed on another kind of hardware"
+                                : row.cost->reason))];
     else if (row.totalUs > 0)
       ranked.push_back(&row);
   }
@@ -182,8 +186,9 @@ static void writeText(const Report &report, unsigned top, raw_ostream &os) {
                                  : cost.throttled ? ", throttled"
                                                   : ""))
             .str(),
-        row->op->getName().getStringRef(),
-        row->scope.empty() ? getSourcePosition(row->op->getLoc()) : row->scope);
+        makePrintable(row->op->getName().getStringRef()),
+        makePrintable(row->scope.empty() ? getSourcePosition(row->op->getLoc())
+                                         : row->scope));
   }
   if (top && ranked.size() > top)
     os << "... and " << ranked.size() - top << " more (top=0 shows all)\n";
@@ -219,17 +224,16 @@ LogicalResult exportOpCosts(ModuleOp module, TableFormat format, unsigned top,
     report.wallUs = readTime(device.get("wall_us"));
     report.unattributedUs = StepHardware::read(module).unattributedUs;
   }
-  if (auto settings = module->getAttrOfType<DictionaryAttr>(kMeasurementAttr))
-    report.unpartitioned = settings.contains("unpartitioned");
+  report.unpartitioned =
+      module->hasAttr(kMeasurementAttr) && isUnpartitioned(module);
   report.uncountedLoops = table.getTotals()[0].uncountedLoops;
   for (auto [id, cost] : llvm::enumerate(table.costs)) {
-    if (sites[id].kind != Site::Kind::Leaf)
+    if (!table.hasRow(id))
       continue;
-    double totalUs = cost.timeUs.value_or(0) *
-                     static_cast<double>(cost.executions.value_or(0));
+    double totalUs = cost.executions ? cost.getStepUs() : 0;
     report.rows.push_back({sites[id].op, getScope(sites, id), &cost, totalUs});
     report.totalUs += totalUs;
-    report.unknownOps += !cost.timeUs || !cost.executions;
+    report.unknownOps += !cost.isInTotal() || !cost.executions;
   }
   if (format == TableFormat::Json)
     writeJson(report, os);

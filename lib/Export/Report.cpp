@@ -20,7 +20,7 @@ static Json listOps(const CostTable &table) {
   Json rows = Json::array();
   for (auto [id, cost] : llvm::enumerate(table.costs)) {
     Operation *op = table.sites[id].op;
-    if (table.sites[id].kind != Site::Kind::Leaf)
+    if (!table.hasRow(id))
       continue;
     int64_t executions = cost.executions.value_or(1);
     std::optional<Work> work = cost.kernelWork.bytes > 0 || cost.timer == "xla"
@@ -31,11 +31,9 @@ static Json listOps(const CostTable &table) {
          llvm::sys::path::filename(getSourcePosition(op->getLoc())).str(),
          getName(cost.source).str(), cost.timeUs ? Json(*cost.timeUs) : Json(),
          executions,
-         cost.timeUs ? Json(roundToDigits(
-                           *cost.timeUs * static_cast<double>(executions), 9))
-                     : Json(),
+         cost.isInTotal() ? Json(roundToDigits(cost.getStepUs(), 9)) : Json(),
          work ? Json(work->flops) : Json(), work ? Json(work->bytes) : Json(),
-         getName(getGroup(op)).str()});
+         getName(getGroup(table.sites[id])).str()});
   }
   return rows;
 }
@@ -136,17 +134,24 @@ FailureOr<std::string> renderReport(ModuleOp module) {
   trace::PhaseRules rules;
   bool isRecorded = module->hasAttr(kTracesAttr);
   std::string device = StepHardware::read(module).deviceName;
+  if (isRecorded) {
+    std::optional<ErrorCatcher> errors(std::in_place, module.getContext());
+    FailureOr<std::vector<trace::Run>> runs =
+        getRuns(module, TimelineSource::Recorded, &rules);
+    std::string problem = "There is no recorded step: " + errors->message;
+    errors.reset();
+    if (succeeded(runs)) {
+      report.addView("recorded", *runs);
+      report.addKernels(*runs);
+    } else {
+      emitWarning(UnknownLoc::get(module.getContext()), problem);
+      report.data["notes"].push_back(problem);
+      isRecorded = false;
+    }
+  }
   report.data["subtitle"] =
       std::string(isRecorded ? "recorded and predicted" : "predicted") +
       (device.empty() ? "" : " on " + device);
-  if (isRecorded) {
-    FailureOr<std::vector<trace::Run>> runs =
-        getRuns(module, TimelineSource::Recorded, &rules);
-    if (failed(runs))
-      return failure();
-    report.addView("recorded", *runs);
-    report.addKernels(*runs);
-  }
   if (isRecorded && module.getOps<FunctionOpInterface>().empty())
     return report.render();
 

@@ -1,6 +1,7 @@
 #include "prof/Export/StepReport.h"
 
 #include "prof/Support/Locale.h"
+#include "prof/Support/Terminal.h"
 #include "prof/Support/Text.h"
 #include "prof/Trace/Views.h"
 
@@ -94,6 +95,7 @@ static Json toJson(const StepEstimate &step) {
       {"copy_us", schedule.busyUs[2]},
       {"exposed_communication_us", schedule.exposedCommunicationUs},
       {"peak_memory_bytes", schedule.peakBytes},
+      {"unsized_tensors", step.unsizedTensors},
       {"device_memory_bytes", step.hardware.memoryBytes > 0
                                   ? Json(step.hardware.memoryBytes)
                                   : Json()},
@@ -116,7 +118,7 @@ static void printStep(std::ostream &out, const StepEstimate &step) {
   auto ms = [](double timeUs) { return formatFixed(timeUs / 1e3, 3) + " ms"; };
   out << "Step: " << (step.isLowerBound() ? "at least " : "")
       << ms(schedule.timeUs) << (step.hardware.deviceName.empty() ? "" : " on ")
-      << step.hardware.deviceName << ", with overlap="
+      << makePrintable(step.hardware.deviceName) << ", with overlap="
       << getName(step.options.overlap.value_or(sim::Overlap::None)).str()
       << "\nCompute: " << ms(schedule.busyUs[0]);
   if (schedule.busyUs[1] > 0)
@@ -124,7 +126,8 @@ static void printStep(std::ostream &out, const StepEstimate &step) {
         << ms(schedule.exposedCommunicationUs) << " is exposed";
   if (schedule.busyUs[2] > 0)
     out << "\nCopies: " << ms(schedule.busyUs[2]);
-  out << "\nPeak memory: " << formatBytes(schedule.peakBytes)
+  out << "\nPeak memory: " << (step.unsizedTensors > 0 ? "at least " : "")
+      << formatBytes(schedule.peakBytes)
       << (step.hardware.memoryBytes > 0
               ? " of " + formatBytes(step.hardware.memoryBytes)
               : "")

@@ -2,6 +2,7 @@
 
 #include "Kernels.h"
 
+#include "prof/Codegen/Codegen.h"
 #include "prof/Dialect/CostOpInterface.h"
 #include "prof/Measure/StoredDevice.h"
 
@@ -14,12 +15,29 @@ CostSource getSource(DeviceModel::Estimate::Kind kind) {
                     CostSource::Modelled}[static_cast<size_t>(kind)];
 }
 
-/// A site may root several kernels, or one that runs more or less often than
-/// it does, such as the copy before a loop.
+/// Whether the time is that of the kernel as it runs, and if not, what it rests
+/// on.
+static std::pair<CostSource, std::string>
+getProvenance(const DistinctKernel &kernel) {
+  const CostRecord &record = *kernel.record;
+  if (StringRef(record.summary).ends_with(kRefusedMark))
+    return {CostSource::Modelled,
+            "generated code, since the library refused it"};
+  if (getThreading(kernel.op) == NestThreading::Serialized)
+    return {CostSource::Modelled,
+            "its parallel loops on one thread, since they reduce, "
+            "have bounds that vary, or are not outermost"};
+  if (kernel.estimate)
+    return {getSource(kernel.estimate->kind), kernel.estimate->basis};
+  return {record.fraction < 1 ? CostSource::Interpolated : CostSource::Measured,
+          ""};
+}
+
+/// A site may root several kernels.
 static void addToRoot(OpCost &cost, const DistinctKernel &kernel,
-                      const CostRecord &record, const worker::Timing &timing,
-                      double rooflineUs, double share) {
-  double timeUs = timing.medianUs * share;
+                      const worker::Timing &timing, double rooflineUs) {
+  const CostRecord &record = *kernel.record;
+  double timeUs = timing.medianUs;
   bool hasTime = cost.source != CostSource::Free;
   if (!hasTime || timeUs > cost.timeUs.value_or(0)) {
     cost.kernel = kernel.key;
@@ -28,28 +46,29 @@ static void addToRoot(OpCost &cost, const DistinctKernel &kernel,
     cost.noisy = timing.noisy;
     cost.timer = timing.timer == "host" ? "" : timing.timer;
   }
-  cost.rooflineUs += rooflineUs * share;
-  cost.launchUs += timing.launchUs * share;
+  cost.rooflineUs += rooflineUs;
+  cost.launchUs += timing.launchUs;
   cost.throttled |= timing.throttled;
   llvm::append_range(cost.kernelNames, timing.kernelNames);
   cost.timeUs = cost.timeUs.value_or(0) + timeUs;
-  CostSource source = kernel.estimate       ? getSource(kernel.estimate->kind)
-                      : record.fraction < 1 ? CostSource::Interpolated
-                                            : CostSource::Measured;
-  if (!hasTime || source > cost.source) {
+  if (auto [source, basis] = getProvenance(kernel);
+      !hasTime || source > cost.source) {
     cost.source = source;
-    cost.basis = kernel.estimate ? kernel.estimate->basis : "";
+    cost.basis = basis;
   }
   if (!record.computeType.empty())
     cost.computeType = record.computeType;
-  cost.kernelWork.flops += share < 1 ? 0 : record.flops;
-  cost.kernelWork.bytes +=
-      static_cast<int64_t>(static_cast<double>(record.bytes) * share);
+  cost.kernelWork.flops += record.flops;
+  cost.kernelWork.bytes += record.bytes;
 }
 
 static void markUnknown(OpCost &cost, const std::string &reason) {
-  cost = {CostSource::Unknown, {}, cost.executions, cost.work, cost.kernel};
-  cost.reason = reason;
+  cost = {.executions = cost.executions,
+          .work = cost.work,
+          .kernel = cost.kernel,
+          .reason = reason,
+          .ownUs = cost.ownUs,
+          .branchCounts = cost.branchCounts};
 }
 
 /// Marks an op whose work some other op's kernel does.
@@ -63,33 +82,38 @@ static void markFused(OpCost &cost, const std::string &kernel,
     markUnknown(cost, failure);
 }
 
-/// The leaf that pays for a kernel. An `scf.for` builds its own counter, which
-/// a real compiler keeps in a register, so that has none.
 static std::optional<SiteId> getLeaf(const SiteTree &sites, Operation *op) {
   std::optional<SiteId> id = getOrigin(op);
   return id && sites[*id].kind == Site::Kind::Leaf ? id : std::nullopt;
 }
 
-static void addKernels(CostTable &table, const BufferPlan &plan,
-                       const KernelTimes &times) {
+static void addKernels(CostTable &table, const LoweredProgram &program,
+                       const BufferPlan &plan, const KernelTimes &times) {
   for (const DistinctKernel &kernel : times.kernels)
     for (size_t number : kernel.launches) {
-      const BufferPlan::Launch &launch = plan.launches[number];
-      std::optional<SiteId> root = getLeaf(table.sites, launch.kernel);
+      Operation *op = plan.launches[number].kernel;
+      std::optional<OwnKernel> own = OwnKernel::find(program, op);
+      std::optional<SiteId> root = own ? own->site : getLeaf(table.sites, op);
       if (!root || table.costs[*root].source == CostSource::Unknown)
         continue;
       OpCost &cost = table.costs[*root];
+      cost.ownUs.resize(own ? table.sites[*root].bodies.size() + 1 : 0);
       if (!kernel.record) {
         cost.kernel = kernel.key;
         markUnknown(cost, kernel.failure);
         continue;
       }
-      const CostRecord &record = *kernel.record;
-      auto executions = static_cast<double>(cost.executions.value_or(0));
-      addToRoot(cost, kernel, record,
-                times.inGraph.lookup_or(number, record.getTiming()),
-                times.ceilings.getRooflineUs(launch.kernel, record),
-                executions > 0 ? launch.executions / executions : 1);
+      worker::Timing timing =
+          times.inGraph.lookup_or(number, kernel.record->getTiming());
+      addToRoot(cost, kernel, timing,
+                times.ceilings.getRooflineUs(op, *kernel.record));
+      if (own) {
+        cost.ownUs[own->place] += timing.medianUs;
+        // These kernels run different numbers of times, so they have no one
+        // rate.
+        cost.kernelWork = {};
+        cost.rooflineUs = 0;
+      }
     }
 
   for (const DistinctKernel &kernel : times.kernels)
@@ -139,6 +163,7 @@ CostTable makeFreeTable(const LoweredProgram &program) {
   CostTable table(program.sites);
   for (auto [id, facts] : llvm::enumerate(program.facts)) {
     table.costs[id] = {CostSource::Free, 0.0, 0, facts.work};
+    table.costs[id].branchCounts = facts.branchCounts;
     table.trips[id] = facts.trips;
   }
   table.countExecutions([&](SiteId id) { return program.facts[id].live; },
@@ -150,7 +175,7 @@ CostTable attributeCosts(const LoweredProgram &program, const BufferPlan &plan,
                          const KernelTimes &times, const CostTable &earlier) {
   const SiteTree &sites = program.sites;
   CostTable table = makeFreeTable(program);
-  addKernels(table, plan, times);
+  addKernels(table, program, plan, times);
 
   program.body->walk([&](Operation *op) {
     std::optional<SiteId> id =

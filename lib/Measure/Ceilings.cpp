@@ -120,8 +120,14 @@ std::vector<CeilingJob> getMissingCeilings(CostDB &database,
   }
   std::erase_if(jobs, [&](const CeilingJob &ceiling) {
     return !refresh &&
-           !database.getRecords(environment, ceiling.record.kernel).empty();
+           llvm::any_of(database.getRecords(environment, ceiling.record.kernel),
+                        [&](const CostRecord &stored) {
+                          return !stored.noisy ||
+                                 database.isResting(environment, stored);
+                        });
   });
+  for (CeilingJob &ceiling : jobs)
+    ceiling.record.replacesStored = refresh;
   return jobs;
 }
 

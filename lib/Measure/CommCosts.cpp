@@ -1,17 +1,21 @@
 #include "prof/Measure/CommCosts.h"
 
 #include "prof/Analysis/CostUpdate.h"
+#include "prof/Conversion/DeviceGroups.h"
 #include "prof/Dialect/ProfOps.h"
 #include "prof/Measure/Workers.h"
 #include "prof/Support/Error.h"
 #include "prof/Support/Text.h"
 
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Program.h"
 
+#include <deque>
 #include <set>
 
 namespace mlir::prof {
@@ -24,24 +28,55 @@ static std::optional<Collective> getCollective(StringRef kind) {
       .Cases({"send", "recv", "shift"}, Collective::SendRecv)
       .Case("collective_broadcast", Collective::Broadcast)
       .Case("cross-replica-sum", Collective::AllReduce)
+      .Case("ragged_all_to_all", Collective::AllToAll)
       .Default(comm::findCollective(kind));
 }
 
-/// None if a size is not known.
-static std::optional<int64_t> countBytes(TypeRange types) {
+/// What the op sends or receives. None if a size is not known.
+static std::optional<int64_t> countBytes(CollectiveOp op) {
+  StringRef kind = op.getKind();
+  SmallVector<Type> types(kind == "recv" ? TypeRange(op.getResultTypes())
+                                         : TypeRange(op.getOperandTypes()));
+  // A token comes last, and carries nothing.
+  if ((kind == "send" || kind == "recv") && types.size() > 1)
+    types.pop_back();
+  // The other operands are where the result goes, and the parts' offsets and
+  // sizes.
+  if (kind == "ragged_all_to_all" && !types.empty())
+    types.truncate(1);
+  // A sum travels in the type that it is taken in.
+  if (kind == "all_reduce" || kind == "reduce_scatter")
+    for (auto [type, result] : llvm::zip(types, op.getResultTypes()))
+      if (auto tensor = dyn_cast<RankedTensorType>(type);
+          tensor && isa<TensorType>(result))
+        type = tensor.clone(getElementTypeOrSelf(result));
   uint64_t bytes = 0;
   for (Type type : types) {
-    auto tensor = dyn_cast<RankedTensorType>(type);
-    auto complex =
-        tensor ? dyn_cast<ComplexType>(tensor.getElementType()) : ComplexType();
-    if (!tensor || !isSupportedShape(tensor.getShape()) ||
-        (!complex && !tensor.getElementType().isIntOrFloat()))
+    std::optional<int64_t> own = findByteSize(type);
+    if (!own)
       return std::nullopt;
-    bytes = llvm::SaturatingAdd<uint64_t>(
-        bytes, complex ? 2 * getByteSize(tensor.clone(complex.getElementType()))
-                       : getByteSize(tensor));
+    bytes = llvm::SaturatingAdd<uint64_t>(bytes, *own);
   }
   return std::min<uint64_t>(bytes, kMaxElements * 16);
+}
+
+DenseSet<Operation *> findPairedTransfers(Block &body) {
+  DenseSet<Operation *> earlier;
+  DenseMap<std::tuple<Block *, Attribute, int64_t>, std::deque<CollectiveOp>>
+      unpaired;
+  body.walk([&](CollectiveOp op) {
+    std::optional<int64_t> bytes = countBytes(op);
+    if ((op.getKind() != "send" && op.getKind() != "recv") || !op.getGroups() ||
+        !bytes)
+      return;
+    std::deque<CollectiveOp> &waiting =
+        unpaired[{op->getBlock(), op.getGroupsAttr(), *bytes}];
+    if (waiting.empty() || waiting.front().getKind() == op.getKind())
+      return waiting.push_back(op);
+    earlier.insert(waiting.front());
+    waiting.pop_front();
+  });
+  return earlier;
 }
 
 static int getHost(const DevicePlacement &placement, int64_t device) {
@@ -95,26 +130,30 @@ getShapes(DenseIntElementsAttr groups, bool arePairs,
   return shapes;
 }
 
-/// The most pairs that leave one host.
-static int countCrossings(DenseIntElementsAttr pairs,
+/// The most groups, or pairs, that leave one host at once.
+static int countCrossings(DenseIntElementsAttr groups, bool arePairs,
                           const DevicePlacement &placement) {
-  SmallVector<int64_t> ids(pairs.getValues<int64_t>());
+  SmallVector<int64_t> ids(groups.getValues<int64_t>());
   std::map<int, int> leaving;
   int most = 1;
-  for (size_t i = 0; pairs.getType().getShape().back() == 2 && i < ids.size();
-       i += 2)
-    if (ids[i] != ids[i + 1] && std::min(ids[i], ids[i + 1]) >= 0 &&
-        getHost(placement, ids[i]) != getHost(placement, ids[i + 1]))
-      most = std::max(most, ++leaving[getHost(placement, ids[i])]);
+  size_t size = groups.getType().getShape().back();
+  for (ArrayRef<int64_t> rest = ids; !rest.empty();
+       rest = rest.drop_front(size)) {
+    llvm::SmallSetVector<int, 8> hosts;
+    for (int64_t device : rest.take_front(size))
+      if (device >= 0)
+        hosts.insert(getHost(placement, device));
+    // Of a pair, only the source sends.
+    for (int host : hosts.getArrayRef().take_front(hosts.size() < 2 ? 0
+                                                   : arePairs ? 1
+                                                              : hosts.size()))
+      most = std::max(most, ++leaving[host]);
+  }
   return most;
 }
 
 int64_t countDevices(ModuleOp module) {
-  int64_t devices = 1;
-  for (StringRef name : {"mhlo.num_partitions", "mhlo.num_replicas"})
-    devices *= std::clamp<int64_t>(
-        readInteger(module->getAttr(name)).value_or(1), 1, INT32_MAX);
-  return devices;
+  return DeviceCounts::read(module).getTotal();
 }
 
 CostSource getSource(Estimate::Basis basis) {
@@ -137,7 +176,7 @@ CollectiveCosts::getGroups(DenseIntElementsAttr groups, Collective collective) {
   if (auto found = known.find(key); found != known.end())
     return found->second;
   bool arePairs = collective == Collective::SendRecv;
-  int crossings = arePairs ? countCrossings(groups, placement) : 1;
+  int crossings = countCrossings(groups, arePairs, placement);
   std::vector<Group> own;
   for (auto [shape, devices] : getShapes(groups, arePairs, placement))
     if (shape.getRanks() > 1)
@@ -146,11 +185,14 @@ CollectiveCosts::getGroups(DenseIntElementsAttr groups, Collective collective) {
   return known[key] = std::move(own);
 }
 
-OpCost CollectiveCosts::estimate(CollectiveOp op) {
+OpCost CollectiveCosts::estimate(CollectiveOp op, bool isPaired) {
+  if (isPaired)
+    return {.source = CostSource::Free,
+            .timeUs = 0,
+            .work = Work(),
+            .basis = "free: its message is timed at its other end"};
   std::optional<Collective> collective = getCollective(op.getKind());
-  std::optional<int64_t> bytes =
-      countBytes(op.getKind() == "recv" ? TypeRange(op.getResultTypes())
-                                        : TypeRange(op.getOperandTypes()));
+  std::optional<int64_t> bytes = countBytes(op);
   auto groups = dyn_cast_if_present<DenseIntElementsAttr>(op.getGroupsAttr());
   OpCost cost;
   if (!collective || !bytes || !groups || groups.getType().getRank() != 2) {
@@ -178,6 +220,10 @@ OpCost CollectiveCosts::estimate(CollectiveOp op) {
     }
   }
   cost.source = getSource(slowest.basis);
+  if (op.getKind() == "ragged_all_to_all" && slowest.timeUs > 0) {
+    cost.source = CostSource::Modelled;
+    cost.basis += ", as if all of its operand were sent, in equal parts";
+  }
   cost.timeUs = roundToDigits(slowest.timeUs, 6);
   cost.lowUs = slowest.lowUs;
   cost.highUs = slowest.highUs;
@@ -214,7 +260,8 @@ static void warnOfGaps(ModuleOp module, const CostTable &table,
       emitWarning(nowhere) << "the ops were timed on a " << kind.getValue()
                            << " device and the collectives on a "
                            << cluster.kind
-                           << ", so the totals describe no real machine";
+                           << ", which make no real machine, so the totals "
+                              "leave the collectives out";
 }
 
 LogicalResult addCommCosts(ModuleOp module, const comm::Cluster &cluster,
@@ -230,13 +277,14 @@ LogicalResult addCommCosts(ModuleOp module, const comm::Cluster &cluster,
   for (auto [id, cost] : llvm::enumerate(table.costs))
     if (isCollective(program.sites[id].op) && !program.facts[id].live)
       cost = {CostSource::Free, 0.0, 0};
+  DenseSet<Operation *> paired = findPairedTransfers(*program.body);
   WalkResult walk = program.body->walk([&](CollectiveOp op) -> WalkResult {
     OpCost &cost = table.costs[getOrigin(op).value_or(0)];
     if (cost.source <= CostSource::Traced ||
-        (cost.source == CostSource::Free && cost.executions == 0))
+        !program.facts[getOrigin(op).value_or(0)].live)
       return WalkResult::advance();
     try {
-      cost = costs.estimate(op);
+      cost = costs.estimate(op, paired.contains(op));
       return WalkResult::advance();
     } catch (const Error &error) {
       return emitError(program.sites[getOrigin(op).value_or(0)].op->getLoc(),
@@ -245,10 +293,10 @@ LogicalResult addCommCosts(ModuleOp module, const comm::Cluster &cluster,
   });
   if (walk.wasInterrupted())
     return failure();
-  update->commit();
-  warnOfGaps(module, table, costs);
   module->setAttr(kClusterAttr, describeCluster(module.getContext(), cluster,
                                                 costs.placement));
+  update->commit();
+  warnOfGaps(module, table, costs);
   return success();
 }
 

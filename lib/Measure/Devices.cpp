@@ -4,6 +4,7 @@
 #include "prof/Support/Host.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FileSystem.h"
 
 #include <set>
 
@@ -73,19 +74,33 @@ Environment
 chooseStoredEnvironment(CostDB &database, ArrayRef<DistinctKernel> kernels,
                         const WorkerChoice &choice,
                         function_ref<bool(const Environment &)> isUsable) {
-  if (choice.name.empty() && !isUsable)
-    if (std::optional<Environment> known = recallEnvironment(database, choice))
-      return *known;
-  std::string name = chooseName(database, choice);
-  Environment best;
+  std::optional<Environment> recalled =
+      choice.name.empty() && !isUsable ? recallEnvironment(database, choice)
+                                       : std::nullopt;
+  std::string name = recalled ? recalled->device : chooseName(database, choice);
+  // A job file's results differ from the worker's own only in their target.
+  auto isHere = [&](Environment environment) {
+    if (!recalled)
+      return !choice.name.empty() || !choice.isLocal() || database.isText() ||
+             environment.kind != "cpu" ||
+             environment.libraries["threading"] == describeThreadingVariables();
+    Environment own = *recalled;
+    own.libraries.erase("target");
+    environment.libraries.erase("target");
+    return environment == own;
+  };
+  Environment best = recalled.value_or(Environment());
   int64_t mostHits = 0;
   for (const Environment &environment : database.getEnvironments()) {
-    if (environment.device != name || (isUsable && !isUsable(environment)))
+    if (environment.device != name || !isHere(environment) ||
+        (isUsable && !isUsable(environment)))
       continue;
     int64_t hits = llvm::count_if(kernels, [&](const DistinctKernel &kernel) {
       return !database.getRecords(environment, kernel.key).empty();
     });
-    if (hits >= mostHits && (!environment.isImported() || best.device.empty()))
+    bool winsTie = !recalled || environment == recalled;
+    if (hits >= mostHits + !winsTie &&
+        (!environment.isImported() || best.device.empty()))
       std::tie(best, mostHits) = std::pair(environment, hits);
   }
   return best;
@@ -109,18 +124,36 @@ Environment chooseKnownDevice(CostDB &database,
               Datasheet::kNames + " are built in");
 }
 
+std::string findDatabaseToRead(const std::string &named, bool mustExist) {
+  std::string path = named.empty() ? CostDB::findDefaultPath() : named;
+  if (llvm::sys::fs::exists(path))
+    return path;
+  if (!named.empty() && mustExist)
+    throw Error("the cost database '" + named + "' does not exist");
+  return ":memory:";
+}
+
+std::vector<Environment>
+getConsultedEnvironments(CostDB &database, const Environment &environment) {
+  std::vector<Environment> consulted = database.getEnvironments();
+  std::erase_if(consulted, [&](const Environment &other) {
+    return other != environment &&
+           (other.device != environment.device || !other.isImported());
+  });
+  return consulted;
+}
+
 std::shared_ptr<const DeviceModel>
 loadDeviceModel(CostDB &database, const Environment &environment) {
   std::vector<CostRecord> records;
   for (const auto &[name, record] : Ceilings(database, environment).records)
     records.push_back(record);
-  for (const Environment &other : database.getEnvironments())
-    if (other == environment ||
-        (other.device == environment.device && other.isImported()))
-      for (CostRecord &record : database.getRecords(other))
-        if (!StringRef(record.summary).ends_with(kRefusedMark) &&
-            !StringRef(record.kernel).ends_with(kGeneratedSuffix))
-          records.push_back(std::move(record));
+  for (const Environment &other :
+       getConsultedEnvironments(database, environment))
+    for (CostRecord &record : database.getRecords(other))
+      if (!StringRef(record.summary).ends_with(kRefusedMark) &&
+          !StringRef(record.kernel).ends_with(kGeneratedSuffix))
+        records.push_back(std::move(record));
   return std::make_shared<DeviceModel>(records, environment.kind != "cpu");
 }
 

@@ -32,6 +32,14 @@ Environment chooseKnownDevice(CostDB &database,
                               const WorkerChoice &choice,
                               const std::string &asked);
 
+/// The path to open for a database that is only read, which is that of an empty
+/// one if there is no file. Throws `Error` if one was named and `mustExist`.
+std::string findDatabaseToRead(const std::string &named, bool mustExist);
+
+/// The environment itself, and its device's tables and traces.
+std::vector<Environment>
+getConsultedEnvironments(CostDB &database, const Environment &environment);
+
 /// From the environment's records, the device's tables and traces, and its
 /// datasheet if it has one.
 std::shared_ptr<const DeviceModel>

@@ -1,6 +1,9 @@
 #include "IsolatedJobs.h"
 
+#include "prof/Support/Terminal.h"
 #include "prof/Worker/JobFile.h"
+
+#include "llvm/Support/Path.h"
 
 namespace mlir::prof {
 
@@ -8,6 +11,7 @@ namespace mlir::prof {
 /// comes along, down to one that suits any device.
 static void addAttempts(DistinctKernel &kernel, const IsolatedJobMaker &maker,
                         const Target &target, bool useLibraries,
+                        bool replacesStored,
                         std::vector<worker::Attempt> &attempts) {
   constexpr int64_t kSmallBytes = 256 << 20;
   constexpr double kShrink = 1.0 / 8;
@@ -24,6 +28,7 @@ static void addAttempts(DistinctKernel &kernel, const IsolatedJobMaker &maker,
     if (next && next->record.fraction >= fraction)
       next.reset();
     made->job.abandonOverBudget = next.has_value();
+    made->record.replacesStored = replacesStored;
     attempts.push_back({made->record.getLabel(), std::move(made->job)});
     attempts.back().label["executions"] = kernel.executions;
   }
@@ -41,21 +46,24 @@ void writeJobFile(ArrayRef<DistinctKernel *> kernels,
                        target.computeCapability, std::move(libraries)};
   for (DistinctKernel *kernel : kernels) {
     std::vector<worker::Attempt> attempts;
-    addAttempts(*kernel, maker, target, /*useLibraries=*/true, attempts);
+    addAttempts(*kernel, maker, target, /*useLibraries=*/true, options.refresh,
+                attempts);
     if (attempts.empty())
       continue;
     if (target.isGpu() && isa<ContractOp, ConvOp>(kernel->op))
-      addAttempts(*kernel, maker, target, /*useLibraries=*/false, attempts);
+      addAttempts(*kernel, maker, target, /*useLibraries=*/false,
+                  options.refresh, attempts);
     file.entries.push_back(std::move(attempts));
-    kernel->failure =
-        "its kernel waits in the job file '" + options.jobFile + "'";
+    kernel->failure = "its kernel waits in the job file '" +
+                      llvm::sys::path::filename(options.jobFile).str() + "'";
   }
   size_t count = file.entries.size();
   for (const CeilingJob &ceiling : ceilings)
     file.entries.push_back({{ceiling.record.getLabel(), ceiling.job}});
   file.write(options.jobFile);
-  llvm::errs() << "note: wrote " << count << " kernels and " << ceilings.size()
-               << " ceilings to " << options.jobFile << "\n";
+  printNote("wrote " + std::to_string(count) + " kernels and " +
+            std::to_string(ceilings.size()) + " ceilings to " +
+            options.jobFile);
 }
 
 } // namespace mlir::prof

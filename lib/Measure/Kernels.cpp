@@ -3,15 +3,19 @@
 #include "Devices.h"
 
 #include "prof/Analysis/Fingerprint.h"
+#include "prof/Analysis/MadeUpInputs.h"
 #include "prof/Measure/WholeProgram.h"
 #include "prof/Support/Error.h"
 #include "prof/Support/FieldText.h"
 #include "prof/Support/Host.h"
 #include "prof/Support/Locale.h"
+#include "prof/Support/Terminal.h"
 #include "prof/Support/Text.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
+
+#include <set>
 
 namespace mlir::prof {
 
@@ -25,6 +29,7 @@ std::string DistinctKernel::getSettings(const MeasureOptions &options,
   std::string settings = "isolated cache=";
   for (CacheState state : cache)
     settings += "hwc"[static_cast<int>(state)];
+  settings += method;
   if (sliced)
     settings +=
         llvm::formatv(" slice={0:e2}s,{1:e2}MiB", options.timeBudgetSeconds,
@@ -81,22 +86,42 @@ void DistinctKernel::estimateFrom(const DeviceModel &model, bool isGpu) {
   record = std::move(blank);
 }
 
+static std::string describeMethod(Operation *kernel) {
+  if (auto product = dyn_cast<ContractOp>(kernel))
+    return isa<FloatType>(getElementType(product.getLhs())) &&
+                   getElementType(product.getLhs()).getIntOrFloatBitWidth() ==
+                       8 &&
+                   product.getPrecision() == "default"
+               ? " accumulation=fast"
+               : "";
+  if (getThreading(kernel) == NestThreading::Threaded)
+    return " threads=all";
+  auto fusion = dyn_cast<FusionOp>(kernel);
+  return fusion && !fusion.getBody().getOps<SortOp>().empty() &&
+                 MadeUpInputs(kernel).hasIntegerKeys
+             ? " keys=random"
+             : "";
+}
+
 std::vector<DistinctKernel> findDistinctKernels(const BufferPlan &plan,
                                                 const MeasureOptions &options) {
   CacheMode mode = options.cache;
   std::vector<DistinctKernel> kernels;
   llvm::StringMap<size_t> positions;
-  Fingerprinter fingerprints;
   for (auto [number, launch] : llvm::enumerate(plan.launches)) {
+    if (launch.isFolded)
+      continue;
     auto [entry, isNew] = positions.try_emplace(
-        fingerprints.get(launch.kernel) +
+        launch.key +
             (!options.libraries &&
                      isa<ContractOp, ConvOp, AttentionOp>(launch.kernel)
                  ? kGeneratedSuffix.str()
                  : ""),
         kernels.size());
     if (isNew)
-      kernels.push_back({launch.kernel, entry->getKey().str()});
+      kernels.push_back({.op = launch.kernel,
+                         .key = entry->getKey().str(),
+                         .method = describeMethod(launch.kernel)});
     kernels[entry->second].launches.push_back(number);
     kernels[entry->second].executions += launch.executions;
   }
@@ -142,15 +167,30 @@ void DistinctKernel::chooseRecord(ArrayRef<CostRecord> stored,
     if (willDo && (!record || getMerit(each) > getMerit(*record)))
       record = each;
   }
+  estimate.reset();
+  if (!record)
+    return;
+  // The rules for counting work may have been mended since it was stored.
+  record->flops = getKernelWork(op).flops;
+  if (record->settings != kInGraphSettings && !std::get<0>(getMerit(*record)))
+    estimate = {record->timeUs, DeviceModel::Estimate::Kind::Interpolated,
+                "its kernel, timed as " + record->settings + " and not as " +
+                    getSettings(options, /*sliced=*/false)};
 }
 
 /// Returns the kernels that are left without a record.
-static SmallVector<DistinctKernel *>
-lookUp(CostDB &database, KernelTimes &times, const MeasureOptions &options) {
+static SmallVector<DistinctKernel *> lookUp(CostDB &database,
+                                            KernelTimes &times,
+                                            const MeasureOptions &options,
+                                            bool mayRun) {
   SmallVector<DistinctKernel *> missing;
   for (DistinctKernel &kernel : times.kernels) {
     kernel.chooseRecord(database.getRecords(times.environment, kernel.key),
                         times.environment, options);
+    kernel.noisyRecord.reset();
+    if (mayRun && kernel.record && kernel.record->noisy &&
+        !database.isResting(times.environment, *kernel.record))
+      kernel.noisyRecord = std::exchange(kernel.record, std::nullopt);
     if (!kernel.record)
       missing.push_back(&kernel);
   }
@@ -209,17 +249,21 @@ static void measureCeilings(CostDB &database, worker::Client &client,
     if (worker::JobResult result = client.run(job);
         result.status == worker::JobResult::Status::Ok) {
       record.setTiming(result.timings[0]);
+      if (record.noisy &&
+          !database.getRecords(environment, record.kernel).empty())
+        database.noteStayedNoisy(environment, record);
       database.store(environment, record);
     }
-  // A host's memory is shared with other programs, and so is no limit.
-  if (environment.kind != "cpu")
+  // A host has none: its memory is shared with other programs, and so is no
+  // limit.
+  if (client.getDevice().totalBytes > 0)
     database.store(environment,
                    {.kernel = kCeilingPrefix + std::string("memory"),
                     .settings = "ceiling",
                     .summary = "memory",
                     .timeUs = 1,
                     .samples = 1,
-                    .bytes = client.getDevice().availableBytes});
+                    .bytes = client.getDevice().totalBytes});
 }
 
 static void measureMissing(Block &body, const BufferPlan &plan,
@@ -239,6 +283,12 @@ static void measureMissing(Block &body, const BufferPlan &plan,
   auto store = [&](DistinctKernel &kernel) {
     if (!kernel.record)
       return;
+    if (kernel.noisyRecord && kernel.record->noisy) {
+      // Disturbances only add time.
+      if (kernel.noisyRecord->timeUs < kernel.record->timeUs)
+        kernel.record = kernel.noisyRecord;
+      database.noteStayedNoisy(times.environment, *kernel.record);
+    }
     database.store(times.environment, *kernel.record);
     if (!std::exchange(storedAny, true) && database.isText())
       emitWarning(
@@ -261,7 +311,7 @@ static void measureMissing(Block &body, const BufferPlan &plan,
         missing.push_back(&kernel);
     }
   } else {
-    missing = lookUp(database, times, options);
+    missing = lookUp(database, times, options, /*mayRun=*/true);
   }
   timeInIsolation(missing, client, options, store);
   if (options.ceilings)
@@ -290,11 +340,12 @@ static void deferMissing(CostDB &database, const WorkerChoice &choice,
       database, times.kernels, choice, [&](const Environment &environment) {
         return std::ranges::includes(environment.libraries, libraries);
       });
-  SmallVector<DistinctKernel *> missing = lookUp(database, times, options);
+  SmallVector<DistinctKernel *> missing =
+      lookUp(database, times, options, /*mayRun=*/true);
   if (missing.size() < times.kernels.size())
-    llvm::errs() << "note: " << times.kernels.size() - missing.size()
-                 << " kernels are stored for " << times.environment.device
-                 << "; for another device, give refresh=true\n";
+    printNote(std::to_string(times.kernels.size() - missing.size()) +
+              " kernels are stored for " + times.environment.device +
+              "; for another device, give refresh=true");
   writeJobFile(missing,
                options.ceilings
                    ? getMissingCeilings(database, times.environment, target,
@@ -303,20 +354,39 @@ static void deferMissing(CostDB &database, const WorkerChoice &choice,
                target, libraries, options);
 }
 
-static void answerFromStored(CostDB &database, const std::string &path,
-                             const WorkerChoice &choice,
+static void answerFromStored(CostDB &database, const WorkerChoice &choice,
                              const MeasureOptions &options,
                              KernelTimes &times) {
   times.environment =
       chooseKnownDevice(database, times.kernels, choice, options.device);
-  for (DistinctKernel *kernel : lookUp(database, times, options)) {
+  for (DistinctKernel *kernel :
+       lookUp(database, times, options, /*mayRun=*/false)) {
     if (options.estimate && !times.model)
       times.model = loadDeviceModel(database, times.environment);
     if (options.estimate)
       kernel->estimateFrom(*times.model, times.environment.kind != "cpu");
     if (!kernel->record)
-      kernel->failure =
-          "its kernel is not in the database '" + path + "', and execute=never";
+      kernel->failure = "its kernel is not in the database, and execute=never";
+  }
+}
+
+/// Saves the records that estimates rest on from pruning.
+static void markEstimatesUsed(CostDB &database, const KernelTimes &times) {
+  std::set<std::string> keys, productTypes;
+  for (const DistinctKernel &kernel : times.kernels)
+    if (kernel.estimate) {
+      keys.insert(kernel.estimate->usedKernels.begin(),
+                  kernel.estimate->usedKernels.end());
+      if (!kernel.estimate->usedProductType.empty())
+        productTypes.insert(kernel.estimate->usedProductType);
+    }
+  if (keys.empty() && productTypes.empty())
+    return;
+  for (const Environment &environment :
+       getConsultedEnvironments(database, times.environment)) {
+    database.markUsed(environment, {keys.begin(), keys.end()});
+    for (const std::string &type : productTypes)
+      database.markProductsUsed(environment, type);
   }
 }
 
@@ -325,26 +395,31 @@ KernelTimes timeKernels(Block &body, const BufferPlan &plan,
   KernelTimes times;
   times.kernels = findDistinctKernels(plan, options);
   WorkerChoice choice(options.device, options.worker);
-  std::string path =
-      options.database.empty() ? CostDB::getDefaultPath() : options.database;
   // No worker is called by a built-in name.
   bool readsOnly = options.execute == ExecuteMode::Never ||
                    !options.jobFile.empty() ||
                    Datasheet::find(options.device, /*orAlike=*/false);
-  CostDB database(readsOnly && !llvm::sys::fs::exists(path) ? ":memory:" : path,
-                  CostDB::Access::Create);
+  // A job file's results are merged later, into a database that may be new.
+  CostDB database(
+      readsOnly ? findDatabaseToRead(options.database,
+                                     /*mustExist=*/options.jobFile.empty())
+      : options.database.empty() ? CostDB::getDefaultPath()
+                                 : options.database,
+      CostDB::Access::Create);
 
   if (!options.jobFile.empty()) {
     deferMissing(database, choice, options, times);
   } else if (readsOnly) {
-    answerFromStored(database, path, choice, options, times);
+    answerFromStored(database, choice, options, times);
   } else {
     choice.explainFallback();
-    std::optional<Environment> known = options.execute == ExecuteMode::Isolated
-                                           ? recallEnvironment(database, choice)
-                                           : std::nullopt;
+    // Only the worker itself can say what is behind a command today.
+    std::optional<Environment> known =
+        options.execute == ExecuteMode::Isolated && choice.isLocal()
+            ? recallEnvironment(database, choice)
+            : std::nullopt;
     times.environment = known.value_or(Environment());
-    if (!known || !lookUp(database, times, options).empty())
+    if (!known || !lookUp(database, times, options, /*mayRun=*/true).empty())
       measureMissing(body, plan, database, choice, options, times);
   }
 
@@ -361,6 +436,7 @@ KernelTimes timeKernels(Block &body, const BufferPlan &plan,
   for (const DistinctKernel &kernel : times.kernels)
     keys.push_back(kernel.key);
   database.markUsed(times.environment, keys);
+  markEstimatesUsed(database, times);
   return times;
 }
 

@@ -25,9 +25,14 @@ struct DistinctKernel {
   double executions = 0;
   /// The state of each buffer that is typical of those launches.
   std::vector<worker::CacheState> cache;
+  /// What else its time depends on, such as " keys=random". It is part of the
+  /// settings, so that a time taken another way is not reused.
+  std::string method;
 
   std::optional<CostRecord> record;
-  /// Set if the record is made up from other kernels or from the ceilings.
+  /// The stored record that it is timed again for.
+  std::optional<CostRecord> noisyRecord;
+  /// Set unless the record is of this kernel as it runs here.
   std::optional<DeviceModel::Estimate> estimate;
   /// Why there is no record.
   std::string failure;

@@ -1,11 +1,14 @@
+#include "EarlierCosts.h"
 #include "Xla/Xla.h"
 
 #include "prof/Analysis/CostUpdate.h"
 #include "prof/Analysis/Fingerprint.h"
 #include "prof/Analysis/MadeUpInputs.h"
+#include "prof/Analysis/SiteContexts.h"
 #include "prof/Codegen/Codegen.h"
 #include "prof/Measure/CommCosts.h"
 #include "prof/Measure/TracedCosts.h"
+#include "prof/Support/Terminal.h"
 #include "prof/Support/Text.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -47,8 +50,7 @@ static LogicalResult reportGaps(const CostTable &table, bool strict) {
     const Site &site = table.sites[id];
     if (site.kind == Site::Kind::Loop && totals[id].runs && !table.trips[id])
       loops.insert(site.op);
-    if (site.kind != Site::Kind::Leaf || table.costs[id].timeUs ||
-        isCollective(site.op))
+    if (!table.hasRow(id) || table.costs[id].timeUs || isCollective(site.op))
       continue;
     ++unknown[table.costs[id].reason][site.op->getName().getStringRef()];
     unknownOps.push_back(site.op);
@@ -82,15 +84,14 @@ static LogicalResult reportGaps(const CostTable &table, bool strict) {
 static void noteNoise(const CostTable &table) {
   double totalUs = 0, noisyUs = 0;
   for (const OpCost &cost : table.costs) {
-    double timeUs = cost.timeUs.value_or(0) *
-                    static_cast<double>(cost.executions.value_or(0));
+    double timeUs = cost.getStepUs();
     totalUs += timeUs;
     noisyUs += cost.noisy ? timeUs : 0;
   }
   if (noisyUs > totalUs / 4)
     llvm::errs() << "note: " << std::lround(100 * noisyUs / totalUs)
                  << "% of the total comes from noisy samples; on a quiet "
-                    "machine, refresh=true takes them again\n";
+                    "machine, run it again\n";
 }
 
 namespace {
@@ -104,18 +105,19 @@ struct Measurement {
 } // namespace
 
 static Measurement measureKernels(const LoweredProgram &program,
+                                  const BufferPlan &plan,
                                   const MeasureOptions &options,
-                                  const CostTable &earlier) {
-  BufferPlan plan(program);
+                                  EarlierCosts &earlier) {
   KernelTimes times = timeKernels(*program.body, plan, options);
+  earlier.keepForDevice(times.environment);
   if (options.printInputs)
     printInputs(times);
   for (const DistinctKernel &kernel : times.kernels)
     if (kernel.record &&
         StringRef(kernel.record->summary).ends_with(kRefusedMark))
-      llvm::errs() << "note: " << kernel.record->summary
-                   << " is timed as generated code, which may be far slower\n";
-  Measurement measurement{attributeCosts(program, plan, times, earlier),
+      printNote(kernel.record->summary +
+                " is timed as generated code, which may be far slower");
+  Measurement measurement{attributeCosts(program, plan, times, earlier.table),
                           times.environment};
   if (DictionaryAttr ceilings =
           times.ceilings.getAttr(program.sites[0].op->getContext()))
@@ -125,10 +127,11 @@ static Measurement measureKernels(const LoweredProgram &program,
 
 static Measurement measureWithXla(const LoweredProgram &program,
                                   const MeasureOptions &options,
-                                  const CostTable &earlier) {
+                                  EarlierCosts &earlier) {
   Measurement measurement{makeFreeTable(program)};
   auto [environment, step] = timeWithXla(program, options, measurement.table);
-  keepEarlierCosts(measurement.table, program, earlier);
+  earlier.keepForDevice(environment);
+  keepEarlierCosts(measurement.table, program, earlier.table);
   measurement.environment = environment;
   Builder b(program.sites[0].op);
   NamedAttrList kernels;
@@ -163,14 +166,9 @@ static void describeDevice(ModuleOp module, const Measurement &measurement) {
   module->setAttr(kDeviceAttr, b.getDictionaryAttr(device));
 }
 
-/// Collectives that were costed for other shapes or types are costed again.
-static LogicalResult refreshCommCosts(ModuleOp module, DictionaryAttr before) {
-  auto now = module->getAttrOfType<DictionaryAttr>(kMeasurementAttr);
-  if (!before ||
-      llvm::all_of(
-          std::array{"batch_size", "arg_shapes", "element_type"},
-          [&](const char *name) { return before.get(name) == now.get(name); }))
-    return success();
+/// The collectives are costed again, since their sizes or groups may have
+/// changed.
+static LogicalResult refreshCommCosts(ModuleOp module, LoweringCache *cache) {
   DevicePlacement placement;
   std::optional<comm::Cluster> cluster;
   try {
@@ -178,7 +176,8 @@ static LogicalResult refreshCommCosts(ModuleOp module, DictionaryAttr before) {
   } catch (const std::exception &error) {
     return emitError(module.getLoc(), error.what());
   }
-  return cluster ? addCommCosts(module, *cluster, placement, {}) : success();
+  return cluster ? addCommCosts(module, *cluster, placement, {}, cache)
+                 : success();
 }
 
 LogicalResult measureOpCosts(ModuleOp module, const MeasureOptions &options,
@@ -188,9 +187,13 @@ LogicalResult measureOpCosts(ModuleOp module, const MeasureOptions &options,
   FailureOr<LoweredProgram> program = lowerToProf(module, options.lowering);
   if (failed(program))
     return failure();
-  FailureOr<CostTable> earlier = CostTable::read(program->sites);
-  if (failed(earlier))
+  FailureOr<CostTable> stored = CostTable::read(program->sites);
+  if (failed(stored))
     return failure();
+  BufferPlan plan(*program);
+  SiteContexts contexts(*program, plan);
+  EarlierCosts earlier(module, std::move(*stored), *program, options.lowering,
+                       contexts);
   Location nowhere = UnknownLoc::get(module.getContext());
   if (isUnpartitioned(module))
     emitWarning(nowhere, "the module is unpartitioned: it has shardings that "
@@ -201,25 +204,25 @@ LogicalResult measureOpCosts(ModuleOp module, const MeasureOptions &options,
 
   std::optional<Measurement> measurement;
   try {
-    measurement.emplace((options.device == "xla"
-                             ? measureWithXla
-                             : measureKernels)(*program, options, *earlier));
+    measurement.emplace(options.device == "xla"
+                            ? measureWithXla(*program, options, earlier)
+                            : measureKernels(*program, plan, options, earlier));
   } catch (const std::exception &error) {
     return emitError(nowhere, error.what());
   }
-  const CostTable &table = measurement->table;
+  CostTable &table = measurement->table;
   if (failed(reportGaps(table, options.strict)))
     return failure();
   noteNoise(table);
-  auto before = module->getAttrOfType<DictionaryAttr>(kMeasurementAttr);
+
   NamedAttrList kept;
   for (StringRef name : {kClusterAttr, kTracesAttr})
-    if (Attribute value = module->getAttr(name))
+    if (Attribute value = module->getAttr(name);
+        value && (name != kTracesAttr || earlier.keepsTraces))
       kept.set(name, value);
   stripCosts(module);
   for (NamedAttribute attribute : kept)
     module->setAttr(attribute.getName(), attribute.getValue());
-  table.write();
   describeLowering(module, *program, options.lowering);
   if (!options.libraries) {
     NamedAttrList fields(
@@ -229,10 +232,12 @@ LogicalResult measureOpCosts(ModuleOp module, const MeasureOptions &options,
                     fields.getDictionary(module.getContext()));
   }
   describeDevice(module, *measurement);
+  contexts.stamp(table);
+  table.write();
   warnOfMixedTimes(module, table);
   if (cache)
     cache->keep(std::move(*program), options.lowering);
-  return refreshCommCosts(module, before);
+  return refreshCommCosts(module, cache);
 }
 
 } // namespace mlir::prof

@@ -8,15 +8,18 @@
 namespace mlir::prof {
 
 StoredDevice::StoredDevice(MeasureOptions given) : options(std::move(given)) {
-  if (options.database.empty())
-    options.database = CostDB::getDefaultPath();
+
   options.execute = ExecuteMode::Never;
   load(std::nullopt);
 }
 
 void StoredDevice::load(const std::optional<Environment> &measured) {
-  CostDB database(llvm::sys::fs::exists(options.database) ? options.database
-                                                          : ":memory:",
+  // With a device that can run kernels, measuring may create the database
+  // later.
+  CostDB database(findDatabaseToRead(options.database,
+                                     /*mustExist=*/Datasheet::find(
+                                         options.device, /*orAlike=*/false)
+                                         .has_value()),
                   CostDB::Access::Create);
   WorkerChoice choice(options.device, options.worker);
   // A device that a worker can reach may be measured later.

@@ -128,6 +128,10 @@ TraceMatcher::Match TraceMatcher::match(const trace::Timeline &timeline,
 /// `own` are positions in `launches`.
 template <typename Launch>
 static double getSpanUs(ArrayRef<Launch> launches, ArrayRef<size_t> own) {
+  if (launches[own[0]].sharedUs)
+    return llvm::sum_of(llvm::map_range(own, [&](size_t position) {
+      return launches[position].sharedUs.value_or(0);
+    }));
   Nanoseconds time = 0, reached = launches[own[0]].event->start;
   for (auto [number, position] : llvm::enumerate(own)) {
     const Event &event = *launches[position].event;
@@ -182,6 +186,7 @@ void TraceMatcher::addStep(ArrayRef<Launch> launches,
 void TraceMatcher::add(const trace::Timeline &timeline) {
   trace::PlaceFinder finder(timeline);
   std::vector<Match> matches;
+  std::unordered_map<uint32_t, double> shares = trace::shareHostTime(timeline);
   bool allAreFlagged = llvm::none_of(
       timeline.steps, [](auto &step) { return step.flag.empty(); });
   std::map<std::pair<int, int32_t>, std::vector<Launch>> byDeviceAndStep;
@@ -192,12 +197,15 @@ void TraceMatcher::add(const trace::Timeline &timeline) {
     uint32_t place = finder.find(position);
     if (place == matches.size())
       matches.push_back(match(timeline, event, finder.places[place]));
+    auto share = shares.find(position);
     double timeUs = trace::toUs(event.getDuration());
     totalUs += timeUs;
     matchedUs += matches[place].site ? timeUs : 0;
     ambiguousUs += matches[place].isAmbiguous ? timeUs : 0;
     byDeviceAndStep[{timeline.getDevice(event), event.step}].push_back(
-        {&event, matches[place].site});
+        {&event, matches[place].site,
+         share == shares.end() ? std::nullopt
+                               : std::optional(share->second / 1e3)});
   }
   std::map<int, std::map<SiteId, std::vector<double>>> byDevice;
   for (auto &[key, launches] : byDeviceAndStep) {

@@ -37,6 +37,8 @@ private:
   struct Launch {
     const trace::Event *event;
     std::optional<SiteId> site;
+    /// On a CPU, its share of the time in which it ran beside other work.
+    std::optional<double> sharedUs;
   };
   Match match(const trace::Timeline &timeline, const trace::Event &event,
               const trace::Place &place);

@@ -1,56 +1,15 @@
 #include "prof/Measure/TracedCosts.h"
 
 #include "TraceMatcher.h"
+#include "prof/Analysis/StepEstimate.h"
 #include "prof/Support/Host.h"
 #include "prof/Support/Statistics.h"
+#include "prof/Support/Terminal.h"
 #include "prof/Support/Text.h"
 
 #include "mlir/IR/Builders.h"
 
-#include <filesystem>
-
 namespace mlir::prof {
-
-static constexpr std::array kPatternFields{
-    std::pair("collective_kernels", &trace::ReadOptions::collectiveKernels),
-    std::pair("input_events", &trace::ReadOptions::inputEvents),
-    std::pair("step_marker", &trace::ReadOptions::stepMarker)};
-
-std::optional<ImportedTraces> ImportedTraces::find(ModuleOp module) {
-  auto fields = module->getAttrOfType<DictionaryAttr>(kTracesAttr);
-  auto files = fields ? fields.getAs<ArrayAttr>("files") : ArrayAttr();
-  if (!files)
-    return std::nullopt;
-  ImportedTraces traces;
-  for (Attribute file : files)
-    if (auto path = dyn_cast<StringAttr>(file))
-      traces.files.push_back(path.str());
-  for (auto [name, field] : kPatternFields)
-    if (auto pattern = fields.getAs<StringAttr>(name))
-      traces.options.*field = pattern.str();
-  traces.options.perDevice = fields.contains("per_device");
-  return traces;
-}
-
-static NamedAttrList describeTraces(Builder &b, const ImportedTraces &traces,
-                                    const trace::Origin &origin) {
-  NamedAttrList fields;
-  fields.set("files",
-             b.getArrayAttr(llvm::map_to_vector(
-                 traces.files, [&](const std::string &file) -> Attribute {
-                   return b.getStringAttr(
-                       std::filesystem::absolute(file).string());
-                 })));
-  fields.set("hardware", b.getStringAttr(origin.hardware));
-  if (!origin.deviceModel.empty())
-    fields.set("model", b.getStringAttr(origin.deviceModel));
-  for (auto [name, field] : kPatternFields)
-    if (!(traces.options.*field).empty())
-      fields.set(name, b.getStringAttr(traces.options.*field));
-  if (traces.options.perDevice)
-    fields.set("per_device", b.getBoolAttr(true));
-  return fields;
-}
 
 static OpCost summarize(const TraceMatcher::Samples &samples,
                         bool communicates) {
@@ -117,25 +76,15 @@ static void reportMatches(Location location, const TraceMatcher &matcher) {
 }
 
 void warnOfMixedTimes(ModuleOp module, const CostTable &table) {
-  auto traces = module->getAttrOfType<DictionaryAttr>(kTracesAttr);
-  auto device = module->getAttrOfType<DictionaryAttr>(kDeviceAttr);
-  auto has = [&](CostSource source) {
-    return llvm::any_of(
-        table.costs, [&](const OpCost &cost) { return cost.source == source; });
-  };
-  if (!traces || !device || !has(CostSource::Traced) ||
-      !has(CostSource::Measured))
-    return;
-  auto hardware = traces.getAs<StringAttr>("hardware"),
-       kind = device.getAs<StringAttr>("kind");
-  if (hardware && kind &&
-      (hardware == "CPU"   ? "cpu"
-       : hardware == "GPU" ? "cuda"
-                           : "tpu") != kind.getValue())
+  StepHardware hardware = StepHardware::read(module);
+  if (llvm::any_of(llvm::enumerate(table.costs), [&](auto entry) {
+        return entry.value().isOtherHardware &&
+               !isCollective(table.sites[entry.index()].op);
+      }))
     emitWarning(UnknownLoc::get(module.getContext()))
-        << "some ops were traced on a " << hardware.getValue()
-        << " and others timed on a " << kind.getValue()
-        << " device, so the totals describe no real machine";
+        << "some ops were traced on a " << hardware.trace
+        << " and others timed on a " << hardware.device
+        << ", which make no real machine, so the totals leave the latter out";
 }
 
 LogicalResult addTracedCosts(ModuleOp module, const ImportedTraces &traces,
@@ -171,12 +120,9 @@ LogicalResult addTracedCosts(ModuleOp module, const ImportedTraces &traces,
           if (matcher)
             matcher->add(timeline);
         });
-    trace::storeProducts(runs,
-                         database.empty() ? CostDB::getDefaultPath() : database,
-                         [](const std::string &text) {
-                           llvm::errs() << "note: " << text << "\n";
-                         });
-    fields = describeTraces(b, traces, runs[0].ranks[0].origin);
+    if (!database.empty())
+      trace::storeProducts(runs, database, printNote);
+    fields = traces.describe(module.getContext(), runs);
     if (runs.size() > 1 && matcher && !matcher->samples.empty())
       emitWarning(nowhere) << "the ops' times are medians over " << runs.size()
                            << " separate runs";
@@ -186,7 +132,6 @@ LogicalResult addTracedCosts(ModuleOp module, const ImportedTraces &traces,
   if (matcher) {
     reportMatches(nowhere, *matcher);
     applyMatches(*update, *matcher);
-    update->commit();
     fields.set("matched_share",
                b.getF64FloatAttr(
                    matcher->totalUs > 0
@@ -194,8 +139,10 @@ LogicalResult addTracedCosts(ModuleOp module, const ImportedTraces &traces,
                        : 0));
   }
   module->setAttr(kTracesAttr, fields.getDictionary(b.getContext()));
-  if (update)
+  if (update) {
+    update->commit();
     warnOfMixedTimes(module, update->table);
+  }
   return success();
 }
 

@@ -2,6 +2,7 @@
 
 #include "prof/Support/Error.h"
 #include "prof/Support/Host.h"
+#include "prof/Support/Terminal.h"
 #include "prof/Worker/Process.h"
 
 #include "llvm/Support/FileSystem.h"
@@ -77,8 +78,7 @@ std::string WorkerChoice::getCommand() const {
 
 void WorkerChoice::explainFallback() {
   if (!fallbackReason.empty())
-    llvm::errs() << "note: using the CPU, as "
-                 << std::exchange(fallbackReason, "") << "\n";
+    printNote("using the CPU, as " + std::exchange(fallbackReason, ""));
 }
 
 std::unique_ptr<worker::Client> WorkerChoice::start(double timeoutSeconds) {
@@ -134,6 +134,8 @@ std::string WorkerChoice::getIdentity() const {
       getHostDeviceName() + "|" + std::to_string(kCodegenVersion) + "|" +
       (isLocal() ? getFileStamp(findLocalWorker(kind)) : command) + "|" +
       std::to_string(index);
+  if (std::string variables = describeThreadingVariables(); !variables.empty())
+    identity += "|" + variables;
   if (kind == "cuda")
     identity += "|" + describeLocalGpus();
   for (const char *variable :

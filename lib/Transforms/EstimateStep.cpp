@@ -17,7 +17,7 @@ struct EstimateStep : LoweringPass<impl::EstimateStepBase<EstimateStep>>,
                       Exporter {
   using LoweringPass::LoweringPass;
 
-  bool ownsStandardOutput() const override { return file == "-"; }
+  std::string getOutputFile() const override { return file; }
 
   StepOptions getStepOptions(OptionChecker &check) const {
     StepOptions options{.allowMixed = allowMixed};
@@ -49,16 +49,25 @@ struct EstimateStep : LoweringPass<impl::EstimateStepBase<EstimateStep>>,
           << "the step exceeds device memory: it needs " << formatBytes(needed)
           << " (" << needed << " bytes), and the device has "
           << formatBytes(held);
+    if (step.unsizedTensors > 0)
+      emitWarning(location)
+          << "the peak memory is a lower bound: the types of "
+          << step.unsizedTensors << " tensors do not give their sizes";
     if (isUnpartitioned(getOperation()))
       emitWarning(location, "the module is unpartitioned, so this is a step of "
                             "one device at global shapes");
   }
 
   std::string report(const Prediction &prediction, OptionChecker &check) {
-    std::optional<ImportedTraces> recorded =
-        ImportedTraces::find(getOperation());
-    if (!traces.empty())
-      recorded = {{traces.begin(), traces.end()}};
+    std::optional<ImportedTraces> recorded;
+    try {
+      recorded = traces.empty()
+                     ? ImportedTraces::find(getOperation())
+                     : ImportedTraces{{traces.begin(), traces.end()}};
+    } catch (const Error &error) {
+      emitWarning(check.location)
+          << "the step is compared with no recording: " << error.what();
+    }
     std::vector<trace::Run> runs;
     if (trace::PhaseRules rules; recorded)
       runs = trace::readRuns(recorded->files, recorded->options, &rules,
@@ -91,6 +100,8 @@ struct EstimateStep : LoweringPass<impl::EstimateStepBase<EstimateStep>>,
           std::llround(deviceMemory * (1 << 30));
     warn(prediction->step, check.location);
     check.attempt([&] {
+      if (quiet && file.empty())
+        return;
       std::string text = report(*prediction, check);
       if (!file.empty() && succeeded(check.result))
         writeOutput(file, text);
@@ -99,8 +110,7 @@ struct EstimateStep : LoweringPass<impl::EstimateStepBase<EstimateStep>>,
     });
     if (failed(check.result))
       return signalPassFailure();
-    // Given times alone have no totals yet, and a trip count changes them.
-    if (!getOperation()->hasAttr(kMeasurementAttr) || lowering.tripCount >= 0)
+    if (prediction->costs->isOutOfDate || lowering.tripCount >= 0)
       prediction->costs->commit();
     prediction->step.write();
   }

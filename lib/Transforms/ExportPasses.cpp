@@ -38,8 +38,8 @@ struct ExportPass : Base, Exporter {
     registerLoweringDialects(registry);
   }
 
-  bool ownsStandardOutput() const override {
-    return this->file.empty() || this->file == "-";
+  std::string getOutputFile() const override {
+    return this->file.empty() ? "-" : this->file.getValue();
   }
 
   TimelineSource getSource(OptionChecker &check) const {
@@ -223,9 +223,10 @@ struct CompareBackends
 
 } // namespace
 
-bool writesToStandardOutput(Pass &pass) {
+std::optional<std::string> getOutputFile(Pass &pass) {
   auto *exporter = dynamic_cast<Exporter *>(&pass);
-  return exporter && exporter->ownsStandardOutput();
+  std::string file = exporter ? exporter->getOutputFile() : "";
+  return file.empty() ? std::nullopt : std::optional(file);
 }
 
 } // namespace mlir::prof

@@ -44,10 +44,11 @@ private:
   PlainNumbers numbers;
 };
 
-/// A pass that writes a report.
+/// A pass that may write a file.
 struct Exporter {
   virtual ~Exporter() = default;
-  virtual bool ownsStandardOutput() const = 0;
+  /// Empty if it writes none.
+  virtual std::string getOutputFile() const = 0;
 };
 
 /// For the passes that have the lowering options.

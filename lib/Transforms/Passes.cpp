@@ -7,6 +7,7 @@
 #include "prof/Measure/CommCosts.h"
 #include "prof/Measure/Measure.h"
 #include "prof/Measure/TracedCosts.h"
+#include "prof/Support/Files.h"
 
 namespace mlir::prof {
 
@@ -19,8 +20,11 @@ namespace mlir::prof {
 
 namespace {
 
-struct MeasureOpCost : LoweringPass<impl::MeasureOpCostBase<MeasureOpCost>> {
+struct MeasureOpCost : LoweringPass<impl::MeasureOpCostBase<MeasureOpCost>>,
+                       Exporter {
   using LoweringPass::LoweringPass;
+
+  std::string getOutputFile() const override { return jobFile; }
 
   void getDependentDialects(DialectRegistry &registry) const override {
     registerMeasuringDialects(registry);
@@ -71,6 +75,13 @@ struct MeasureOpCost : LoweringPass<impl::MeasureOpCostBase<MeasureOpCost>> {
 struct FitCommCost : LoweringPass<impl::FitCommCostBase<FitCommCost>> {
   using LoweringPass::LoweringPass;
 
+  /// An earlier pass must not overwrite what this one will read.
+  LogicalResult initialize(MLIRContext *) override {
+    protectInput(cluster);
+    llvm::for_each(sweeps, protectInput);
+    return success();
+  }
+
   comm::Cluster getCluster(Location location) const {
     if (!cluster.empty())
       return comm::Cluster::read(cluster);
@@ -114,6 +125,11 @@ struct FitCommCost : LoweringPass<impl::FitCommCostBase<FitCommCost>> {
 
 struct ImportTrace : LoweringPass<impl::ImportTraceBase<ImportTrace>> {
   using LoweringPass::LoweringPass;
+
+  LogicalResult initialize(MLIRContext *) override {
+    llvm::for_each(files, protectInput);
+    return success();
+  }
 
   void runOnOperation() override {
     OptionChecker check(&getContext());

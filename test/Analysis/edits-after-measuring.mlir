@@ -5,7 +5,8 @@
 // ROOT: "op":"stablehlo.exponential"{{.*}}"run_time_us":null{{.*}}"reason":"stale: the op that held
 
 // RUN: sed 's/prof.trip_count = 3/prof.trip_count = 9/' %t | prof-opt --export-op-costs=format=json | FileCheck %s --check-prefix=TRIPS
-// TRIPS: "uncounted_loops":1,"lower_bound":true
+// TRIPS: "uncounted_loops":0,"lower_bound":false
+// TRIPS: "op":"stablehlo.negate"{{.*}}"executions":9,
 
 // A given op that was dead counts once something needs it.
 // RUN: prof-opt %s --measure-op-cost=results=0 | prof-opt --measure-op-cost --export-op-costs=format=json | FileCheck %s --check-prefix=REVIVED

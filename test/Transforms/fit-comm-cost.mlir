@@ -7,8 +7,8 @@
 // RUN: prof-opt %t/hlo.mlir %{fit} %{json} -o %t/out.mlir | FileCheck %s --check-prefix=HLO
 // RUN: FileCheck %s --check-prefix=ATTRS < %t/out.mlir
 // RUN: prof-opt %t/hlo.mlir --convert-to-prof %{fit} %{json} | FileCheck %s --check-prefix=TIMES
-// RUN: prof-opt %t/out.mlir --measure-op-cost %{json} | FileCheck %s --check-prefixes=TIMES,WHOLE
-// RUN: prof-opt %t/hlo.mlir --measure-op-cost %{fit} %{json} 2>%t/log | FileCheck %s --check-prefixes=TIMES,WHOLE
+// RUN: prof-opt %t/out.mlir --measure-op-cost=device=h100 %{json} | FileCheck %s --check-prefixes=TIMES,WHOLE
+// RUN: prof-opt %t/hlo.mlir --measure-op-cost %{fit} %{json} 2>%t/log | FileCheck %s --check-prefixes=TIMES,PART
 // RUN: FileCheck %s --check-prefix=MIXED < %t/log
 // RUN: prof-opt %t/hlo.mlir --fit-comm-cost="cluster=%t/cluster.json device-map=0,1,2,3,0,1,2,3" %{json} | FileCheck %s --check-prefix=MAP
 // RUN: not prof-opt %t/hlo.mlir --fit-comm-cost="cluster=%t/cluster.json device-map=0,0" 2>&1 | FileCheck %s --check-prefix=SHORT
@@ -17,14 +17,15 @@
 // RUN: prof-opt %t/shard.mlir %{fit} %{json} | FileCheck %s --check-prefix=SHARD
 
 // WHOLE: "unknown_ops":0
+// PART: "lower_bound":true
 // TIMES: "run_time_us":18.0
 // TIMES: "run_time_us":26.0
-// TIMES: "run_time_us":140.0
+// TIMES: "run_time_us":260.0
 // MIXED: warning: the ops were timed on a cpu device and the collectives on a gpu
 // MAP: all_reduce{{.*}}"basis":"4x1, extrapolated from all_reduce on 2x1, swept with the network to itself"
 // SHORT: error: device-map has 2 devices, and this op uses device
 // ATTRS: prof.cluster = {curves = [{bytes = array<i64: 1000, 101000>, collective = "all_reduce"
-// ATTRS: func.func @main{{.*}}prof.run_time_us = 2.380000e+02
+// ATTRS: func.func @main{{.*}}prof.run_time_us = 3.580000e+02
 // ATTRS: stablehlo.negate %{{[0-9]+}} :
 
 //--- cluster.json
@@ -54,7 +55,8 @@ module attributes {mhlo.num_partitions = 8 : i32} {
     ^bb0(%a: tensor<f32>, %b: tensor<f32>):
       stablehlo.return %a : tensor<f32>
     }) : (tensor<4000xf32>) -> !x
-    // HLO: all_reduce{{.*}}"run_time_us":140.0,{{.*}}"basis":"2x1, interpolated
+    // Four groups share the network that one had in the sweep: 100 + 4 * 40.
+    // HLO: all_reduce{{.*}}"run_time_us":260.0,{{.*}}"source":"modelled"{{.*}}"low_us":140.0
     %3 = "stablehlo.all_reduce"(%2) <{channel_handle = #stablehlo.channel_handle<handle = 1, type = 1>, replica_groups = dense<[[0, 4], [1, 5], [2, 6], [3, 7]]> : tensor<4x2xi64>, use_global_device_ids}> ({
     ^bb0(%a: tensor<f32>, %b: tensor<f32>):
       stablehlo.return %a : tensor<f32>
@@ -88,7 +90,7 @@ module attributes {mhlo.num_partitions = 8 : i32} {
 
 //--- replicas.mlir
 // With no channel, groups are of replicas, which lie four devices apart.
-// REPLICAS: all_reduce{{.*}}"run_time_us":140.0
+// REPLICAS: all_reduce{{.*}}"run_time_us":260.0
 module attributes {mhlo.num_partitions = 4 : i32, mhlo.num_replicas = 2 : i32} {
   func.func @main(%x: tensor<1000xf32>) -> tensor<1000xf32> {
     %0 = "stablehlo.all_reduce"(%x) <{replica_groups = dense<> : tensor<0x0xi64>}> ({
@@ -102,7 +104,7 @@ module attributes {mhlo.num_partitions = 4 : i32, mhlo.num_replicas = 2 : i32} {
 //--- shard.mlir
 shard.grid @grid(shape = 2x4)
 func.func @main(%x: tensor<1000xf32>) -> tensor<4000xf32> {
-  // SHARD: shard.all_reduce{{.*}}"run_time_us":140.0
+  // SHARD: shard.all_reduce{{.*}}"run_time_us":260.0
   %0 = shard.all_reduce %x on @grid grid_axes = [0] : tensor<1000xf32> -> tensor<1000xf32>
   // SHARD: shard.shift{{.*}}"run_time_us":14.0
   %1 = shard.shift %0 on @grid grid_axes = [1] shift_axis = 1 offset = -1 rotate : tensor<1000xf32> -> tensor<1000xf32>

@@ -5,7 +5,8 @@
 
 // A second run replaces the first one's results.
 // RUN: prof-opt %t.mlir --measure-op-cost="device=cpu fusion=none db=%t.db" | FileCheck %s --check-prefixes=CHECK,EAGER
-// RUN: prof-opt %t.mlir --measure-op-cost="device=cpu db=%t.db" | diff %t.mlir -
+// RUN: prof-opt %s --measure-op-cost="device=cpu execute=never db=%t.db" -o %t.stored
+// RUN: prof-opt %t.mlir --measure-op-cost="device=cpu execute=never db=%t.db" | diff %t.stored -
 
 // Only attributes were added.
 // RUN: prof-opt %s -o %t.original
@@ -14,7 +15,7 @@
 // CHECK: module attributes {prof.device = {ceilings = {copy_bytes_per_s = {{.*}}, kind = "cpu"
 // CHECK-NEXT: func.func @main{{.*}} attributes {prof.run_time_us = {{.*}} : f64}
 func.func @main(%a: tensor<2x3xf32>, %b: tensor<3x4xf32>, %z: tensor<f32>) -> tensor<f32> {
-  // CHECK-NEXT: stablehlo.dot {{.*}}bytes = 104 : i64, executions = 1 : i64, {{.*}} flops = 48 : i64{{.*}} samples = {{.*}} source = "measured", spread = {{.*}} prof.run_time_us = {{[1-9]|0\.0*[1-9]}}
+  // CHECK-NEXT: stablehlo.dot {{.*}}bytes = 104 : i64, {{.*}} executions = 1 : i64, {{.*}} flops = 48 : i64{{.*}} samples = {{.*}} source = "measured", spread = {{.*}} prof.run_time_us = {{[1-9]|0\.0*[1-9]}}
   %0 = stablehlo.dot %a, %b : (tensor<2x3xf32>, tensor<3x4xf32>) -> tensor<2x4xf32>
   // CHECK-NEXT: stablehlo.reshape {{.*}} source = "free"}, prof.run_time_us = 0.000000e+00
   %1 = stablehlo.reshape %0 : (tensor<2x4xf32>) -> tensor<8xf32>

@@ -26,7 +26,8 @@ def pytest_configure(config):
 
 
 @pytest.fixture(autouse=True)
-def _private_default_database(tmp_path, monkeypatch):
+def _private_caches(tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
     monkeypatch.setenv("PROF_DB", str(tmp_path / "default.db"))
 
 

@@ -73,7 +73,8 @@ def make_seeds(folder):
     run_tool("prof-worker-cpu", "--jobs", folder / "sample.jobs", "--results", folder / "results")
     (folder / "sample.log").write_text(samples["sweep"])
     run_tool("prof-comm", "fit", folder / "sample.log", "-o", folder / "cluster")
-    predicted = "--measure-op-cost=device=h100 db=" + str(folder / "sample.db"), "--export-timeline"
+    (database := folder / "sample.db").touch()
+    predicted = f"--measure-op-cost=device=h100 db={database}", "--export-timeline"
     modules = [samples["module"], *list_modules()]
     return {
         "syntax": modules,

@@ -20,6 +20,7 @@ SHARED_DATA = ROOT.parent / "shared/data"
 # Only there to end a hang; the largest models take minutes.
 TIMEOUT_SECONDS = 1800
 SIMULATED_GPU = "simulated-gpu"
+BUILT_IN_DEVICES = "a100", "h100", "h200", "b200"
 # scripts/sanitize sets it.
 SANITIZED = "ASAN_OPTIONS" in os.environ
 # Where prof-run runs unless a test says otherwise. pytest's `--device` sets it.
@@ -30,6 +31,14 @@ def shared_file(name):
     path = SHARED_DATA / name
     if not path.exists():
         pytest.skip(f"needs ../shared/data/{name}")
+    return path
+
+
+def write_h100_table(folder):
+    """OpenXLA's table says f32 for TF32, and some of its fp8 times are beyond the H100's peak."""
+    lines = shared_file("gemm/h100.csv").read_text().splitlines(keepends=True)
+    text = "".join(line for line in lines if not line.startswith("f8"))
+    (path := folder / "h100.csv").write_text(text.replace("f32,f32,f32,", "tf32,tf32,f32,"))
     return path
 
 
@@ -85,6 +94,9 @@ class Prof:
 
     def measure_flag(self, **options):
         options = {"device": "cpu", "db": self.db, "ceilings": "false"} | options
+        # A database that is only read must exist. An empty file is an empty one.
+        if options["db"] == self.db and options["device"] in BUILT_IN_DEVICES:
+            self.db.touch()
         pairs = (
             f"{name.replace('_', '-')}=" + (f"'{value}'" if " " in str(value) else str(value))
             for name, value in options.items()

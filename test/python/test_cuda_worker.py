@@ -151,7 +151,8 @@ def test_work_that_defeats_the_gate_is_flagged(prof, module, fault):
 def test_a_refused_product_is_generated(prof, module, fault, execute):
     fault("refuses")
     row = measure(prof, module, execute=execute)["dot_general"]
-    assert (row["source"], row["kernel_names"]) == ("measured", ["prof_reduce_0"])
+    assert (row["source"], row["kernel_names"]) == ("modelled", ["prof_reduce_0"])
+    assert "the library refused it" in row["basis"]
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import ROOT, run_tool, shared_file
+from harness import ROOT, run_tool, shared_file, write_h100_table
 
 HEADER = "lhs_type,rhs_type,result_type,batch,m,n,k,time_us\n"
 
@@ -58,9 +58,9 @@ def test_products_follow_the_law_behind_a_table(prof):
 @pytest.mark.parametrize(
     "text",
     [
-        b"\xef\xbb\xbf" + (HEADER + "f32,f32,f32,1,8,16,32,2.5\n").replace("\n", "\r\n").encode(),
-        (HEADER + "f32,f32,f32,1,8,16,32,2.5\n").encode("utf-16"),
-        b'My GPU\nM;N;K;LHS_Type;"Time_us"\n8;16;32;FP32;2,5\n;;;;\n',
+        b"\xef\xbb\xbf" + (HEADER + "tf32,tf32,f32,1,8,16,32,2.5\n").replace("\n", "\r\n").encode(),
+        (HEADER + "tf32,tf32,f32,1,8,16,32,2.5\n").encode("utf-16"),
+        b'My GPU\nM;N;K;LHS_Type;"Time_us"\n8;16;32;TF32;2,5\n;;;;\n',
     ],
 )
 def test_tables_as_people_save_them(prof, text):
@@ -93,7 +93,9 @@ def test_a_large_product_takes_a_little_longer_than_the_datasheet_allows(prof, d
 
 
 def test_a_table_and_a_datasheet_cover_a_whole_model(prof):
-    run_tool("prof-db", "import", shared_file("gemm/h100.csv"), "--db", prof.db, "--device", "h100")
+    run_tool(
+        "prof-db", "import", write_h100_table(prof.folder), "--db", prof.db, "--device", "h100"
+    )
     costs = prof.measure(shared_file("models/gpt2_train.mlir"), device="h100", execute="never")
     assert costs["unknown_ops"] == 0
     timed = {

@@ -13,7 +13,7 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import mlir_prof
-from harness import ROOT, shared_file
+from harness import ROOT, shared_file, write_h100_table
 from mlir_prof import Plan
 
 S = jax.ShapeDtypeStruct
@@ -97,9 +97,9 @@ def test_all_reduces_combine_as_in_xla():
     assert [module.count('"stablehlo.all_reduce"') for module in modules] == [33, 9]
 
 
-def test_example_ranks_gpt2():
+def test_example_ranks_gpt2(tmp_path):
     logs = [shared_file(f"nccl/h100_five_collectives_n{hosts}.log") for hosts in ("001", "010")]
-    command = [sys.executable, ROOT / "examples/rank_gpt2_plans.py", shared_file("gemm/h100.csv")]
+    command = [sys.executable, ROOT / "examples/rank_gpt2_plans.py", write_h100_table(tmp_path)]
     environment = os.environ | {"PYTHONPATH": str(ROOT / "python")}
     text = subprocess.check_output([*command, *logs, "--layers", "4"], text=True, env=environment)
     tables = [re.findall(r"^(\w+): .*?  +([\d.]+)", each, re.M) for each in text.split("\n\n")[:2]]

@@ -58,7 +58,7 @@ def report_trace(trace, folder):
 
 def report_module(module, folder, *passes):
     path = folder / "report.html"
-    measure = f"--measure-op-cost=device=h100 db={folder / 'costs.db'}"
+    measure = "--measure-op-cost=device=h100"
     flags = measure, *passes, "--estimate-step", f"--export-report=file={path}"
     run_tool("prof-opt", module, *flags, "-o", folder / "annotated.mlir")
     return path

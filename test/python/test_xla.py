@@ -65,13 +65,12 @@ def test_each_call_and_trip_gets_its_own_kernels(prof):
     step = json.loads(
         run_tool("prof-opt", prof.annotated, "--estimate-step=format=json file=-").stdout
     )
-    assert step["step_time_us"] == pytest.approx(costs["total_us"] + costs["unattributed_us"])
+    assert step["step_time_us"] == pytest.approx(costs["total_us"])
 
 
 def test_time_of_no_op_is_reported(prof):
     costs = prof.measure(write(prof, lambda x: (x, x), MATRIX), device="xla")
-    assert costs["total_us"] == 0
-    assert costs["unattributed_us"] > 0
+    assert costs["total_us"] == costs["unattributed_us"] > 0
     assert "kernels of no op" in run_tool("prof-opt", prof.annotated, "--export-op-costs").stdout
 
 

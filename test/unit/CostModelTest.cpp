@@ -66,8 +66,7 @@ protected:
     module = parseSourceString<ModuleOp>(kModule, &context);
     function = *module->getOps<FunctionOpInterface>().begin();
     ops = llvm::to_vector(llvm::make_pointer_range(function.front()));
-    llvm::sys::fs::createUniquePath("prof-%%%%%%.db", database,
-                                    /*MakeAbsolute=*/true);
+    EXPECT_FALSE(llvm::sys::fs::createTemporaryFile("prof", "db", database));
   }
   ~CostModelTest() override { std::remove(database.c_str()); }
 

@@ -27,6 +27,10 @@ struct BufferPlan {
     std::vector<worker::CacheState> cache;
     /// Per step, if every branch were taken. An uncounted loop makes one trip.
     double executions;
+    /// The kernel's fingerprint.
+    std::string key;
+    /// Whether a compiler would run it once, so that it has no cost.
+    bool isFolded = false;
   };
 
   explicit BufferPlan(const LoweredProgram &program);
@@ -44,6 +48,19 @@ struct BufferPlan {
   std::vector<worker::Step> steps;
   /// The buffers of the function's results.
   std::vector<int> results;
+};
+
+/// A kernel that a loop or a conditional needs for itself, such as the copy of
+/// a tensor that it must not overwrite.
+struct OwnKernel {
+  /// None for an op's kernel, and for one on scalars, which a real compiler
+  /// keeps in registers.
+  static std::optional<OwnKernel> find(const LoweredProgram &program,
+                                       Operation *kernel);
+
+  SiteId site;
+  /// As in `OpCost::ownUs`.
+  unsigned place;
 };
 
 } // namespace mlir::prof

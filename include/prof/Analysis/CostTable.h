@@ -53,12 +53,21 @@ inline CostSource getLessCertain(CostSource a, CostSource b) {
   return rank(b) > rank(a) ? b : a;
 }
 
-/// The cost of a leaf op on one call path.
+/// The cost of a leaf op on one call path, or of the kernels that a loop or a
+/// conditional needs for itself.
 struct OpCost {
   bool operator==(const OpCost &) const = default;
   bool isFusedInTrace() const {
     return source == CostSource::Fused && !basis.empty();
   }
+  /// Whether a total has its time.
+  bool isInTotal() const { return timeUs && !isOtherHardware; }
+  /// What it adds to a step's total.
+  double getStepUs() const {
+    return isInTotal() ? *timeUs * static_cast<double>(executions.value_or(1))
+                       : 0;
+  }
+
   CostSource source = CostSource::Unknown;
   /// Of one execution; none if unknown.
   std::optional<double> timeUs;
@@ -87,6 +96,16 @@ struct OpCost {
   std::optional<double> untracedUs;
   /// Why it is unknown.
   std::string reason;
+  /// What its time was made for; see `SiteContexts`.
+  std::string context;
+  /// For a container, its own kernels' time before it starts, and then in one
+  /// run of each of its bodies. Its `timeUs` follows from these.
+  std::vector<double> ownUs;
+  /// As in `SiteFacts`.
+  std::vector<int64_t> branchCounts;
+  /// Whether it was timed on a CPU and the rest of the module on a GPU, or the
+  /// reverse. No machine takes the sum of such times.
+  bool isOtherHardware = false;
 };
 
 /// A cost for each leaf site, and a trip count for each loop site.
@@ -95,17 +114,24 @@ public:
   explicit CostTable(const SiteTree &sites)
       : sites(sites), costs(sites.size()), trips(sites.size()) {}
 
-  /// A cost whose op has changed since is read as unknown. Reports an error for
-  /// a malformed `prof.given_us`.
+  /// A cost whose own op has changed since is read as unknown; `CostUpdate`
+  /// finds those that other edits have made stale. Reports an error for a
+  /// malformed `prof.given_us`.
   static FailureOr<CostTable> read(const SiteTree &sites);
 
   /// Writes the attributes of the leaves that have executions, and the totals
   /// on their containers.
-  void write() const;
+  void write();
+
+  /// Whether the site has a cost of its own, and so a row in the exports.
+  bool hasRow(SiteId id) const {
+    return sites[id].kind == Site::Kind::Leaf || !costs[id].ownUs.empty();
+  }
 
   /// Sets the leaves' executions from the trip counts, which for an uncounted
   /// loop is 1. Only sites that are `live` run. With `dearestBranchOnly`, so
-  /// does only the dearest branch of each conditional.
+  /// does only the costliest branch of each conditional whose branches are not
+  /// counted.
   void countExecutions(function_ref<bool(SiteId)> live, bool dearestBranchOnly);
 
   /// One execution of a site, with everything in it.
@@ -118,9 +144,23 @@ public:
   };
   std::vector<Total> getTotals() const;
 
+  /// For each of a container's bodies, its mean runs in one execution of the
+  /// container.
+  SmallVector<double> getRepeats(SiteId id, ArrayRef<Total> totals) const;
+
   const SiteTree &sites;
   std::vector<OpCost> costs;
   std::vector<std::optional<int64_t>> trips;
+
+  /// How the module compares with the one that the costs were written for.
+  enum class Program : uint8_t { Same, Edited, NotRecorded };
+  Program program = Program::NotRecorded;
+
+private:
+  /// Sets each container's `timeUs` from its `ownUs`.
+  void sumOwnTimes();
+  /// Adds what follows from the module's device, cluster and traces.
+  void applyHardware();
 };
 
 /// A module's costs as they stand, with the sites that they are for.
@@ -131,6 +171,9 @@ struct StoredCosts {
   SiteTree sites;
   CostTable table{sites};
 };
+
+/// The module whose attributes describe the costs of the op; else its nearest.
+ModuleOp getCostedModule(Operation *op);
 
 /// Removes what measuring wrote, and keeps what the user did.
 void stripCosts(ModuleOp module);

@@ -2,6 +2,7 @@
 #define PROF_ANALYSIS_COSTUPDATE_H
 
 #include "prof/Analysis/CostTable.h"
+#include "prof/Analysis/SiteContexts.h"
 #include "prof/Conversion/Lowering.h"
 
 namespace mlir::prof {
@@ -30,7 +31,8 @@ private:
 class CostUpdate {
 public:
   /// Lowers the module as it was when it got its costs, where `options` do not
-  /// say otherwise. Null after an error.
+  /// say otherwise. Costs that an edit has made stale become unknown. Null
+  /// after an error.
   static std::unique_ptr<CostUpdate> begin(ModuleOp module,
                                            LoweringOptions options,
                                            LoweringCache *cache = nullptr);
@@ -48,15 +50,24 @@ public:
   LoweringOptions options;
   LoweredProgram program;
   CostTable table{program.sites};
+  /// Whether the module's attributes no longer say what the table does.
+  bool isOutOfDate = false;
 
 private:
   CostUpdate(ModuleOp module, LoweringOptions options, LoweredProgram program)
       : module(module), options(std::move(options)),
         program(std::move(program)) {}
 
+  void adoptCosts(CostTable stored);
+
   std::vector<bool> wasAnalysed;
   LoweringCache *cache = nullptr;
 };
+
+/// Whether the options give the tensors the shapes and types that the module's
+/// costs are for.
+bool hasSameShapes(ModuleOp module, const LoweredProgram &program,
+                   const LoweringOptions &options);
 
 /// Writes `prof.measurement`, which says what program the costs are for.
 void describeLowering(ModuleOp module, const LoweredProgram &program,

@@ -13,6 +13,11 @@ public:
   /// 16 hexadecimal digits.
   std::string get(Operation *op);
 
+  /// Hashes all that a module's costs could depend on. Unlike an op's hash, it
+  /// covers which values ops take, large tables of integers such as replica
+  /// groups, and the times and trip counts that the user gave.
+  static std::string getForModule(Operation *module);
+
 private:
   void add(Operation *op);
   template <typename T>
@@ -21,7 +26,12 @@ private:
   SmallVector<uint64_t> words;
   DenseMap<Value, uint64_t> numbers;
   DenseMap<const void *, uint64_t> printed;
+  bool isForModule = false;
 };
+
+/// The same in every process.
+uint64_t hashWords(ArrayRef<uint64_t> words);
+std::string formatHash(uint64_t hash);
 
 /// A kernel in a few words, such as "contract 8x4xf32, 4x2xf32 -> 8x2xf32".
 std::string summarizeKernel(Operation *kernel);

@@ -14,6 +14,9 @@ public:
 
   worker::Fill getFill(Value tensor) const;
 
+  /// Whether any integers are made up as a sort's keys.
+  bool hasIntegerKeys = false;
+
 private:
   struct Use {
     /// The largest valid value, for a tensor that indices are computed from.

@@ -26,6 +26,9 @@ struct StepHardware {
   /// From `prof.device`, `prof.cluster`, `prof.traces` and `prof.measurement`.
   static StepHardware read(ModuleOp module);
 
+  /// What the op's time was taken on; empty if it has none, or it was given.
+  StringRef getKind(const OpCost &cost, Operation *op) const;
+
   /// "CPU", "GPU" or "TPU": where the ops were timed, the collectives swept,
   /// and the trace recorded.
   std::string device, cluster, trace;
@@ -66,6 +69,9 @@ public:
   sim::Graph graph;
   sim::Schedule schedule;
   int64_t unknownOps = 0, uncountedLoops = 0;
+  /// Tensors whose types do not give their sizes, which the peak memory leaves
+  /// out.
+  int64_t unsizedTensors = 0;
   /// The ops' time in the step, by where it comes from.
   std::map<CostSource, double> timesUs;
 };

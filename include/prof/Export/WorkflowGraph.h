@@ -14,7 +14,7 @@ enum class OpGroup : uint8_t {
   Control
 };
 
-OpGroup getGroup(Operation *op);
+OpGroup getGroup(const Site &site);
 StringRef getName(OpGroup group);
 
 /// The options of `--export-workflow-graph`, which documents them.

@@ -23,6 +23,10 @@ int64_t countDevices(ModuleOp module);
 
 CostSource getSource(comm::Estimate::Basis basis);
 
+/// A send and its receive are the two ends of one message, whose time goes to
+/// the later of them. These are the earlier ones.
+DenseSet<Operation *> findPairedTransfers(Block &body);
+
 /// Costs collectives on one cluster. It looks at each set of groups once, so
 /// that the number of devices hardly matters.
 class CollectiveCosts {
@@ -32,8 +36,8 @@ public:
   CollectiveCosts &operator=(const CollectiveCosts &) = delete;
 
   /// Its slowest group's. Throws `Error` for a question that the cluster
-  /// refuses.
-  OpCost estimate(CollectiveOp op);
+  /// refuses. `isPaired` says that `findPairedTransfers` has it.
+  OpCost estimate(CollectiveOp op, bool isPaired);
 
   const comm::Cluster cluster;
   DevicePlacement placement;

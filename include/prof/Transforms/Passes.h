@@ -12,8 +12,8 @@ namespace mlir::prof {
 #define GEN_PASS_REGISTRATION
 #include "prof/Transforms/Passes.h.inc"
 
-/// Whether the pass is an export with no file, which owns standard output.
-bool writesToStandardOutput(Pass &pass);
+/// The file that the pass writes, if any; "-" is standard output.
+std::optional<std::string> getOutputFile(Pass &pass);
 
 } // namespace mlir::prof
 

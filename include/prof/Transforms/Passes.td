@@ -158,8 +158,8 @@ def ImportTrace : Pass<"import-trace", "::mlir::ModuleOp"> {
     Option<"collectiveKernels", "collective-kernels", "std::string", "",
            "One for more kernels that communicate">,
     Option<"db", "db", "std::string", "",
-           "The cost database that takes PyTorch's matrix products (default: as "
-           "for `--measure-op-cost`)">
+           "A cost database to store PyTorch's matrix products in (default: "
+           "none)">
   ], loweringOptions);
 }
 

@@ -106,13 +106,12 @@ llvm::Expected<int64_t> CostModel::getBytesPerDevice(ShapedType type,
   llvm::Expected<Shape> local = sharding.getLocalShape(type.getShape());
   if (!local)
     return local.takeError();
-  auto complex = dyn_cast<ComplexType>(type.getElementType());
-  Type element = complex ? complex.getElementType() : type.getElementType();
-  if (!element.isIntOrIndexOrFloat())
+  std::optional<int64_t> bytes =
+      findByteSize(RankedTensorType::get(*local, type.getElementType()));
+  if (!bytes)
     return llvm::createStringError(
         "the size of the tensor's elements is not known");
-  return llvm::product_of(*local) *
-         (element.isIndex() ? 8 : getElementBytes(element)) * (complex ? 2 : 1);
+  return *bytes;
 }
 
 std::optional<int64_t> CostModel::getDeviceMemoryBytes() const {

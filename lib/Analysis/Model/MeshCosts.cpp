@@ -112,10 +112,10 @@ Cost CostModel::getCollectiveCost(Collective collective, int64_t bytes,
           ? findRegularShape(mesh, axes, placement.ranksPerHost)
           : std::nullopt;
   GroupShape shape = regular ? *regular : findWorstShape(mesh, axes, placement);
-  // In a shift, each of a host's rings has one pair that leaves it.
-  bool ringsLeave = collective == Collective::SendRecv && shape.hosts > 1;
+  // All of an axis's groups run at once. In a shift, each has one pair that
+  // leaves a host.
   return ask(*state, collective, bytes, shape,
-             ringsLeave
+             shape.hosts > 1
                  ? std::max(placement.ranksPerHost / shape.ranksPerHost, 1)
                  : 1);
 }

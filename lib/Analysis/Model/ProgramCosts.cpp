@@ -8,6 +8,7 @@ namespace mlir::prof {
 
 void CostModel::State::addCollectives(const LoweredProgram &lowered,
                                       CostTable &table) {
+  DenseSet<Operation *> paired = findPairedTransfers(*lowered.body);
   lowered.body->walk([&](CollectiveOp op) {
     OpCost &cost = table.costs[getOrigin(op).value_or(0)];
     if (cost.timeUs &&
@@ -15,7 +16,7 @@ void CostModel::State::addCollectives(const LoweredProgram &lowered,
       return;
     std::optional<int64_t> executions = cost.executions;
     try {
-      cost = collectives ? collectives->estimate(op)
+      cost = collectives ? collectives->estimate(op, paired.contains(op))
                          : OpCost{.reason = getClusterProblem()};
     } catch (const Error &error) {
       cost = {.reason = error.what()};
@@ -68,6 +69,10 @@ void CostModel::State::costProgram() {
         cost = std::move(other);
   }
   addCollectives(program->program, table);
+  // The model has its own device and cluster, and `estimateStep` checks that
+  // they agree.
+  for (OpCost &cost : table.costs)
+    cost.isOtherHardware = false;
   program->recount();
 
   std::vector<CostTable::Total> totals = table.getTotals();
@@ -75,8 +80,8 @@ void CostModel::State::costProgram() {
   DenseMap<Operation *, SmallVector<SiteId, 1>> paths;
   for (SiteId id = table.sites.size(); id-- > 0;) {
     const Site &site = table.sites[id];
-    if (site.kind == Site::Kind::Leaf)
-      sources[id] = table.costs[id].source;
+    if (table.hasRow(id))
+      sources[id] = getLessCertain(sources[id], table.costs[id].source);
     if (id > 0)
       sources[site.parent] = getLessCertain(sources[site.parent], sources[id]);
     paths[site.op].push_back(id);
@@ -134,7 +139,7 @@ Cost CostModel::State::costAlone(const Candidate &candidate) {
     return Cost::unknown("a loop's trip count is not known");
   Cost sum = Cost::zero();
   for (auto [id, cost] : llvm::enumerate(table.costs))
-    if (Cost part = toAnswer(cost); table.sites[id].kind == Site::Kind::Leaf) {
+    if (Cost part = toAnswer(cost); table.hasRow(id)) {
       if (part.timeUs)
         *part.timeUs *= static_cast<double>(cost.executions.value_or(0));
       sum += part;

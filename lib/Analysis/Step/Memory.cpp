@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <queue>
+#include <set>
 
 namespace mlir::prof::sim {
 
@@ -66,13 +67,11 @@ void trackMemory(const Graph &graph, std::vector<int> order,
     for (; !running.empty() && running.top().first <= slot.startUs;
          running.pop())
       finish(running.top().second);
-    std::vector<int> placed;
+    std::set<int> placed;
     for (auto [old, created] : task.overwrites)
       if (uses[old] == 1 && !graph.buffers[old].isKept && held[old] > 0 &&
-          std::ranges::count(placed, created) == 0) {
+          placed.insert(created).second)
         drop(old);
-        placed.push_back(created);
-      }
     std::ranges::for_each(task.creates, hold);
     live += getInnerBytes(number);
     slot.bytes = note();

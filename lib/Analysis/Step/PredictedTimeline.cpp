@@ -82,8 +82,7 @@ void TimelineWriter::draw(const sim::Graph &graph,
     add(0, sim::kNumStreams + 1, Activity::Launch,
         at(slot.startUs - task.gapUs), at(slot.startUs));
     if (task.bodies.empty()) {
-      bool leaves =
-          getHostTransfer(sites[task.label].op) == HostTransfer::ToHost;
+      bool leaves = sites[task.label].transfer == HostTransfer::ToHost;
       auto lane = static_cast<uint32_t>(task.stream);
       add(getOp(task.label), lane,
           std::array{Activity::Compute, Activity::Collective,

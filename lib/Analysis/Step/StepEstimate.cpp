@@ -43,11 +43,11 @@ StepOptions StepOptions::recall(ModuleOp module) {
 }
 
 StepHardware StepHardware::read(ModuleOp module) {
-  auto getKind = [&](StringRef dictionary) -> std::string {
+  auto readKind = [&](StringRef dictionary) -> std::string {
     std::string kind = getText(module, dictionary, "kind");
     return kind.empty() ? "" : kind == "cpu" ? "CPU" : "GPU";
   };
-  StepHardware hardware{getKind(kDeviceAttr), getKind(kClusterAttr),
+  StepHardware hardware{readKind(kDeviceAttr), readKind(kClusterAttr),
                         getText(module, kTracesAttr, "hardware"),
                         getText(module, kDeviceAttr, "name"),
                         getText(module, kMeasurementAttr, "fusion") == "none"};
@@ -71,22 +71,39 @@ StepHardware StepHardware::read(ModuleOp module) {
   return hardware;
 }
 
+StringRef StepHardware::getKind(const OpCost &cost, Operation *op) const {
+  if (cost.source == CostSource::Given || cost.timeUs.value_or(0) == 0)
+    return "";
+  if (cost.source == CostSource::Traced)
+    return trace;
+  return cluster != device && isCollective(op) ? cluster : device;
+}
+
 /// What the table's times were taken on, for the kinds of op that have any.
 static std::map<std::string, std::string>
 findHardwareInUse(const CostTable &table, const StepHardware &hardware) {
   std::map<std::string, std::string> used;
   for (auto [id, cost] : llvm::enumerate(table.costs)) {
-    if (cost.source == CostSource::Given || cost.timeUs.value_or(0) == 0)
-      continue;
-    auto [kind, what] = cost.source == CostSource::Traced
-                            ? std::pair(&hardware.trace, "traced times")
-                        : isCollective(table.sites[id].op)
-                            ? std::pair(&hardware.cluster, "collective times")
-                            : std::pair(&hardware.device, "op times");
-    if (!kind->empty())
-      used.try_emplace(*kind, what);
+    Operation *op = table.sites[id].op;
+    if (std::string kind = hardware.getKind(cost, op).str();
+        !kind.empty() && !used.contains(kind))
+      used[kind] = cost.source == CostSource::Traced ? "traced times"
+                   : isCollective(op)                ? "collective times"
+                                                     : "op times";
   }
   return used;
+}
+
+static int64_t countUnsizedTensors(const LoweredProgram &program) {
+  auto isUnsized = [](Type type) {
+    return isa<TensorType>(type) && !findByteSize(type);
+  };
+  int64_t count = llvm::count_if(program.body->getArgumentTypes(), isUnsized);
+  program.body->walk([&](Operation *op) {
+    if (isa<OpaqueOp, CollectiveOp>(op))
+      count += llvm::count_if(op->getResultTypes(), isUnsized);
+  });
+  return count;
 }
 
 /// Transfers to and from the host are never run, but the device's curve is
@@ -97,7 +114,7 @@ static void addTransfers(const LoweredProgram &program,
     std::optional<SiteId> id =
         isa<OpaqueOp, CollectiveOp>(op) ? getOrigin(op) : std::nullopt;
     HostTransfer transfer =
-        id ? getHostTransfer(program.sites[*id].op) : HostTransfer::None;
+        id ? program.sites[*id].transfer : HostTransfer::None;
     const auto &curve = hardware.transfers[transfer == HostTransfer::ToHost];
     if (transfer == HostTransfer::None || curve.empty() ||
         table.costs[*id].timeUs)
@@ -137,12 +154,15 @@ FailureOr<StepEstimate> StepEstimate::make(const LoweredProgram &program,
                         : 0;
 
   CostTable table = given;
+  for (OpCost &cost : table.costs)
+    cost.isOtherHardware = false;
   addTransfers(program, hardware, table);
   StepEstimate step{&program.sites, hardware, options,
                     buildStepGraph(program, table, options, hardware.isEager)};
   if (hardware.unattributedUs > 0)
     step.graph.tasks.push_back({.timeUs = hardware.unattributedUs});
   step.schedule = sim::simulate(step.graph, *options.overlap);
+  step.unsizedTensors = countUnsizedTensors(program);
   step.uncountedLoops = table.getTotals()[0].uncountedLoops;
   // An op that no pass has looked at is a gap only if it has work to do.
   std::vector<bool> isLaunched(program.sites.size());
@@ -151,7 +171,7 @@ FailureOr<StepEstimate> StepEstimate::make(const LoweredProgram &program,
       isLaunched[getOrigin(op).value_or(0)] = true;
   });
   for (auto [id, cost] : llvm::enumerate(table.costs)) {
-    if (program.sites[id].kind != Site::Kind::Leaf || !program.facts[id].live)
+    if (!table.hasRow(id) || !program.facts[id].live)
       continue;
     step.unknownOps += !cost.timeUs && isLaunched[id];
     if (cost.timeUs > 0)

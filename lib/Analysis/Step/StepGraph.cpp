@@ -1,5 +1,6 @@
 #include "StepGraph.h"
 
+#include "prof/Analysis/BufferPlan.h"
 #include "prof/Dialect/ProfOps.h"
 
 namespace mlir::prof {
@@ -29,7 +30,7 @@ public:
   GraphBuilder(const LoweredProgram &program, const CostTable &table,
                const StepOptions &options, bool isEager)
       : program(program), table(table), options(options), isEager(isEager),
-        homes(program.sites.size()) {}
+        totals(table.getTotals()), homes(program.sites.size()) {}
 
   Graph build();
 
@@ -43,11 +44,16 @@ private:
   struct Charge {
     double timeUs = 0, launchUs = 0;
     bool isGiven = true;
+    /// Of the runs of its block, the share in which it runs, as in a rare
+    /// branch.
+    double frequency = 0;
   };
 
   SmallVector<int64_t> getRepeats(Operation *container) const;
   void findHomes(Block &block, double executions);
   void addCharge(Charge &charge, SiteId id, double executions) const;
+  void chargeOwnKernels();
+  void addOverwrites(Task &task, const Graph &graph) const;
   Task makeTask(SiteId id, const Charge &charge) const;
   void addUses(Task &task, Operation *op, const BlockState &state) const;
   void addResults(Task &task, Operation *op, BlockState &state) const;
@@ -59,25 +65,32 @@ private:
   const CostTable &table;
   const StepOptions &options;
   bool isEager;
+  std::vector<CostTable::Total> totals;
   std::vector<Home> homes;
+  /// The containers' own kernels by site and place, each with its runs in a
+  /// step.
+  std::map<std::pair<SiteId, unsigned>,
+           SmallVector<std::pair<Operation *, double>>>
+      ownKernels;
   DenseMap<Operation *, Charge> charges;
 };
 
 } // namespace
 
-/// For each region. Of branches, only the one that the table counts runs.
+/// For each region. A branch that ever runs is taken to run every time, for its
+/// mean time.
 SmallVector<int64_t> GraphBuilder::getRepeats(Operation *container) const {
   SiteId id = getOrigin(container).value_or(0);
   if (isa<WhileOp>(container)) {
     int64_t trips =
-        std::clamp<int64_t>(table.trips[id].value_or(1), 0, INT64_MAX - 1);
+        std::clamp<int64_t>(table.trips[id].value_or(1), 0, INT64_MAX - 2) +
+        program.facts[id].isRotated;
     return {trips + 1, trips};
   }
-  SmallVector<int64_t> repeats(container->getNumRegions());
-  for (auto [count, body] : llvm::zip(repeats, program.sites[id].bodies))
-    count = llvm::any_of(body.sites, [&](SiteId inner) {
-      return table.costs[inner].executions > 0;
-    });
+  SmallVector<int64_t> repeats(container->getNumRegions(), 1);
+  if (program.sites[id].kind == Site::Kind::Conditional)
+    for (auto [count, share] : llvm::zip(repeats, table.getRepeats(id, totals)))
+      count = share > 0;
   return repeats;
 }
 
@@ -100,6 +113,9 @@ void GraphBuilder::findHomes(Block &block, double executions) {
         findHomes(region.front(), executions * static_cast<double>(repeats));
       continue;
     }
+    if (std::optional<OwnKernel> own = OwnKernel::find(program, &op);
+        own && executions > 0)
+      ownKernels[{own->site, own->place}].emplace_back(&op, executions);
     offer(&op, &op, isKernel(&op) || isa<CollectiveOp, OpaqueOp>(op) ? 3 : 1);
     // A trace may give a time to an op that is fused here.
     if (auto fusion = dyn_cast<FusionOp>(op))
@@ -114,21 +130,49 @@ void GraphBuilder::addCharge(Charge &charge, SiteId id,
   double share = static_cast<double>(cost.executions.value_or(0)) / executions;
   charge.timeUs += cost.timeUs.value_or(0) * share;
   charge.launchUs += cost.launchUs * share;
+  charge.frequency = std::clamp(share, charge.frequency, 1.0);
   charge.isGiven &= cost.source == CostSource::Given;
+}
+
+/// The kernels of one place share its time by their sizes.
+void GraphBuilder::chargeOwnKernels() {
+  for (const auto &[where, kernels] : ownKernels) {
+    auto [id, place] = where;
+    const OpCost &cost = table.costs[id];
+    if (!cost.timeUs || place >= cost.ownUs.size())
+      continue;
+    double runs = static_cast<double>(cost.executions.value_or(0)) *
+                  (place == 0 ? 1 : table.getRepeats(id, totals)[place - 1]),
+           allBytes = 0;
+    for (auto [kernel, executions] : kernels)
+      allBytes += static_cast<double>(getKernelWork(kernel).bytes);
+    for (auto [kernel, executions] : kernels) {
+      Charge &charge = charges[kernel];
+      charge.timeUs += cost.ownUs[place] * runs / executions *
+                       static_cast<double>(getKernelWork(kernel).bytes) /
+                       allBytes;
+      charge.frequency = std::min(runs / executions, 1.0);
+      charge.isGiven = false;
+    }
+  }
 }
 
 Task GraphBuilder::makeTask(SiteId id, const Charge &charge) const {
   Operation *op = program.sites[id].op;
   bool runs = charge.timeUs > 0;
-  return {
-      .timeUs = charge.timeUs,
-      .stream = getHostTransfer(op) != HostTransfer::None ? sim::Stream::Copy
-                : isCollective(op) ? sim::Stream::Communication
-                                   : sim::Stream::Compute,
-      .launchUs =
-          !runs ? 0 : options.launchUs.value_or(isEager ? charge.launchUs : 0),
-      .gapUs = runs && !charge.isGiven ? options.gapUs.value_or(0) : 0,
-      .label = id};
+  return {.timeUs = charge.timeUs,
+          .stream = program.sites[id].transfer != HostTransfer::None
+                        ? sim::Stream::Copy
+                    : isCollective(op) ? sim::Stream::Communication
+                                       : sim::Stream::Compute,
+          .launchUs = !runs              ? 0
+                      : options.launchUs ? *options.launchUs * charge.frequency
+                      : isEager          ? charge.launchUs
+                                         : 0,
+          .gapUs = runs && !charge.isGiven
+                       ? options.gapUs.value_or(0) * charge.frequency
+                       : 0,
+          .label = id};
 }
 
 void GraphBuilder::addUses(Task &task, Operation *op,
@@ -151,8 +195,8 @@ void GraphBuilder::addResults(Task &task, Operation *op,
   unsigned inPlace = isa<WhileOp>(op) ? op->getNumResults()
                      : isKernel(op)   ? getInPlaceCount(op)
                                       : 0;
-  bool isOnHost =
-      getHostTransfer(program.sites[task.label].op) == HostTransfer::ToHost;
+  const Site &site = program.sites[task.label];
+  bool isOnHost = site.isOnHost || site.transfer == HostTransfer::ToHost;
   int number = static_cast<int>(state.graph.tasks.size());
   for (OpResult result : op->getResults()) {
     int buffer =
@@ -163,15 +207,23 @@ void GraphBuilder::addResults(Task &task, Operation *op,
                   {isOnHost ? 0 : getByteSize(result.getType())}));
     state.sources[result] = {number, buffer};
   }
-  // A result takes the place of a donated argument, as in an optimizer's
-  // update.
-  for (int created :
-       isa<FusionOp, OpaqueOp>(op) ? ArrayRef(task.creates) : ArrayRef<int>())
-    for (int buffer : task.reads)
-      if (const sim::Buffer &own = state.graph.buffers[buffer];
-          own.isInitial && !own.isKept &&
-          own.bytes == state.graph.buffers[created].bytes)
-        task.overwrites.emplace_back(buffer, created);
+  if (isa<FusionOp, OpaqueOp>(op))
+    addOverwrites(task, state.graph);
+}
+
+/// A result takes the place of a donated argument, as in an optimizer's update.
+void GraphBuilder::addOverwrites(Task &task, const Graph &graph) const {
+  llvm::SmallDenseMap<int64_t, SmallVector<int>> resultsBySize;
+  for (int created : task.creates)
+    resultsBySize[graph.buffers[created].bytes].push_back(created);
+  llvm::SmallDenseMap<int64_t, size_t> offered;
+  for (int buffer : task.reads) {
+    const sim::Buffer &own = graph.buffers[buffer];
+    if (auto alike = resultsBySize.find(own.bytes);
+        own.isInitial && !own.isKept && alike != resultsBySize.end())
+      task.overwrites.emplace_back(
+          buffer, alike->second[offered[own.bytes]++ % alike->second.size()]);
+  }
 }
 
 /// A source barrier becomes one op for each value, and the last of those makes
@@ -186,8 +238,10 @@ void GraphBuilder::addJoin(Operation *barrier, BlockState &state) const {
   for (Operation *part = barrier; isPart(part); part = part->getPrevNode())
     if (int before = std::exchange(state.sources[part->getResult(0)].task,
                                    static_cast<int>(state.graph.tasks.size()));
-        before >= 0 && !llvm::is_contained(join.after, before))
+        before >= 0)
       join.after.push_back(before);
+  llvm::sort(join.after);
+  join.after.erase(llvm::unique(join.after), join.after.end());
   state.graph.tasks.push_back(std::move(join));
 }
 
@@ -254,6 +308,7 @@ Graph GraphBuilder::buildBlock(Block &block, BlockState state) const {
 
 Graph GraphBuilder::build() {
   findHomes(*program.body, 1);
+  chargeOwnKernels();
   std::vector<Task> homeless;
   for (auto [id, cost] : llvm::enumerate(table.costs)) {
     if (program.sites[id].kind != Site::Kind::Leaf ||
@@ -275,7 +330,10 @@ Graph GraphBuilder::build() {
   BlockState state;
   for (BlockArgument argument : program.body->getArguments())
     state.sources[argument].buffer =
-        state.addBuffer({getByteSize(argument.getType()), /*isInitial=*/true,
+        state.addBuffer({program.onHost[argument.getArgNumber()]
+                             ? 0
+                             : getByteSize(argument.getType()),
+                         /*isInitial=*/true,
                          /*isKept=*/!program.donated[argument.getArgNumber()]});
   Graph graph = buildBlock(*program.body, std::move(state));
   llvm::append_range(graph.tasks, homeless);

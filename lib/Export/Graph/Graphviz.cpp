@@ -3,6 +3,7 @@
 #include "prof/Support/Error.h"
 #include "prof/Support/Files.h"
 #include "prof/Support/Text.h"
+#include "prof/Support/TextInput.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FileUtilities.h"

@@ -22,11 +22,6 @@ struct Leaf {
 
 } // namespace
 
-double getStepUs(const OpCost &cost) {
-  return cost.timeUs.value_or(0) *
-         static_cast<double>(cost.executions.value_or(1));
-}
-
 /// "transpose(jvp(head))" reads better as "head, backward".
 static std::string simplifyName(StringRef name) {
   static const llvm::StringSet<> kTransforms{"jit", "pjit", "jvp", "vmap",
@@ -93,8 +88,8 @@ static std::vector<Leaf> findLeaves(const CostTable &table) {
   std::vector<Leaf> leaves;
   for (auto [id, cost] : llvm::enumerate(table.costs))
     if (const Site &site = table.sites[id];
-        site.kind == Site::Kind::Leaf && cost.executions != 0 &&
-        (getStepUs(cost) > 0 ||
+        table.hasRow(id) && cost.executions != 0 &&
+        (cost.getStepUs() > 0 ||
          !llvm::is_contained({"constant", "const", "const_shape", "empty"},
                              site.op->getName().stripDialect())))
       leaves.push_back({static_cast<SiteId>(id), getPath(table, id)});
@@ -112,7 +107,7 @@ static size_t getLayerKey(const ScopeTree &tree, const SiteTree &sites) {
         sites[id].op->getName(),
         llvm::hash_combine_range(sites[id].op->getOperandTypes()));
     all += own;
-    products += getGroup(sites[id].op) <= OpGroup::Convolution ? own : 0;
+    products += getGroup(sites[id]) <= OpGroup::Convolution ? own : 0;
   }
   return llvm::hash_combine(name, tree.trips, products != 0 ? products : all);
 }
@@ -202,9 +197,11 @@ static ScopeTree grow(const CostTable &table, ArrayRef<const Leaf *> leaves,
     std::string own = getScope(table.sites, leaf->id);
     const OpCost &cost = table.costs[leaf->id];
     // What is unknown must not vanish among what is small.
-    double weight = !hasCosts ? (getGroup(op) == OpGroup::LoopKernel ? 1 : 20)
-                    : cost.timeUs ? getStepUs(cost)
-                                  : 1e-9;
+    double weight =
+        !hasCosts
+            ? (getGroup(table.sites[leaf->id]) == OpGroup::LoopKernel ? 1 : 20)
+        : cost.timeUs ? cost.getStepUs()
+                      : 1e-9;
     tree.children.push_back({.name = own.empty()
                                          ? op->getName().getStringRef().str()
                                          : own.substr(own.rfind('/') + 1),

@@ -29,9 +29,6 @@ struct ScopeTree {
   bool isRun = false;
 };
 
-/// Its time in a step.
-double getStepUs(const OpCost &cost);
-
 } // namespace mlir::prof
 
 #endif // PROF_LIB_EXPORT_GRAPH_SCOPETREE_H

@@ -16,9 +16,10 @@
 
 namespace mlir::prof {
 
-OpGroup getGroup(Operation *op) {
+OpGroup getGroup(const Site &site) {
+  Operation *op = site.op;
   StringRef name = op->getName().stripDialect();
-  if (getHostTransfer(op) != HostTransfer::None)
+  if (site.transfer != HostTransfer::None)
     return OpGroup::Transfer;
   if (isCollective(op))
     return OpGroup::Communication;
@@ -188,18 +189,17 @@ WorkflowGraph::Node GraphBuilder::describe(const ScopeTree &tree) const {
   std::pair<double, SiteId> dearest{-1, 0};
   for (SiteId id : tree.sites) {
     const OpCost &cost = table.costs[id];
-    Operation *op = table.sites[id].op;
-    double timeUs = getStepUs(cost),
-           weight =
-               timeUs + (getGroup(op) == OpGroup::LoopKernel ? 1e-12 : 1e-9);
+    OpGroup group = getGroup(table.sites[id]);
+    double timeUs = cost.getStepUs(),
+           weight = timeUs + (group == OpGroup::LoopKernel ? 1e-12 : 1e-9);
     node.timeUs += timeUs;
     node.estimatedUs += cost.source == CostSource::Interpolated ||
                                 cost.source == CostSource::Modelled
                             ? timeUs
                             : 0;
     node.criticalUs += criticalUs.lookup(id);
-    node.unknownOps += !cost.timeUs;
-    byGroup[static_cast<size_t>(getGroup(op))] += weight;
+    node.unknownOps += !cost.isInTotal();
+    byGroup[static_cast<size_t>(group)] += weight;
     dearest = weight > dearest.first ? std::pair(weight, id) : dearest;
     if (cost.timeUs == 0 && node.ops == 1)
       node.note = getName(cost.source);
@@ -298,8 +298,7 @@ FailureOr<WorkflowGraph> WorkflowGraph::build(ModuleOp module,
   }
   WorkflowGraph &graph = builder.graph;
   for (auto [id, cost] : llvm::enumerate(table.costs))
-    graph.totalUs +=
-        table.sites[id].kind == Site::Kind::Leaf ? getStepUs(cost) : 0;
+    graph.totalUs += table.hasRow(id) ? cost.getStepUs() : 0;
   graph.hasCosts = graph.totalUs > 0;
   graph.title = llvm::sys::path::filename(getSourceFile(module)).str() +
                 (options.focus.empty() ? "" : ": " + options.focus);
