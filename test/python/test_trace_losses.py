@@ -81,6 +81,12 @@ def test_no_advice_rests_on_an_incomplete_trace(tmp_path):
         assert "incomplete" in report["bottlenecks"]["next_step"]
 
 
+def test_ops_on_the_cpu_at_the_end_of_a_lone_step_are_not_lost(tmp_path):
+    trace = make_busy(steps=1)
+    trace.op("aten::mm", 1950, 1990)
+    assert flagged(ask("steps", trace.save(tmp_path / "t.json"))) == []
+
+
 def test_launches_into_a_graph_are_not_lost(tmp_path):
     trace = make_busy()
     for name, at in (
@@ -94,9 +100,10 @@ def test_launches_into_a_graph_are_not_lost(tmp_path):
 
 @pytest.mark.parametrize("markers", [True, False])
 @pytest.mark.parametrize("base", [0, -(10**15)])
-def test_a_kernel_that_could_not_be_timed(tmp_path, markers, base):
+@pytest.mark.parametrize("number", [12, 13, 14])
+def test_a_kernel_that_could_not_be_timed(tmp_path, markers, base, number):
     trace = make_busy(origin=10**9, markers=markers)
-    [event for event in trace.events if event["cat"] == "kernel"][13].update(ts=base, dur=0)
+    [event for event in trace.events if event["cat"] == "kernel"][number].update(ts=base, dur=0)
     report = ask("steps", trace.save(tmp_path / "t.json"))
     assert 4 in flagged(report)
     assert report["summary"]["step_ms"]["mean"] == pytest.approx(1, rel=0.01)

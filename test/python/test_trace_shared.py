@@ -137,6 +137,11 @@ def test_a_folder_groups_ranks_and_counts_a_recording_once():
     assert sorted(files) == sorted([pair, *alone])
 
 
+def test_whole_recordings_are_not_taken_for_incomplete():
+    for run in ask("steps", shared_file("traces"))["runs"]:
+        assert not run["summary"]["incomplete"], run["ranks"][0]["file"]
+
+
 def test_a_renamed_copy_counts_once(tmp_path):
     shutil.copyfile(trace(f"{CONV}.trace.json.gz"), tmp_path / "a.json.gz")
     shutil.copyfile(trace(f"{CONV}.xplane.pb"), tmp_path / "b.xplane.pb")

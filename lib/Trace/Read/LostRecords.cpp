@@ -90,23 +90,49 @@ static void flag(Step &step, std::string reason) {
     step.flag = std::move(reason);
 }
 
-/// A step runs from the end of the work before it. If that work is lost, and
-/// this step's had to queue behind it, the wait would look like idle time.
-static void flagQueuedSuccessors(Timeline &timeline,
-                                 const std::vector<int64_t> &lost) {
-  std::vector<const Event *> firstWork(timeline.steps.size());
-  for (const Event &event : timeline.events)
-    if (event.isWork && event.step >= 0 && event.link != Event::kNoLink &&
-        (!firstWork[event.step] || event.start < firstWork[event.step]->start))
-      firstWork[event.step] = &event;
+/// A step runs from the end of the work before it. If that work is lost, the
+/// time that it took would look like this step's idle time.
+static void flagSuccessors(Timeline &timeline) {
+  struct Ends {
+    const Event *firstWork = nullptr;
+    Nanoseconds workEnd = INT64_MIN, lastLaunch = INT64_MIN,
+                lastLost = INT64_MIN;
+  };
+  std::vector<Ends> ends(timeline.steps.size());
+  for (const Event &event : timeline.events) {
+    if (event.step < 0)
+      continue;
+    Ends &own = ends[event.step];
+    bool isLinked =
+        event.link != Event::kNoLink && timeline.getDevice(event) >= 0;
+    Nanoseconds launch =
+        isLinked ? timeline.events[event.link].start : event.start;
+    if (event.lacksWork)
+      own.lastLost = std::max(own.lastLost, launch);
+    if (!event.isWork || !isLinked)
+      continue;
+    own.workEnd = std::max(own.workEnd, event.end);
+    own.lastLaunch = std::max(own.lastLaunch, launch);
+    if (!own.firstWork || event.start < own.firstWork->start)
+      own.firstWork = &event;
+  }
   constexpr Nanoseconds kLongestLaunch = 100'000;
-  for (size_t i = 1; i < timeline.steps.size(); ++i)
-    if (Step &step = timeline.steps[i];
-        lost[i - 1] > 0 && firstWork[i] &&
-        firstWork[i]->start -
-                std::max(timeline.events[firstWork[i]->link].end, step.start) >
-            std::min(kLongestLaunch, (step.end - step.start) / 20))
+  for (size_t i = 1; i < timeline.steps.size(); ++i) {
+    Step &step = timeline.steps[i];
+    const Ends &before = ends[i - 1];
+    const Event *first = ends[i].firstWork;
+    if (before.lastLost == INT64_MIN || !first)
+      continue;
+    // If no marker ended the step before, its last kernel did.
+    bool startsEarly =
+        before.lastLost > before.lastLaunch && before.workEnd >= step.start;
+    Nanoseconds ready =
+        startsEarly ? step.start
+                    : std::max(timeline.events[first->link].end, step.start);
+    if (first->start - ready >
+        std::min(kLongestLaunch, (step.end - step.start) / 20))
       flag(step, "it waits on work whose records are missing");
+  }
 }
 
 /// PyTorch numbers its steps, so a lost marker shows.
@@ -171,6 +197,10 @@ static void findOpsWithoutLaunches(Timeline &timeline) {
     if (uint32_t op = timeline.parents[event.link]; op != Event::kNoLink)
       hasLaunch[op] = true;
   }
+  // A step may end with such ops on the CPU, which only another step tells from
+  // a loss.
+  if (std::ranges::count(stepHasWork, true) < 2)
+    lastLaunch = INT64_MAX;
   // Those ops are counted by their launches.
   for (size_t i = 0; i < events.size(); ++i)
     if (events[i].lacksWork && timeline.parents[i] != Event::kNoLink)
@@ -240,7 +270,7 @@ void flagIncompleteSteps(Timeline &timeline) {
                                 "the device. Their steps are flagged; record "
                                 "fewer steps, and synchronise "
                                 "before the profiler stops");
-  flagQueuedSuccessors(timeline, lost);
+  flagSuccessors(timeline);
   flagJoinedSteps(timeline);
   flagLostLaunches(timeline);
   // With nothing to show where the loss is, it could be anywhere.
