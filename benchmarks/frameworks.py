@@ -46,14 +46,13 @@ def benchmark_xla(model: str, rounds: int, folder: Path) -> None:
         theirs = [peer.time_steps(samples)]
         for _ in range(rounds):
             costs = mlir_prof.measure(peer.module, device="xla", run_iters=min(samples, 8)).costs
-            total_us = costs["total_us"] + costs["unattributed_us"]
-            ours.append(total_us / 1e6)
-            on_ops.append(costs["total_us"] / total_us)
-            of_wall.append(total_us / costs["wall_us"])
+            ours.append(costs["total_us"] / 1e6)
+            on_ops.append(1 - costs["unattributed_us"] / (costs["total_us"] - costs["dispatch_us"]))
+            of_wall.append(costs["profiled_us"] / costs["wall_us"])
             theirs.append(peer.time_steps(samples))
     print_error("`xla` total against the jitted step", model, ours, theirs, 0.05)
     error = statistics.median(of_wall) - 1
-    figure = "The same, against the worker's own step"
+    figure = "Profiled kernels against the worker's own step"
     print_row(figure, model, f"{error:+.1%}", "±5%", abs(error) <= 0.05)
     print_row("Share on ops", model, f"{min(on_ops):.1%}", "≥ 98%", min(on_ops) >= 0.98)
 

@@ -26,6 +26,27 @@ def write_module(ops: int) -> Iterator[str]:
     yield f"return %x{ops // 4} : {TENSOR}}}"
 
 
+def write_donated(count: int) -> Iterator[str]:
+    """An optimizer's update of that many parameters."""
+    donor = "{jax.buffer_donor = true}"
+    arguments = ", ".join(f"%p{i}: {TENSOR} {donor}" for i in range(count))
+    types = ", ".join([TENSOR] * count)
+    yield f"func.func @main({arguments}) -> ({types}) {{"
+    yield from (f"%q{i} = stablehlo.tanh %p{i} : {TENSOR}" for i in range(count))
+    yield f"return {', '.join(f'%q{i}' for i in range(count))} : {types}}}"
+
+
+def write_functions(count: int) -> Iterator[str]:
+    """A chain of calls, whose entry has to be found since none is named main."""
+    signature = f"({TENSOR}) -> {TENSOR}"
+    for i in range(count):
+        yield f"func.func @layer{i}(%x: {TENSOR}) -> {TENSOR} {{"
+        yield f"%y = stablehlo.tanh %x : {TENSOR}\nreturn %y : {TENSOR}}}"
+    yield f"func.func @step(%x0: {TENSOR}) -> {TENSOR} {{"
+    yield from (f"%x{i + 1} = call @layer{i}(%x{i}) : {signature}" for i in range(count))
+    yield f"return %x{count} : {TENSOR}}}"
+
+
 def write_log(runs: int) -> Iterator[str]:
     for run in range(runs):
         yield "# Collective test starting: all_reduce_perf\n# nThread 1 nGpus 1\n# Using devices"
@@ -63,6 +84,8 @@ CASES: list[tuple[str, int, Callable[[int], Iterator[str]], tuple[str, ...]]] = 
     ("Ops, costed and exported", 10_000, write_module, (*COST, "--export-op-costs=format=json")),
     ("Ops, simulated, with phases", 10_000, write_module, (*STEP, "--export-phase-breakdown")),
     ("Ops, as a report", 10_000, write_module, (*STEP, "--export-report")),
+    ("Donated arguments, simulated", 2_000, write_donated, STEP),
+    ("Functions, costed", 2_000, write_functions, COST),
     ("Runs of nccl-tests, fitted", 200, write_log, ("prof-comm", "fit", "IN", "-o", "OUT")),
     (
         "Rows of products, imported",

@@ -116,13 +116,13 @@ void CostTable::countExecutions(function_ref<bool(SiteId)> live,
 
 void CostTable::applyHardware() {
   StepHardware hardware = StepHardware::read(getCostedModule(sites[0].op));
-  if (hardware.unattributedUs > 0)
+  if (double ownUs = hardware.unattributedUs + hardware.dispatchUs; ownUs > 0)
     costs[0] = {.source = CostSource::Measured,
-                .timeUs = hardware.unattributedUs,
+                .timeUs = ownUs,
                 .executions = 1,
                 .timer = "xla",
-                .basis = "XLA's kernels that belong to no op",
-                .ownUs = {hardware.unattributedUs}};
+                .basis = "XLA's dispatch, and its kernels that belong to no op",
+                .ownUs = {ownUs}};
   bool isTraced = llvm::any_of(costs, [](const OpCost &cost) {
     return cost.source == CostSource::Traced;
   });

@@ -30,8 +30,8 @@ struct Report {
   int64_t unknownOps = 0, uncountedLoops = 0;
   bool unpartitioned = false;
   /// From XLA: the whole step, and the kernels that belong to no op.
-  std::optional<double> wallUs;
-  double unattributedUs = 0;
+  std::optional<double> wallUs, profiledUs;
+  double unattributedUs = 0, dispatchUs = 0;
 };
 
 } // namespace
@@ -81,15 +81,17 @@ static std::string dump(const Json &value) {
 }
 
 static void writeJson(const Report &report, raw_ostream &os) {
-  std::string head =
-      dump({{"total_us", report.totalUs},
-            {"unknown_ops", report.unknownOps},
-            {"uncounted_loops", report.uncountedLoops},
-            {"lower_bound", report.unknownOps + report.uncountedLoops > 0},
-            {"unpartitioned", report.unpartitioned},
-            {"device", report.device},
-            {"unattributed_us", report.unattributedUs},
-            {"wall_us", report.wallUs ? Json(*report.wallUs) : Json()}});
+  std::string head = dump(
+      {{"total_us", report.totalUs},
+       {"unknown_ops", report.unknownOps},
+       {"uncounted_loops", report.uncountedLoops},
+       {"lower_bound", report.unknownOps + report.uncountedLoops > 0},
+       {"unpartitioned", report.unpartitioned},
+       {"device", report.device},
+       {"unattributed_us", report.unattributedUs},
+       {"dispatch_us", report.dispatchUs},
+       {"profiled_us", report.profiledUs ? Json(*report.profiledUs) : Json()},
+       {"wall_us", report.wallUs ? Json(*report.wallUs) : Json()}});
   // One row per line, for diff and grep.
   os << StringRef(head).drop_back() << ",\"ops\":[";
   llvm::ListSeparator comma(",");
@@ -138,9 +140,10 @@ static void writeText(const Report &report, unsigned top, raw_ostream &os) {
      << "\n";
   if (report.wallUs)
     os << formatv(
-        "XLA's step took {0:f3} ms on the host's clock; kernels of no op, "
-        "which the total includes, took {1:f3} ms\n",
-        *report.wallUs / 1e3, report.unattributedUs / 1e3);
+        "XLA's step took {0:f3} ms on the host's clock; the total includes "
+        "{1:f3} ms of dispatch, and {2:f3} ms of kernels of no op\n",
+        *report.wallUs / 1e3, report.dispatchUs / 1e3,
+        report.unattributedUs / 1e3);
   std::map<CostSource, int> sources;
   std::map<std::string, int> gaps;
   std::vector<const Row *> ranked;
@@ -222,7 +225,10 @@ LogicalResult exportOpCosts(ModuleOp module, TableFormat format, unsigned top,
     if (auto deviceName = device.getAs<StringAttr>("name"))
       report.device = deviceName.str();
     report.wallUs = readTime(device.get("wall_us"));
-    report.unattributedUs = StepHardware::read(module).unattributedUs;
+    report.profiledUs = readTime(device.get("profiled_us"));
+    StepHardware hardware = StepHardware::read(module);
+    report.unattributedUs = hardware.unattributedUs;
+    report.dispatchUs = hardware.dispatchUs;
   }
   report.unpartitioned =
       module->hasAttr(kMeasurementAttr) && isUnpartitioned(module);
@@ -235,6 +241,9 @@ LogicalResult exportOpCosts(ModuleOp module, TableFormat format, unsigned top,
     report.totalUs += totalUs;
     report.unknownOps += !cost.isInTotal() || !cost.executions;
   }
+  // The entry function's own row is what its ops leave over.
+  if (table.hasRow(0))
+    std::ranges::rotate(report.rows, std::next(report.rows.begin()));
   if (format == TableFormat::Json)
     writeJson(report, os);
   else if (format == TableFormat::Csv)

@@ -140,8 +140,10 @@ static Measurement measureWithXla(const LoweredProgram &program,
                 b.getF64FloatAttr(roundToDigits(timeUs, 6)));
   measurement.details.set("unattributed_us",
                           kernels.getDictionary(b.getContext()));
-  measurement.details.set("wall_us",
-                          b.getF64FloatAttr(roundToDigits(step.wallUs, 6)));
+  for (auto [name, timeUs] : {std::pair("wall_us", step.wallUs),
+                              {"profiled_us", step.profiledUs},
+                              {"dispatch_us", step.dispatchUs}})
+    measurement.details.set(name, b.getF64FloatAttr(roundToDigits(timeUs, 6)));
   return measurement;
 }
 

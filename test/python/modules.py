@@ -84,7 +84,8 @@ def loop(name, bound, start, *body, kind=SQUARE):
         [
             constant(f"{name}_0", 0),
             constant(f"{name}_1", 1),
-            f"{name}:2 = stablehlo.while({name}_i = {name}_0, {name}_x = {start}) : {SCALAR}, {kind}",
+            f"{name}:2 = stablehlo.while({name}_i = {name}_0, {name}_x = {start})",
+            f": {SCALAR}, {kind}",
             "cond {",
             compare(f"{name}_more", "LT", f"{name}_i", bound),
             f"stablehlo.return {name}_more : tensor<i1>",

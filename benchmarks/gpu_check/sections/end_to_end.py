@@ -48,8 +48,8 @@ def _check_xla(tools: Tools, section: Section, name: str) -> None:
     start = time.monotonic()
     module = tools.unpack_module(f"{name}_train")
     costs = section.data[name] = _measure(tools, module, "device=xla")
-    kernels_us = costs["total_us"] + costs["unattributed_us"]
-    share, error = costs["total_us"] / kernels_us, kernels_us / costs["wall_us"] - 1
+    kernels_us = costs["profiled_us"]
+    share, error = 1 - costs["unattributed_us"] / kernels_us, kernels_us / costs["wall_us"] - 1
     detail = f"{share:.1%} of kernel time on {costs['device']} is on ops"
     is_whole = costs["device"].startswith("xla-cuda") and not costs["lower_bound"]
     section.require(f"{name}, attribution", is_whole and share >= LEAST_ATTRIBUTED_SHARE, detail)

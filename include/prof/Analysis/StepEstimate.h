@@ -37,8 +37,9 @@ struct StepHardware {
   int64_t memoryBytes = 0;
   /// To the device, then to the host: microseconds by size.
   std::array<std::map<int64_t, double>, 2> transfers;
-  /// With `device=xla`, a step's kernels that belong to no op.
-  double unattributedUs = 0;
+  /// With `device=xla`, a step's kernels that belong to no op, and its time
+  /// beyond all kernels.
+  double unattributedUs = 0, dispatchUs = 0;
 };
 
 /// One simulated step. It refers to the program's sites.

@@ -55,6 +55,8 @@ StepHardware StepHardware::read(ModuleOp module) {
           getField(module, kDeviceAttr, "unattributed_us")))
     for (NamedAttribute kernel : kernels)
       hardware.unattributedUs += readTime(kernel.getValue()).value_or(0);
+  hardware.dispatchUs =
+      readTime(getField(module, kDeviceAttr, "dispatch_us")).value_or(0);
   auto ceilings = dyn_cast_if_present<DictionaryAttr>(
       getField(module, kDeviceAttr, "ceilings"));
   if (!ceilings)
@@ -159,8 +161,8 @@ FailureOr<StepEstimate> StepEstimate::make(const LoweredProgram &program,
   addTransfers(program, hardware, table);
   StepEstimate step{&program.sites, hardware, options,
                     buildStepGraph(program, table, options, hardware.isEager)};
-  if (hardware.unattributedUs > 0)
-    step.graph.tasks.push_back({.timeUs = hardware.unattributedUs});
+  if (double ownUs = hardware.unattributedUs + hardware.dispatchUs; ownUs > 0)
+    step.graph.tasks.push_back({.timeUs = ownUs});
   step.schedule = sim::simulate(step.graph, *options.overlap);
   step.unsizedTensors = countUnsizedTensors(program);
   step.uncountedLoops = table.getTotals()[0].uncountedLoops;

@@ -57,7 +57,10 @@ private:
     std::vector<double> timesUs;
     /// Over all steps.
     std::map<std::string, int64_t> launches;
+    /// In a typical step without the profiler.
+    double fittedUs = 0;
   };
+  void fit(XlaStep &step);
   std::optional<SiteId> findLeaf(StringRef path) const;
   std::optional<SiteId> findOwner(const HloInstruction &instruction) const;
   bool isCounted(SiteId id) const;
@@ -71,8 +74,8 @@ private:
   CostTable &table;
   std::map<SiteId, Owner> owners;
   std::map<SiteId, SiteId> hosts;
-  /// For each step.
-  std::map<std::string, std::vector<double>> unattributedUs;
+  std::map<std::string, Owner> unattributed;
+  Owner standIns;
   /// Each step's total and number.
   std::vector<std::pair<double, size_t>> totalsUs;
 };
@@ -118,20 +121,17 @@ void Attributor::addStep(const trace::Timeline &timeline,
   for (auto [event, timeUs] : llvm::zip(events, shareOverlaps(events))) {
     const trace::Op &op = timeline.getOp(*event);
     const HloInstruction *instruction = timeline.findInstruction(op);
-    if (instruction && isStandIn(instruction->nearPath))
-      continue;
+    bool standsIn = instruction && isStandIn(instruction->nearPath);
     totalsUs.back().first += timeUs;
-    std::optional<SiteId> id =
-        instruction ? findOwner(*instruction) : findLeaf(op.path);
-    if (!id) {
-      unattributedUs[op.name].resize(steps);
-      unattributedUs[op.name].back() += timeUs;
-      continue;
-    }
-    Owner &owner = owners[*id];
+    std::optional<SiteId> id = standsIn      ? std::nullopt
+                               : instruction ? findOwner(*instruction)
+                                             : findLeaf(op.path);
+    Owner &owner = id         ? owners[*id]
+                   : standsIn ? standIns
+                              : unattributed[op.name];
     owner.timesUs.resize(steps);
     owner.timesUs.back() += timeUs;
-    if (owner.launches[op.name]++ > 0 || !instruction)
+    if (owner.launches[op.name]++ > 0 || !instruction || !id)
       continue;
     for (const std::string &path : llvm::concat<const std::string>(
              ArrayRef(instruction->path), instruction->fusedPaths))
@@ -198,12 +198,18 @@ OpCost Attributor::summarize(SiteId id, Owner owner) const {
                                 static_cast<double>(steps);
   double timeUs = getTypicalUs(times);
   llvm::sort(times);
-  OpCost cost{CostSource::Measured, roundToDigits(timeUs / executions, 7),
-              before.executions, before.work, getKernelKey(id)};
+  OpCost cost{CostSource::Measured,
+              roundToDigits(owner.fittedUs / executions, 7), before.executions,
+              before.work, getKernelKey(id)};
   cost.samples = std::ssize(times);
   cost.spread =
       timeUs > 0 ? (times[steps * 3 / 4] - times[steps / 4]) / timeUs : 0;
   cost.timer = "xla";
+  if (owner.fittedUs < 0.9 * timeUs) {
+    cost.source = CostSource::Interpolated;
+    cost.basis = "its " + formatFixed(timeUs / executions, 3) +
+                 " us under the profiler, fitted to the step without it";
+  }
   // Of other kernels, the root's own work is too small a part to give a rate.
   if (multiplies(sites[id].op))
     cost.kernelWork = before.work.value_or(Work());
@@ -211,8 +217,32 @@ OpCost Attributor::summarize(SiteId id, Owner owner) const {
   return cost;
 }
 
+void Attributor::fit(XlaStep &step) {
+  SmallVector<Owner *> all;
+  if (!standIns.launches.empty())
+    all.push_back(&standIns);
+  for (Owner &owner :
+       llvm::concat<Owner>(llvm::make_second_range(owners),
+                           llvm::make_second_range(unattributed)))
+    all.push_back(&owner);
+  SmallVector<ProfiledKernel> kernels;
+  for (Owner *owner : all) {
+    int64_t launches = llvm::sum_of(llvm::make_second_range(owner->launches));
+    kernels.push_back(
+        {getTypicalUs(owner->timesUs),
+         static_cast<double>(launches) / static_cast<double>(totalsUs.size())});
+    step.profiledUs += kernels.back().timeUs;
+  }
+  step.dispatchUs = fitToStep(kernels, step.wallUs);
+  for (auto [owner, kernel] : llvm::zip(all, kernels))
+    owner->fittedUs = kernel.timeUs;
+  for (const auto &[name, owner] : unattributed)
+    step.unattributedUs[name] = owner.fittedUs;
+}
+
 void Attributor::finish(XlaStep &step) {
   llvm::sort(totalsUs);
+  fit(step);
   for (SiteId id = 0; id < sites.size(); ++id) {
     OpCost &cost = table.costs[id];
     if (sites[id].kind != Site::Kind::Leaf || !program.facts[id].live)
@@ -238,8 +268,6 @@ void Attributor::finish(XlaStep &step) {
       cost.source = CostSource::Fused;
     }
   }
-  for (const auto &[name, timesUs] : unattributedUs)
-    step.unattributedUs[name] = getTypicalUs(timesUs);
 }
 
 void attributeProfile(const trace::Timeline &timeline,

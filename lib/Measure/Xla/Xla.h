@@ -26,10 +26,24 @@ struct XlaStep {
   double wallUs = 0;
   /// Kernels that belong to no op.
   std::map<std::string, double> unattributedUs;
+  /// All kernels, as the profiler gave them.
+  double profiledUs = 0;
+  /// What the step takes beyond its kernels.
+  double dispatchUs = 0;
 };
 
+/// In one step.
+struct ProfiledKernel {
+  double timeUs, launches;
+};
+
+/// Takes the profiler's overhead out of kernels that add up to more than their
+/// step. If they add up to less, it returns the difference.
+double fitToStep(MutableArrayRef<ProfiledKernel> kernels, double wallUs);
+
 /// Gives every live leaf of `table` its part of the profile. The table must
-/// have its executions. `assumedTrips` is the `trip-count` option.
+/// have its executions, and `step` its `wallUs`. `assumedTrips` is the
+/// `trip-count` option.
 void attributeProfile(const trace::Timeline &timeline,
                       const LoweredProgram &program, int64_t assumedTrips,
                       CostTable &table, XlaStep &step);

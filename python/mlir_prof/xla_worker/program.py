@@ -5,7 +5,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -22,9 +22,25 @@ from .standalone import make_standalone
 # Short steps repeat for this long, so that the clocks are up and the median is steady.
 WARM_UP_SECONDS = 0.2
 SAMPLE_SECONDS = 0.5
-MAX_SAMPLES = 50
+MAX_SAMPLES = 200
+# A recording is taken again, for this long, while its steps are unlike those without the profiler.
+TOLERANCE = 0.02
+RETRY_SECONDS = 2
 # Kernels in a CUDA graph do not name their ops.
 OPTIONS: dict[str, Any] = {"xla_enable_command_buffers_during_profiling": False}
+
+
+class Recording(NamedTuple):
+    # How far the profiled steps are from the others, on the host's clock.
+    deviation: float
+    walls: list[float]
+    trace: bytes
+
+
+def get_typical(times: Sequence[float]) -> float:
+    """The mean of the middle half, as for the kernels' times."""
+    trimmed = (len(times) + 1) // 4
+    return statistics.fmean(sorted(times)[trimmed : len(times) - trimmed])
 
 
 class Program:
@@ -80,6 +96,18 @@ class Program:
         progress()
         return seconds * 1e6
 
+    def _record(self, samples: int, progress: Callable[[], None]) -> Recording:
+        # Half before and half after, so that a drifting machine treats both alike.
+        walls = [self._step(0, progress) for _ in range(samples // 2)]
+        options = jax.profiler.ProfileOptions()
+        options.python_tracer_level = 0
+        with tempfile.TemporaryDirectory() as folder:
+            with jax.profiler.trace(folder, profiler_options=options):
+                profiled = [self._step(number, progress) for number in range(samples)]
+            trace = next(Path(folder).rglob("*.xplane.pb")).read_bytes()
+        walls += [self._step(0, progress) for _ in range(samples - len(walls))]
+        return Recording(abs(get_typical(profiled) / get_typical(walls) - 1), walls, trace)
+
     def profile(self, samples: int, progress: Callable[[], None]) -> tuple[dict[str, Any], bytes]:
         """Returns the step's timing without the profiler, and an XPlane of further steps."""
         end = time.monotonic() + WARM_UP_SECONDS
@@ -87,21 +115,15 @@ class Program:
         while time.monotonic() < end:
             last_us = self._step(0, progress)
         samples = max(samples, min(MAX_SAMPLES, int(SAMPLE_SECONDS * 1e6 / last_us)))
-        # Half before and half after, so that a drifting machine treats both alike.
-        walls = [self._step(0, progress) for _ in range(samples // 2)]
-        options = jax.profiler.ProfileOptions()
-        options.python_tracer_level = 0
-        with tempfile.TemporaryDirectory() as folder:
-            with jax.profiler.trace(folder, profiler_options=options):
-                for number in range(samples):
-                    self._step(number, progress)
-            trace = next(Path(folder).rglob("*.xplane.pb")).read_bytes()
-        walls += [self._step(0, progress) for _ in range(samples - len(walls))]
-        median = statistics.median(walls)
+        end = time.monotonic() + RETRY_SECONDS
+        best = self._record(samples, progress)
+        while best.deviation > TOLERANCE and time.monotonic() < end:
+            best = min(best, self._record(samples, progress))
+        typical = get_typical(best.walls)
         timing = {
-            "medianUs": median,
-            "spread": float(np.subtract(*np.percentile(walls, [75, 25]))) / median,
-            "samples": len(walls),
+            "medianUs": typical,
+            "spread": float(np.subtract(*np.percentile(best.walls, [75, 25]))) / typical,
+            "samples": len(best.walls),
             "noisy": False,
             "timer": "host",
             "busyUs": 0,
@@ -109,4 +131,4 @@ class Program:
             "throttled": False,
             "kernelNames": [],
         }
-        return timing, trace
+        return timing, best.trace
