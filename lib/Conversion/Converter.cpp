@@ -70,6 +70,16 @@ SmallVector<Value> Converter::get(ValueRange sources) {
   return lowered;
 }
 
+ArrayRef<Value> Converter::getElement(Value tuple, size_t position) {
+  auto [entry, isNew] = leafOffsets.try_emplace(tuple.getType(), 1, 0);
+  SmallVector<size_t, 0> &offsets = entry->second;
+  if (isNew)
+    for (Type element : cast<TupleType>(tuple.getType()))
+      offsets.push_back(offsets.back() + flatten(element).size());
+  return ArrayRef(values[tuple])
+      .slice(offsets[position], offsets[position + 1] - offsets[position]);
+}
+
 LogicalResult Converter::bind(ValueRange sources, ValueRange lowered) {
   SmallVector<Type> expected = flatten(sources.getTypes());
   if (expected.size() != lowered.size())
@@ -197,10 +207,8 @@ static LogicalResult convertTupleElement(Converter &c, Operation *op) {
   size_t position = index ? index.getValue().getLimitedValue() : SIZE_MAX;
   if (!tuple || position >= tuple.size())
     return c.invalid("it needs a tuple that has its index");
-  SmallVector<Value> leaves = c.get(op->getOperands());
-  return c.define(op, ArrayRef(leaves).slice(
-                          flatten(tuple.getTypes().take_front(position)).size(),
-                          flatten(tuple.getType(position)).size()));
+  return c.define(
+      op, SmallVector<Value>(c.getElement(op->getOperand(0), position)));
 }
 
 LogicalResult Converter::convertOp(Operation *op) {

@@ -39,6 +39,8 @@ public:
   Value get(Value source) { return values.find(source)->second.front(); }
   /// Flattens tuples.
   SmallVector<Value> get(ValueRange sources);
+  /// The leaves of one element of a tuple.
+  ArrayRef<Value> getElement(Value tuple, size_t position);
   bool isConverted(Value source) const { return values.contains(source); }
   LogicalResult bind(ValueRange sources, ValueRange lowered);
   LogicalResult define(Operation *op, ValueRange lowered);
@@ -71,6 +73,9 @@ private:
   void defineOpaque(Operation *op);
 
   DenseMap<Value, SmallVector<Value, 1>> values;
+  /// For a tuple's type, how many leaves come before each element, and then
+  /// all.
+  DenseMap<Type, SmallVector<size_t, 0>> leafOffsets;
   std::string unsupportedReason;
   SiteId current = 0;
   bool sawInvalidOp = false;

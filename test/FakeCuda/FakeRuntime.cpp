@@ -40,7 +40,8 @@ cudaError_t cudaDeviceGetPCIBusId(char *id, int length, int) {
 }
 
 cudaError_t cudaMemGetInfo(size_t *available, size_t *total) {
-  *available = *total = size_t{8} << 30;
+  *total = size_t{8} << 30;
+  *available = hasFault("shared") ? *total / 2 : *total;
   return stickyError;
 }
 

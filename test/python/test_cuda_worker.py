@@ -147,6 +147,24 @@ def test_work_that_defeats_the_gate_is_flagged(prof, module, fault):
     assert (rows["reduce"]["noisy"], rows["tanh"]["noisy"]) == (True, False)
 
 
+def test_the_capacity_is_not_what_happens_to_be_free(prof, module, fault):
+    fault("shared")
+    measure(prof, module, ceilings="true")
+    assert f"memory_bytes = {8 << 30} " in prof.annotated.read_text()
+
+
+@pytest.mark.parametrize(("precision", "is_fast"), [("default", True), ("highest", False)])
+def test_fp8_accumulates_as_in_xla(prof, precision, is_fast):
+    x = jax.ShapeDtypeStruct((64, 64), jnp.float8_e4m3fn)
+    product = partial(lax.dot, precision=precision, preferred_element_type=jnp.bfloat16)
+    path = prof.write("fp8.mlir", jax.jit(product).lower(x, x).as_text())
+    flags = "--device", "cuda:0", "--gpu-arch", "sm_90", "--write-job", prof.folder / "job"
+    run_tool("prof-run", path, *flags)
+    job = json.loads((prof.folder / "job").read_bytes().split(b"\n")[0])["job"]
+    (call,) = (s["gemm"] for kernel in job["kernels"] for s in kernel["stages"] if "gemm" in s)
+    assert call.get("fastAccumulation", False) == is_fast
+
+
 @pytest.mark.parametrize("execute", ["isolated", "in-graph"])
 def test_a_refused_product_is_generated(prof, module, fault, execute):
     fault("refuses")

@@ -4,6 +4,7 @@ import contextlib
 import os
 import sqlite3
 import subprocess
+import sys
 
 import pytest
 
@@ -118,6 +119,30 @@ def test_a_noisy_record_is_timed_again(prof):
     prof.measure(module)
     execute(prof.db, "UPDATE costs SET time_us = 9e9, noisy = 1")
     assert prof.measure(module)["total_us"] < 9e9
+
+
+NOISY_WORKER = """
+import os, subprocess, sys
+worker = subprocess.Popen([sys.argv[1]], stdout=subprocess.PIPE)
+for line in worker.stdout:
+    if b'"noisy"' in line:
+        open(sys.argv[2], "a").write("timed\\n")
+    os.write(1, line.replace(b'"noisy":false', b'"noisy":true'))
+"""
+
+
+def test_a_kernel_that_stays_noisy_rests(prof):
+    module, log = write_module(prof), prof.folder / "timed"
+    worker = f"{sys.executable} {prof.write('worker.py', NOISY_WORKER)} {BIN}/prof-worker-cpu {log}"
+
+    def times_anything():
+        log.unlink(missing_ok=True)
+        assert all(row["noisy"] for row in timed(prof.measure(module, worker=worker)))
+        return log.exists()
+
+    assert [times_anything() for _ in range(3)] == [True, True, False]
+    execute(prof.db, "UPDATE stayed_noisy SET at = at - 3601")
+    assert times_anything()
 
 
 def test_another_cache_state_is_not_measured(prof):

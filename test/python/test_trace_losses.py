@@ -138,6 +138,13 @@ def test_a_lost_marker(tmp_path):
     assert (flagged(report), report["summary"]["step_ms"]["mean"]) == ([4], 1)
 
 
+def test_a_marker_with_no_duration(tmp_path):
+    trace = make_busy()
+    next(event for event in trace.events if event["name"] == "ProfilerStep#4")["dur"] = None
+    report = ask("steps", trace.save(tmp_path / "t.json"))
+    assert (flagged(report), report["summary"]["step_ms"]["maximum"]) == ([4, 5], 1)
+
+
 def make_rank(rank, world, compute_us, group=None, end=1000):
     trace = Kineto(rank, world).step(0, end).kernel("gemm", 10, compute_us, launch=2, device=rank)
     trace.kernel(ALL_REDUCE, compute_us, end, launch=4, device=rank, stream=9)

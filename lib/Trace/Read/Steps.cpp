@@ -26,6 +26,7 @@ private:
 
   void reportExcludedWork();
   void flagEmptyLastStep();
+  void flagUntimedMarkers();
 
   /// Whether it is asynchronous, so that it belongs where it was launched.
   bool isQueued(const Event &event) const {
@@ -222,12 +223,31 @@ void StepFinder::flagEmptyLastStep() {
     steps.back().flag = "the trace ends before any of its work";
 }
 
+/// The work of a marker that has lost its duration falls to the next step.
+void StepFinder::flagUntimedMarkers() {
+  auto isUntimed = [](const Marker &marker) {
+    return marker.end == marker.start;
+  };
+  // If most have none, they are meant as the boundaries between steps.
+  if (!areRecorded ||
+      2 * std::ranges::count_if(markers, isUntimed) > std::ssize(markers))
+    return;
+  for (size_t i = 0; i + 1 < timeline.steps.size(); ++i)
+    if (isUntimed(markers[i]))
+      for (size_t each : {i, i + 1}) {
+        timeline.steps[each].flag =
+            "the marker " + markers[i].name + " has no duration";
+        timeline.steps[each].isIncomplete = true;
+      }
+}
+
 void StepFinder::run() {
   chooseMarkers();
   for (Event &event : timeline.events)
     event.step = findOwner(event);
   setSpans();
   reportExcludedWork();
+  flagUntimedMarkers();
   if (timeline.isCut)
     dropIncompleteSteps(timeline, /*hasHostMarkers=*/markers[0].device < 0);
   flagEmptyLastStep();
