@@ -1,6 +1,6 @@
 """Ranks data-parallel, tensor-parallel and mixed plans for GPT-2's training step on H100s.
 
-It needs no GPU: products are timed from a table, and collectives from nccl-tests logs.
+It needs no GPU: matmuls are timed from a table, and collectives from nccl-tests logs.
 """
 
 import argparse
@@ -98,7 +98,7 @@ def list_plans(gpus: int, specs: Tree) -> Iterator[mlir_prof.Plan]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", type=Path, help="a CSV table of matrix products' times")
+    parser.add_argument("table", type=Path, help="a CSV table of matmuls' times")
     parser.add_argument("logs", nargs="+", type=Path, help="nccl-tests logs or sweeps")
     parser.add_argument("--gpus", type=int, nargs="+", default=[8, 80])
     parser.add_argument("--sequences-per-gpu", type=int, default=4)

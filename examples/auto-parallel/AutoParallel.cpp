@@ -1,4 +1,4 @@
-// An mlir-opt with one pass, which shards each function's chain of products.
+// An mlir-opt with one pass, which shards each function's chain of matmuls.
 
 #include "Planner.h"
 
@@ -22,7 +22,7 @@ static Value annotate(OpBuilder &b, Value value, const prof::Sharding &sharding,
   return shard::ShardOp::create(b, value.getLoc(), value, layout, isUse);
 }
 
-/// `shard` has no partial sums: its partitioner reduces them after the product.
+/// `shard` has no partial sums: its partitioner reduces them after the matmul.
 static void annotate(Operation *layer, const Strategy &strategy,
                      shard::GridOp grid) {
   OpBuilder b(layer);
@@ -47,7 +47,7 @@ struct AutoParallel : PassWrapper<AutoParallel, OperationPass<ModuleOp>> {
 
   StringRef getArgument() const override { return "auto-parallel"; }
   StringRef getDescription() const override {
-    return "Choose data, column or row parallelism for each product";
+    return "Choose data, column or row parallelism for each matmul";
   }
   void getDependentDialects(DialectRegistry &registry) const override {
     prof::CostModel::registerDialects(registry);
@@ -64,7 +64,7 @@ struct AutoParallel : PassWrapper<AutoParallel, OperationPass<ModuleOp>> {
           (!chain.empty() &&
            layer->getOperand(0) != chain.back()->getResult(0)))
         return layer.emitError(
-            "each product must take the tensor that the one before it gives");
+            "each matmul must take the tensor that the one before it gives");
       chain.push_back(layer);
     }
     int64_t limit = memoryMiB > 0
@@ -118,5 +118,5 @@ int main(int argc, char **argv) {
   registerAllDialects(registry);
   PassRegistration<AutoParallel>();
   return asMainReturnCode(
-      MlirOptMain(argc, argv, "Shards a chain of products\n", registry));
+      MlirOptMain(argc, argv, "Shards a chain of matmuls\n", registry));
 }

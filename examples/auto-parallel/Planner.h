@@ -17,7 +17,7 @@ struct Plan {
   int64_t bytes = 0;
 };
 
-/// The quickest plan for a chain of products that fits in `limitBytes`.
+/// The quickest plan for a chain of matmuls that fits in `limitBytes`.
 llvm::Expected<Plan> choosePlan(const mlir::prof::CostModel &costs,
                                 llvm::ArrayRef<mlir::Operation *> chain,
                                 int64_t devices, int64_t limitBytes);

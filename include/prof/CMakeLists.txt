@@ -1,10 +1,10 @@
 include_directories(${MLIR_INCLUDE_DIRS} ${PROJECT_SOURCE_DIR}/include)
 
-set(LLVM_TARGET_DEFINITIONS Dialect/ProfOps.td)
-mlir_tablegen(Dialect/ProfDialect.h.inc -gen-dialect-decls -dialect=prof)
-mlir_tablegen(Dialect/ProfDialect.cpp.inc -gen-dialect-defs -dialect=prof)
-mlir_tablegen(Dialect/ProfOps.h.inc -gen-op-decls)
-mlir_tablegen(Dialect/ProfOps.cpp.inc -gen-op-defs)
+set(LLVM_TARGET_DEFINITIONS Dialect/IR/ProfOps.td)
+mlir_tablegen(Dialect/IR/ProfDialect.h.inc -gen-dialect-decls -dialect=prof)
+mlir_tablegen(Dialect/IR/ProfDialect.cpp.inc -gen-dialect-defs -dialect=prof)
+mlir_tablegen(Dialect/IR/ProfOps.h.inc -gen-op-decls)
+mlir_tablegen(Dialect/IR/ProfOps.cpp.inc -gen-op-defs)
 mlir_tablegen(Dialect/dialect.md -gen-dialect-doc -dialect=prof)
 
 set(LLVM_TARGET_DEFINITIONS Dialect/CostOpInterface.td)
@@ -15,7 +15,7 @@ set(LLVM_TARGET_DEFINITIONS Transforms/Passes.td)
 mlir_tablegen(Transforms/Passes.h.inc -gen-pass-decls -name Prof)
 mlir_tablegen(Transforms/passes.md -gen-pass-doc)
 
-file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/Dialect
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/Dialect/IR
                     ${CMAKE_CURRENT_BINARY_DIR}/Transforms)
 add_public_tablegen_target(ProfIncGen)
 

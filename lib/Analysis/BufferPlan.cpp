@@ -254,8 +254,9 @@ static int findLastRead(Value value,
 
 std::optional<OwnKernel> OwnKernel::find(const LoweredProgram &program,
                                          Operation *kernel) {
-  std::optional<SiteId> id = getOrigin(kernel);
-  if (!id || program.sites[*id].kind == Site::Kind::Leaf || !isKernel(kernel))
+  std::optional<CallSiteId> id = getOrigin(kernel);
+  if (!id || program.sites[*id].kind == CallSite::Kind::Leaf ||
+      !isKernel(kernel))
     return std::nullopt;
   auto isLarge = [](Type type) { return getByteSize(type) > 8; };
   if (llvm::none_of(kernel->getOperandTypes(), isLarge) &&

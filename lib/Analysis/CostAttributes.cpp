@@ -141,11 +141,11 @@ static OpCost decode(DictionaryAttr fields, Attribute time) {
   return cost;
 }
 
-using Paths = llvm::MapVector<Operation *, SmallVector<SiteId, 1>>;
+using Paths = llvm::MapVector<Operation *, SmallVector<CallSiteId, 1>>;
 
-static Paths groupByOp(const SiteTree &sites) {
+static Paths groupByOp(const CallSiteTree &sites) {
   Paths paths;
-  for (SiteId id = 0; id < sites.size(); ++id)
+  for (CallSiteId id = 0; id < sites.size(); ++id)
     paths[sites[id].op].push_back(id);
   return paths;
 }
@@ -189,7 +189,7 @@ static OpCost readCost(Operation *op, size_t path, size_t count,
   return cost;
 }
 
-FailureOr<CostTable> CostTable::read(const SiteTree &sites) {
+FailureOr<CostTable> CostTable::read(const CallSiteTree &sites) {
   CostTable table(sites);
   ModuleOp module = getCostedModule(sites[0].op);
   if (auto fields =
@@ -204,7 +204,7 @@ FailureOr<CostTable> CostTable::read(const SiteTree &sites) {
   llvm::StringSet<> rooted;
   for (auto &[op, ids] : groupByOp(sites))
     for (auto [path, id] : llvm::enumerate(ids)) {
-      if (sites[id].kind != Site::Kind::Leaf) {
+      if (sites[id].kind != CallSite::Kind::Leaf) {
         Attribute trips = op->getDiscardableAttr(kTripsAttr);
         if (auto list = dyn_cast_if_present<ArrayAttr>(trips))
           trips = list.size() == ids.size() ? list[path] : Attribute();
@@ -245,10 +245,10 @@ FailureOr<CostTable> CostTable::read(const SiteTree &sites) {
 }
 
 /// The mean over call paths, weighted by executions if there are any.
-static double getMean(ArrayRef<SiteId> ids, ArrayRef<OpCost> costs,
-                      function_ref<double(SiteId)> get) {
+static double getMean(ArrayRef<CallSiteId> ids, ArrayRef<OpCost> costs,
+                      function_ref<double(CallSiteId)> get) {
   double weighted = 0, weights = 0, largest = 0;
-  for (SiteId id : ids) {
+  for (CallSiteId id : ids) {
     auto weight = static_cast<double>(costs[id].executions.value_or(0));
     weighted += weight * get(id);
     weights += weight;
@@ -278,14 +278,14 @@ public:
 
   /// A container's total is written apart, and an edit inside it leaves its own
   /// cost alone.
-  void writeOwnCost(Operation *op, ArrayRef<SiteId> ids) {
+  void writeOwnCost(Operation *op, ArrayRef<CallSiteId> ids) {
     const OpCost &shown = getShown(ids);
     op->setDiscardableAttr(costName, ids.size() == 1
                                          ? encodeLeaf(b, shown, "")
                                          : encodePaths(shown, ids, ""));
   }
 
-  void write(Operation *op, ArrayRef<SiteId> ids) {
+  void write(Operation *op, ArrayRef<CallSiteId> ids) {
     const OpCost &shown = getShown(ids);
     std::string fingerprint = fingerprints.get(op);
     op->setDiscardableAttr(
@@ -296,15 +296,15 @@ public:
       return;
     }
     op->setDiscardableAttr(
-        timeName, b.getF64FloatAttr(getMean(ids, costs, [&](SiteId id) {
+        timeName, b.getF64FloatAttr(getMean(ids, costs, [&](CallSiteId id) {
           return costs[id].timeUs.value_or(0);
         })));
   }
 
 private:
   /// An op shows its least certain path that has a time of its own.
-  const OpCost &getShown(ArrayRef<SiteId> ids) const {
-    return costs[*llvm::max_element(ids, [&](SiteId a, SiteId c) {
+  const OpCost &getShown(ArrayRef<CallSiteId> ids) const {
+    return costs[*llvm::max_element(ids, [&](CallSiteId a, CallSiteId c) {
       return getLessCertain(costs[a].source, costs[c].source) !=
              costs[a].source;
     })];
@@ -321,11 +321,11 @@ private:
     return fields;
   }
 
-  DictionaryAttr encodePaths(OpCost summary, ArrayRef<SiteId> ids,
+  DictionaryAttr encodePaths(OpCost summary, ArrayRef<CallSiteId> ids,
                              StringRef fingerprint) {
     SmallVector<Attribute> paths;
     uint64_t executions = 0;
-    for (SiteId id : ids) {
+    for (CallSiteId id : ids) {
       executions = llvm::SaturatingAdd<uint64_t>(
           executions, costs[id].executions.value_or(0));
       NamedAttrList fields = encode(b, costs[id]);
@@ -346,14 +346,14 @@ private:
 
 } // namespace
 
-static void writeTotal(Operation *op, ArrayRef<SiteId> ids,
+static void writeTotal(Operation *op, ArrayRef<CallSiteId> ids,
                        ArrayRef<OpCost> costs,
                        ArrayRef<CostTable::Total> totals) {
   Builder b(op);
   double timeUs =
-      getMean(ids, costs, [&](SiteId id) { return totals[id].timeUs; });
+      getMean(ids, costs, [&](CallSiteId id) { return totals[id].timeUs; });
   int64_t unknownOps = 0, uncountedLoops = 0;
-  for (SiteId id : ids) {
+  for (CallSiteId id : ids) {
     unknownOps = std::max(unknownOps, totals[id].unknownOps);
     uncountedLoops = std::max(uncountedLoops, totals[id].uncountedLoops);
   }
@@ -378,14 +378,15 @@ void CostTable::write() {
   LeafWriter leaves(sites[0].op->getContext(), costs);
   Paths callees;
   for (auto &[op, ids] : groupByOp(sites)) {
-    const Site &site = sites[ids[0]];
-    if (site.kind == Site::Kind::Leaf) {
+    const CallSite &site = sites[ids[0]];
+    if (site.kind == CallSite::Kind::Leaf) {
       if (costs[ids[0]].executions)
         leaves.write(op, ids);
       continue;
     }
     writeTotal(op, ids, costs, totals);
-    if (site.kind != Site::Kind::Call && llvm::any_of(ids, [&](SiteId id) {
+    if (site.kind != CallSite::Kind::Call &&
+        llvm::any_of(ids, [&](CallSiteId id) {
           return hasRow(id) || !costs[id].branchCounts.empty();
         }))
       leaves.writeOwnCost(op, ids);
@@ -393,10 +394,10 @@ void CostTable::write() {
       op->removeDiscardableAttr(kCostAttr);
     if (Operation *callee = site.bodies[0].block->getParentOp(); callee != op)
       callees[callee].append(ids);
-    if (site.kind != Site::Kind::Loop)
+    if (site.kind != CallSite::Kind::Loop)
       continue;
     Builder b(op);
-    auto counts = llvm::map_to_vector(ids, [&](SiteId id) {
+    auto counts = llvm::map_to_vector(ids, [&](CallSiteId id) {
       std::optional<int64_t> count = trips[id];
       return count ? Attribute(b.getI64IntegerAttr(*count))
                    : b.getStringAttr("unknown");

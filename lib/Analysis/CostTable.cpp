@@ -9,9 +9,9 @@ namespace mlir::prof {
 
 using Total = CostTable::Total;
 
-static Total sumBody(const Site::Body &body, ArrayRef<Total> totals) {
+static Total sumBody(const CallSite::Body &body, ArrayRef<Total> totals) {
   Total sum;
-  for (SiteId id : body.sites) {
+  for (CallSiteId id : body.sites) {
     sum.timeUs += totals[id].timeUs;
     sum.unknownOps += totals[id].unknownOps;
     sum.uncountedLoops += totals[id].uncountedLoops;
@@ -24,16 +24,16 @@ static double getOwnUs(const OpCost &cost, size_t place) {
   return cost.isInTotal() && place < cost.ownUs.size() ? cost.ownUs[place] : 0;
 }
 
-SmallVector<double> CostTable::getRepeats(SiteId id,
+SmallVector<double> CostTable::getRepeats(CallSiteId id,
                                           ArrayRef<Total> totals) const {
-  const Site &site = sites[id];
+  const CallSite &site = sites[id];
   SmallVector<double> repeats(site.bodies.size(), 1);
-  if (site.kind == Site::Kind::Loop) {
+  if (site.kind == CallSite::Kind::Loop) {
     for (double &count : repeats)
       count = static_cast<double>(trips[id].value_or(1)) +
               (&count != &repeats.back());
   }
-  if (site.kind != Site::Kind::Conditional)
+  if (site.kind != CallSite::Kind::Conditional)
     return repeats;
   ArrayRef<int64_t> counts = costs[id].branchCounts;
   if (double all = llvm::sum_of(counts, 0.0);
@@ -55,11 +55,11 @@ SmallVector<double> CostTable::getRepeats(SiteId id,
 
 std::vector<Total> CostTable::getTotals() const {
   std::vector<Total> totals(sites.size());
-  for (SiteId id = sites.size(); id-- > 0;) {
-    const Site &site = sites[id];
+  for (CallSiteId id = sites.size(); id-- > 0;) {
+    const CallSite &site = sites[id];
     const OpCost &cost = costs[id];
     Total &total = totals[id];
-    if (site.kind == Site::Kind::Leaf) {
+    if (site.kind == CallSite::Kind::Leaf) {
       total = {cost.isInTotal() ? *cost.timeUs : 0, !cost.isInTotal(), 0,
                cost.source != CostSource::Free || cost.executions != 0};
       continue;
@@ -73,7 +73,7 @@ std::vector<Total> CostTable::getTotals() const {
       total.runs |= sum.runs;
     }
     total.uncountedLoops +=
-        site.kind == Site::Kind::Loop && total.runs && !trips[id];
+        site.kind == CallSite::Kind::Loop && total.runs && !trips[id];
   }
   return totals;
 }
@@ -92,22 +92,23 @@ void CostTable::sumOwnTimes() {
   }
 }
 
-void CostTable::countExecutions(function_ref<bool(SiteId)> live,
-                                bool dearestBranchOnly) {
+void CostTable::countExecutions(function_ref<bool(CallSiteId)> live,
+                                bool costliestBranchOnly) {
   std::vector<Total> totals = getTotals();
   costs[0].executions = 1;
-  for (SiteId id = 0; id < sites.size(); ++id) {
-    const Site &site = sites[id];
-    if (site.kind == Site::Kind::Leaf)
+  for (CallSiteId id = 0; id < sites.size(); ++id) {
+    const CallSite &site = sites[id];
+    if (site.kind == CallSite::Kind::Leaf)
       continue;
-    bool takesAll = site.kind == Site::Kind::Conditional && !dearestBranchOnly;
+    bool takesAll =
+        site.kind == CallSite::Kind::Conditional && !costliestBranchOnly;
     for (auto [body, repeats] :
          llvm::zip(site.bodies, getRepeats(id, totals))) {
       double runs =
           std::round(static_cast<double>(costs[id].executions.value_or(0)) *
                      (takesAll ? 1 : repeats));
       int64_t count = runs < 0x1p63 ? static_cast<int64_t>(runs) : INT64_MAX;
-      for (SiteId inner : body.sites)
+      for (CallSiteId inner : body.sites)
         costs[inner].executions = live(inner) ? count : 0;
     }
   }

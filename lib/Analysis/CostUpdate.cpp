@@ -158,16 +158,16 @@ static bool dropVisiblyStaleCosts(CostTable &table,
   program.body->walk([&](Operation *op) {
     if (!isKernel(op))
       return;
-    SiteId id = getOrigin(op).value_or(0);
+    CallSiteId id = getOrigin(op).value_or(0);
     const OpCost &cost = table.costs[id];
-    if (program.sites[id].kind == Site::Kind::Leaf &&
+    if (program.sites[id].kind == CallSite::Kind::Leaf &&
         !program.folded.contains(op))
       isStale[id] = isStale[id] ||
                     (cost.source == CostSource::Free && cost.executions == 0);
-    if (program.sites[id].kind == Site::Kind::Loop &&
+    if (program.sites[id].kind == CallSite::Kind::Loop &&
         OwnKernel::find(program, op) &&
         table.trips[id] != program.facts[id].trips)
-      for (SiteId inner : program.sites[id].bodies.back().sites)
+      for (CallSiteId inner : program.sites[id].bodies.back().sites)
         isStale[inner] = table.costs[inner].source > CostSource::Traced &&
                          table.costs[inner].source < CostSource::Fused;
   });
@@ -187,7 +187,8 @@ void CostUpdate::adoptCosts(CostTable stored) {
   bool wasCosted = module->hasAttr(kMeasurementAttr);
   isOutOfDate = !wasCosted || table.program == CostTable::Program::Edited;
   if (table.program == CostTable::Program::Edited)
-    SiteContexts(program, BufferPlan(program)).dropStaleCosts(table, program);
+    CallSiteContexts(program, BufferPlan(program))
+        .dropStaleCosts(table, program);
   else if (wasCosted && table.program == CostTable::Program::NotRecorded)
     isOutOfDate = dropVisiblyStaleCosts(table, program);
   for (auto [id, facts] : llvm::enumerate(program.facts)) {
@@ -204,7 +205,7 @@ std::unique_ptr<StoredCosts> StoredCosts::read(ModuleOp module) {
       failed(name) ? FunctionOpInterface() : findEntryFunction(module, *name);
   if (!entry)
     return nullptr;
-  FailureOr<SiteTree> sites = SiteTree::build(entry);
+  FailureOr<CallSiteTree> sites = CallSiteTree::build(entry);
   if (failed(sites))
     return nullptr;
   std::unique_ptr<StoredCosts> stored(new StoredCosts{std::move(*sites)});
@@ -240,22 +241,22 @@ void CostUpdate::recount() {
     isLive.push_back(facts.live &&
                      (isOutOfDate || !(cost.source == CostSource::Free &&
                                        cost.executions == 0)));
-  table.countExecutions([&](SiteId id) { return isLive[id]; },
-                        /*dearestBranchOnly=*/true);
+  table.countExecutions([&](CallSiteId id) { return isLive[id]; },
+                        /*costliestBranchOnly=*/true);
 }
 
 void CostUpdate::commit() {
   recount();
   // Ops that no pass has looked at stay bare.
   for (auto [id, cost] : llvm::enumerate(table.costs))
-    if (table.sites[id].kind == Site::Kind::Leaf && !wasAnalysed[id] &&
+    if (table.sites[id].kind == CallSite::Kind::Leaf && !wasAnalysed[id] &&
         !cost.timeUs && !isCollective(table.sites[id].op))
       cost.executions.reset();
-  if (llvm::any_of(llvm::seq(table.sites.size()), [&](SiteId id) {
+  if (llvm::any_of(llvm::seq(table.sites.size()), [&](CallSiteId id) {
         return table.hasRow(id) && table.costs[id].timeUs &&
                table.costs[id].context.empty();
       }))
-    SiteContexts(program, BufferPlan(program)).stamp(table);
+    CallSiteContexts(program, BufferPlan(program)).stamp(table);
   describeLowering(module, program, options);
   table.write();
 }

@@ -1,7 +1,7 @@
 #include "prof/Analysis/Fingerprint.h"
 
-#include "prof/Conversion/SiteTree.h"
-#include "prof/Dialect/ProfOps.h"
+#include "prof/Conversion/CallSiteTree.h"
+#include "prof/Dialect/IR/ProfOps.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"

@@ -15,7 +15,7 @@ static StringRef getScopeName(Location location) {
   return found;
 }
 
-std::string getScope(const SiteTree &sites, SiteId id) {
+std::string getScope(const CallSiteTree &sites, CallSiteId id) {
   std::string scope = getScopeName(sites[id].op->getLoc()).str();
   // Names start afresh in each function, but not in a loop's body.
   for (id = sites[id].parent; id != 0; id = sites[id].parent) {

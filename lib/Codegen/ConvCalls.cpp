@@ -1,7 +1,7 @@
 // A `prof.conv` is a forward convolution or, as autodiff writes them, one of
 // the two gradients. Libraries have a separate, much faster kernel for each.
 
-#include "LibraryCalls.h"
+#include "prof/Codegen/LibraryCalls.h"
 
 namespace mlir::prof::codegen {
 
@@ -117,7 +117,7 @@ static void flipFilter(TensorBuilder &b, ConvOp op) {
   op.setReverse(!op.getReverse());
 }
 
-/// Gathers each window into a row, which makes the convolution a product.
+/// Gathers each window into a row, which makes the convolution a matmul.
 Value LibraryLowering::lowerByPatches(ConvOp op) {
   makePaddingExplicit(b, op);
   if (op.getReverse())
@@ -147,11 +147,11 @@ Value LibraryLowering::lowerByPatches(ConvOp op) {
                             {groups, getNumElements(op) / result[1], depth});
   Value weights = b.reshape(b.transpose(op.getFilter(), op.getFilterDims()),
                             {groups, filter[0] / groups, depth});
-  auto product = b.contract(patches, weights, {0, 1, 3}, {0, 2, 3}, {1, 0, 2},
-                            getElementType(op), op.getPrecisionAttr())
-                     .getDefiningOp<ContractOp>();
-  Value lowered = lower(product);
-  product.erase();
+  auto matmul = b.contract(patches, weights, {0, 1, 3}, {0, 2, 3}, {1, 0, 2},
+                           getElementType(op), op.getPrecisionAttr())
+                    .getDefiningOp<ContractOp>();
+  Value lowered = lower(matmul);
+  matmul.erase();
 
   Shape order(op.getResultDims());
   std::rotate(order.begin() + 1, order.begin() + 2, order.end());

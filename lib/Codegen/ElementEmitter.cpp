@@ -1,7 +1,7 @@
-#include "ElementEmitter.h"
+#include "prof/Codegen/ElementEmitter.h"
 
-#include "Lanes.h"
-#include "NumberFormats.h"
+#include "prof/Codegen/Lanes.h"
+#include "prof/Codegen/NumberFormats.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

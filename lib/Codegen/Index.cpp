@@ -1,6 +1,6 @@
-#include "Index.h"
+#include "prof/Codegen/Index.h"
 
-#include "Lanes.h"
+#include "prof/Codegen/Lanes.h"
 
 #include <numeric>
 

@@ -3,10 +3,10 @@
 
 #include "prof/Codegen/Codegen.h"
 
-#include "LibraryCalls.h"
-#include "NumberFormats.h"
-#include "StageWriter.h"
-#include "prof/Dialect/Work.h"
+#include "prof/Codegen/LibraryCalls.h"
+#include "prof/Codegen/NumberFormats.h"
+#include "prof/Codegen/StageWriter.h"
+#include "prof/Dialect/IR/Work.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -39,7 +39,7 @@ public:
 
 private:
   void expandFusion(FusionOp fusion);
-  void expandProduct();
+  void expandMatmul();
   void emitStages();
   void emitRoot(Operation *op, ArrayRef<int> targets);
   void addStages(Value made, function_ref<void()> add);
@@ -55,7 +55,7 @@ private:
   SmallVector<Value> results;
   TensorBuilder tensors;
   LibraryLowering libraries;
-  /// For a product that was shrunk: how many times larger each operand and the
+  /// For a matmul that was shrunk: how many times larger each operand and the
   /// result really are, and the whole's multiple of its work.
   SmallVector<double> shrinkage;
   double workScale = 1;
@@ -74,10 +74,10 @@ void KernelBuilder::expandFusion(FusionOp fusion) {
     results.push_back(mapping.lookup(result));
 }
 
-void KernelBuilder::expandProduct() {
+void KernelBuilder::expandMatmul() {
   Operation *op = tensors.clone(*source);
   op->setOperands(body.getArguments());
-  shrinkProduct(op, std::exchange(draft.options.fraction, 1));
+  shrinkMatmul(op, std::exchange(draft.options.fraction, 1));
   workScale =
       static_cast<double>(getFlops(source)) / static_cast<double>(getFlops(op));
   for (auto [whole, part] : llvm::zip(
@@ -96,7 +96,7 @@ void KernelBuilder::addStages(Value made, function_ref<void()> add) {
   add();
   if (shrinkage.empty())
     return;
-  // Around a shrunk product, a stage scales with the tensor that it converts.
+  // Around a shrunk matmul, a stage scales with the tensor that it converts.
   bool multiplies = isa<ReduceOp>(made.getDefiningOp());
   while (made.getDefiningOp() && made.getDefiningOp()->getNumOperands() > 0 &&
          !isa<ContractOp, ConvOp, ReduceOp>(made.getDefiningOp()))
@@ -193,7 +193,7 @@ FailureOr<GeneratedKernel> KernelBuilder::build() {
     if (auto fusion = dyn_cast<FusionOp>(source))
       expandFusion(fusion);
     else
-      expandProduct();
+      expandMatmul();
     emitStages();
     ArrayRef<int64_t> touched = buffers.touchedBytes;
     built.bufferBytes.assign(touched.take_front(built.bufferBytes.size()));

@@ -1,4 +1,4 @@
-#include "Lanes.h"
+#include "prof/Codegen/Lanes.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"

@@ -1,4 +1,4 @@
-#include "LibraryCalls.h"
+#include "prof/Codegen/LibraryCalls.h"
 #include "prof/Support/FieldText.h"
 
 #include "mlir/AsmParser/AsmParser.h"
@@ -61,7 +61,7 @@ static LibraryTypes applyPrecision(LibraryTypes asked, StringRef precision) {
 }
 
 static LibraryTypes chooseForGpu(const LibraryTypes &asked,
-                                 const Target &target, bool isProduct,
+                                 const Target &target, bool isMatmul,
                                  bool isAligned) {
   Builder b(asked.result.getContext());
   Type f32 = b.getF32Type(), result = asked.result;
@@ -71,7 +71,7 @@ static LibraryTypes chooseForGpu(const LibraryTypes &asked,
     return convertBoth(asked, b.getF64Type(), b.getF64Type());
 
   auto hasCores = llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>;
-  if (isProduct && isAligned && target.computeCapability >= 89 &&
+  if (isMatmul && isAligned && target.computeCapability >= 89 &&
       hasCores(asked.lhs) && hasCores(asked.rhs) &&
       !(isa<Float8E5M2Type>(asked.lhs) && asked.lhs == asked.rhs))
     return {asked.lhs, asked.rhs,
@@ -87,10 +87,10 @@ static LibraryTypes chooseForGpu(const LibraryTypes &asked,
   };
   Type operands = widen(asked.lhs) == widen(asked.rhs) ? widen(asked.lhs) : f32;
   // cuDNN writes the type that it reads.
-  if (!isProduct && result.isF32())
+  if (!isMatmul && result.isF32())
     operands = f32;
   LibraryTypes chosen = convertBoth(
-      asked, operands, !isProduct || result == operands ? operands : f32);
+      asked, operands, !isMatmul || result == operands ? operands : f32);
   chosen.tf32 = asked.tf32 && operands.isF32() && isAmpere;
   if (!chosen.substitute)
     chosen.substitute = asked.substitute;
@@ -105,18 +105,18 @@ std::optional<LibraryTypes> chooseLibraryTypes(Operation *op,
   LibraryTypes asked{getElementType(op->getOperand(0)),
                      getElementType(op->getOperand(1)),
                      getElementType(op->getResult(0))};
-  bool isProduct = isa<ContractOp>(op);
+  bool isMatmul = isa<ContractOp>(op);
   if (asked.result.isInteger() &&
       (!asked.lhs.isInteger(8) || !asked.rhs.isInteger(8) ||
        asked.result.getIntOrFloatBitWidth() < 32 ||
-       (target.isGpu() && (!isProduct || !asked.result.isInteger(32)))))
+       (target.isGpu() && (!isMatmul || !asked.result.isInteger(32)))))
     return std::nullopt;
   if (!target.isGpu())
     return chooseForCpu(asked, target, depth);
   if (auto precision = op->getAttrOfType<StringAttr>("precision");
       precision && !asked.result.isInteger())
     asked = applyPrecision(asked, precision);
-  return chooseForGpu(asked, target, isProduct,
+  return chooseForGpu(asked, target, isMatmul,
                       depth % 16 == 0 && columns % 16 == 0);
 }
 

@@ -2,7 +2,7 @@
 // an access out of bounds traps instead of corrupting the worker; LLVM removes
 // the checks that it can prove.
 
-#include "LowerToLLVM.h"
+#include "prof/Codegen/LowerToLLVM.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"

@@ -1,6 +1,6 @@
-#include "LoopStage.h"
+#include "prof/Codegen/LoopStage.h"
 
-#include "Lanes.h"
+#include "prof/Codegen/Lanes.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 

@@ -1,4 +1,4 @@
-#include "LowerToLLVM.h"
+#include "prof/Codegen/LowerToLLVM.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"

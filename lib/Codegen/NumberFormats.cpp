@@ -1,6 +1,6 @@
-#include "NumberFormats.h"
+#include "prof/Codegen/NumberFormats.h"
 
-#include "Lanes.h"
+#include "prof/Codegen/Lanes.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"

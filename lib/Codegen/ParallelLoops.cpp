@@ -1,7 +1,7 @@
-#include "ParallelLoops.h"
+#include "prof/Codegen/ParallelLoops.h"
 
 #include "prof/Codegen/Codegen.h"
-#include "prof/Dialect/ProfOps.h"
+#include "prof/Dialect/IR/ProfOps.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"

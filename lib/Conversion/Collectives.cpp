@@ -1,7 +1,7 @@
 // Every dialect's collectives become `prof.collective`, with their groups as
 // device numbers. It has none where they cannot be told.
 
-#include "Converter.h"
+#include "prof/Conversion/Converter.h"
 
 namespace mlir::prof {
 

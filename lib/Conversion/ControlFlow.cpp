@@ -1,13 +1,13 @@
 // Calls, loops and conditionals of every source dialect.
 
-#include "Converter.h"
+#include "prof/Conversion/Converter.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::prof {
 
-static SmallVector<Value> getYielded(Converter &c, const Site::Body &body) {
+static SmallVector<Value> getYielded(Converter &c, const CallSite::Body &body) {
   return c.get(body.block->back().getOperands());
 }
 
@@ -22,8 +22,8 @@ static SmallVector<Value> changeShardShapes(Converter &c, ValueRange values,
   return changed;
 }
 
-static LogicalResult convertCall(Converter &c, const Site &site) {
-  const Site::Body &body = site.bodies.front();
+static LogicalResult convertCall(Converter &c, const CallSite &site) {
+  const CallSite::Body &body = site.bodies.front();
   bool isManual = site.op->getName().stripDialect() == "manual_computation";
   SmallVector<Value> arguments = c.get(site.op->getOperands());
   auto cross = [&](SmallVector<Value> &values, TypeRange types, bool enters) {
@@ -70,16 +70,17 @@ static LogicalResult fillRegion(Converter &c, Region &region, TypeRange types,
   return success();
 }
 
-static FailureOr<SmallVector<Value>>
-convertAndYield(Converter &c, const Site::Body &body, ValueRange arguments) {
+static FailureOr<SmallVector<Value>> convertAndYield(Converter &c,
+                                                     const CallSite::Body &body,
+                                                     ValueRange arguments) {
   if (failed(c.convertBody(body, arguments)))
     return failure();
   return getYielded(c, body);
 }
 
 /// Passes on a count that the user gave, with `extra` trips.
-static LogicalResult setGivenTrips(Converter &c, const Site &site, WhileOp loop,
-                                   int extra) {
+static LogicalResult setGivenTrips(Converter &c, const CallSite &site,
+                                   WhileOp loop, int extra) {
   for (StringRef name : {StringRef("trip_count"), StringRef(kTripCountAttr)})
     if (Attribute given = site.op->getAttr(name)) {
       auto count = dyn_cast<IntegerAttr>(given);
@@ -91,7 +92,7 @@ static LogicalResult setGivenTrips(Converter &c, const Site &site, WhileOp loop,
   return success();
 }
 
-static FailureOr<WhileOp> buildLoop(Converter &c, const Site &site,
+static FailureOr<WhileOp> buildLoop(Converter &c, const CallSite &site,
                                     ValueRange inits, RegionFn condition,
                                     RegionFn body) {
   auto loop = WhileOp::create(c.b, inits.getTypes(), inits, IntegerAttr());
@@ -104,7 +105,8 @@ static FailureOr<WhileOp> buildLoop(Converter &c, const Site &site,
   return loop;
 }
 
-static LogicalResult convertFor(Converter &c, const Site &site, scf::ForOp op) {
+static LogicalResult convertFor(Converter &c, const CallSite &site,
+                                scf::ForOp op) {
   SmallVector<Value> inits = c.get(op.getInitArgs());
   inits.insert(inits.begin(), c.get(op.getLowerBound()));
   FailureOr<WhileOp> loop = buildLoop(
@@ -141,10 +143,9 @@ static Value makePlaceholder(Converter &c, Type type) {
 
 /// Converts an `scf.while`'s second region, to run only if the loop `proceeds`.
 /// Returns the next trip's values.
-static FailureOr<SmallVector<Value>> convertGuardedBody(Converter &c,
-                                                        const Site::Body &body,
-                                                        Value proceeds,
-                                                        ValueRange forwarded) {
+static FailureOr<SmallVector<Value>>
+convertGuardedBody(Converter &c, const CallSite::Body &body, Value proceeds,
+                   ValueRange forwarded) {
   if (body.sites.empty())
     return convertAndYield(c, body, forwarded);
   Value index =
@@ -191,8 +192,8 @@ static FailureOr<SmallVector<Value>> convertGuardedBody(Converter &c,
 /// do-while's does. That region becomes the start of the body, so that it is
 /// converted and run once a trip. The loop carries whether to proceed, the
 /// region's arguments, and any results that are not among those.
-static LogicalResult convertRotatedWhile(Converter &c, SiteId id) {
-  const Site &site = c.program.sites[id];
+static LogicalResult convertRotatedWhile(Converter &c, CallSiteId id) {
+  const CallSite &site = c.program.sites[id];
   c.program.facts[id].isRotated = true;
   SmallVector<Value> inits = c.get(site.op->getOperands());
   inits.insert(inits.begin(), c.b.splat({}, c.b.getI1Type(), 1));
@@ -243,11 +244,11 @@ static LogicalResult convertRotatedWhile(Converter &c, SiteId id) {
                                }));
 }
 
-static LogicalResult convertWhile(Converter &c, SiteId id) {
-  const Site &site = c.program.sites[id];
+static LogicalResult convertWhile(Converter &c, CallSiteId id) {
+  const CallSite &site = c.program.sites[id];
   if (site.bodies.size() != 2)
     return c.invalid("it needs a condition and a body");
-  const Site::Body &test = site.bodies[0];
+  const CallSite::Body &test = site.bodies[0];
   // An scf.while's first region also says what the body and the results
   // receive.
   auto forwarder = dyn_cast<scf::ConditionOp>(test.block->back());
@@ -309,7 +310,7 @@ static Value getBranchIndex(Converter &c, Operation *op) {
   });
 }
 
-static LogicalResult convertConditional(Converter &c, const Site &site) {
+static LogicalResult convertConditional(Converter &c, const CallSite &site) {
   SmallVector<Value> operands = c.get(site.op->getOperands());
   if (operands.empty() || !isSupportedTensor(operands[0].getType()))
     return c.invalid("it needs a scalar to choose by");
@@ -334,11 +335,11 @@ static LogicalResult convertConditional(Converter &c, const Site &site) {
                                        : c.define(site.op, typed.getResults());
 }
 
-LogicalResult convertContainer(Converter &c, SiteId id) {
-  const Site &site = c.program.sites[id];
-  if (site.kind == Site::Kind::Call)
+LogicalResult convertContainer(Converter &c, CallSiteId id) {
+  const CallSite &site = c.program.sites[id];
+  if (site.kind == CallSite::Kind::Call)
     return convertCall(c, site);
-  if (site.kind == Site::Kind::Conditional)
+  if (site.kind == CallSite::Kind::Conditional)
     return convertConditional(c, site);
   if (auto loop = dyn_cast<scf::ForOp>(site.op))
     return convertFor(c, site, loop);

@@ -1,4 +1,4 @@
-#include "Converter.h"
+#include "prof/Conversion/Converter.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/IR/IRMapping.h"
@@ -324,7 +324,7 @@ static std::string findVerifierError(ArrayRef<Operation *> ops) {
   return problem;
 }
 
-LogicalResult Converter::convertLeaf(SiteId id) {
+LogicalResult Converter::convertLeaf(CallSiteId id) {
   Operation *op = program.sites[id].op;
   Block *block = b.getInsertionBlock();
   Operation *before = block->empty() ? nullptr : &block->back();
@@ -336,7 +336,7 @@ LogicalResult Converter::convertLeaf(SiteId id) {
   SmallVector<Value> inputs = get(op->getOperands());
   for (Value input : inputs)
     if (Operation *producer = input.getDefiningOp())
-      if (std::optional<SiteId> origin = getOrigin(producer))
+      if (std::optional<CallSiteId> origin = getOrigin(producer))
         program.facts[id].producers.push_back(*origin);
   unsupportedReason.clear();
   bool converted = succeeded(convertOp(op));
@@ -378,22 +378,22 @@ LogicalResult Converter::convertLeaf(SiteId id) {
   return success();
 }
 
-LogicalResult Converter::convertBody(const Site::Body &body,
+LogicalResult Converter::convertBody(const CallSite::Body &body,
                                      ValueRange arguments) {
   if (failed(bind(body.block->getArguments(), arguments)))
     return failure();
   Location outerLocation = b.getLoc();
-  SiteId outer = current;
-  for (SiteId id : body.sites) {
-    const Site &site = program.sites[id];
+  CallSiteId outer = current;
+  for (CallSiteId id : body.sites) {
+    const CallSite &site = program.sites[id];
     current = id;
     b.setLoc(getOriginLocation(id, site.op->getLoc()));
     // MLIR does not check this in the regions of unregistered ops.
     if (!llvm::all_of(site.op->getOperands(),
                       [&](Value operand) { return isConverted(operand); }))
       return invalid("an operand is used before it is defined");
-    if (failed(site.kind == Site::Kind::Leaf ? convertLeaf(id)
-                                             : convertContainer(*this, id)))
+    if (failed(site.kind == CallSite::Kind::Leaf ? convertLeaf(id)
+                                                 : convertContainer(*this, id)))
       return failure();
   }
   b.setLoc(outerLocation);

@@ -1,8 +1,8 @@
 #include "prof/Conversion/DeviceGroups.h"
 
-#include "Converter.h"
 #include "StableHLO/HloOp.h"
-#include "prof/Conversion/Sharding.h"
+#include "prof/Conversion/Converter.h"
+#include "prof/Sharding/Sharding.h"
 #include "prof/Support/FieldText.h"
 
 #include "mlir/Dialect/Shard/IR/ShardOps.h"
@@ -107,7 +107,7 @@ static Groups getMeshGroups(Operation *op, StringRef text) {
   if (StringRef name = getField(text, "mesh"); name.consume_front("@")) {
     Operation *mesh = SymbolTable::lookupNearestSymbolFrom(
         op, StringAttr::get(op->getContext(), name));
-    description = mesh ? hlo::getAttributeText(mesh, "mesh") : "";
+    description = mesh ? getAttributeText(mesh, "mesh") : "";
   } else {
     text = text.split("mesh =").second;
     text = text.substr(text.find('<'));
@@ -154,7 +154,7 @@ static Groups getMeshGroups(Operation *op, StringRef text) {
 static Groups getHloGroups(Operation *op, DenseIntElementsAttr listed) {
   auto [replicas, partitions, isSized] =
       DeviceCounts::read(op->getParentOfType<ModuleOp>());
-  std::string channel = hlo::getAttributeText(op, "channel_handle");
+  std::string channel = getAttributeText(op, "channel_handle");
   bool hasChannel = !channel.empty() &&
                     !llvm::is_contained({"", "0"}, getField(channel, "handle"));
   bool isGlobal =
@@ -236,7 +236,7 @@ DenseIntElementsAttr DeviceGroups::find(Operation *op) {
       op->getName(), listed,
       llvm::is_contained(
           {"", "0"},
-          getField(hlo::getAttributeText(op, "channel_handle"), "handle")));
+          getField(getAttributeText(op, "channel_handle"), "handle")));
   for (StringRef name :
        {"replica_groups", "source_target_pairs", "use_global_device_ids",
         "grid", "grid_axes", "shift_axis", "offset", "rotate"})
@@ -248,7 +248,7 @@ DenseIntElementsAttr DeviceGroups::find(Operation *op) {
       op->getName().getDialectNamespace() == "shard"
           ? getShardGroups(op, findGrid(op, symbols))
       : listed ? getHloGroups(op, listed)
-               : getMeshGroups(op, hlo::getAttributeText(op, "replica_groups"));
+               : getMeshGroups(op, getAttributeText(op, "replica_groups"));
   if (groups.empty())
     return {};
   Shape flat;

@@ -1,4 +1,4 @@
-#include "Converter.h"
+#include "prof/Conversion/Converter.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
@@ -57,12 +57,12 @@ static void mendCast(Operation *op, Type from, Type to) {
 }
 
 static void recountBytes(Block &block, LoweredProgram &program) {
-  llvm::MapVector<SiteId, SmallVector<Operation *>> bySite;
+  llvm::MapVector<CallSiteId, SmallVector<Operation *>> bySite;
   for (Operation &op : block.without_terminator())
     if (isa<WhileOp, CaseOp>(op))
       for (Region &region : op.getRegions())
         recountBytes(region.front(), program);
-    else if (std::optional<SiteId> id = getOrigin(&op))
+    else if (std::optional<CallSiteId> id = getOrigin(&op))
       bySite[*id].push_back(&op);
   for (const auto &[id, ops] : bySite) {
     SmallVector<Value> inputs, outputs;

@@ -2,7 +2,7 @@
 // the transposes that put each peer's block in one piece.
 
 #include "StableHLO/HloOp.h"
-#include "prof/Conversion/Sharding.h"
+#include "prof/Sharding/Sharding.h"
 
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/StringSwitch.h"
@@ -47,7 +47,7 @@ static Value gatherAlong(TensorBuilder &b, Value input, int64_t dim,
 /// Empty if it is none that MPI and NCCL have.
 static StringRef getReduction(Operation *op) {
   std::string name =
-      op->getNumRegions() == 0 ? hlo::getAttributeText(op, "reduction") : "";
+      op->getNumRegions() == 0 ? getAttributeText(op, "reduction") : "";
   if (op->getNumRegions() == 0)
     name = name.empty() ? "sum"
                         : StringRef(name)
@@ -167,7 +167,7 @@ FailureOr<SmallVector<Value>> crossManualBoundary(Converter &c, Operation *op,
                                                   ValueRange values,
                                                   bool enters) {
   const Rank &rank = *c.options.rank;
-  std::string manual = hlo::getAttributeText(op, "manual_axes");
+  std::string manual = getAttributeText(op, "manual_axes");
   SmallVector<Value> crossed(values);
   for (auto [position, value] : llvm::enumerate(crossed)) {
     llvm::Expected<Sharding> sharding = Sharding::fromSdy(

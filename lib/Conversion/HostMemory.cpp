@@ -47,9 +47,9 @@ static bool onlyMovesData(Operation *op) {
 namespace {
 class HostMemoryFinder {
 public:
-  explicit HostMemoryFinder(MutableArrayRef<Site> sites) : sites(sites) {}
+  explicit HostMemoryFinder(MutableArrayRef<CallSite> sites) : sites(sites) {}
 
-  void visit(Site &site);
+  void visit(CallSite &site);
 
   /// On the call path that is being visited.
   DenseSet<Value> onHost;
@@ -68,13 +68,13 @@ private:
          llvm::zip(from.take_back(count), to.take_back(count)))
       set(target, onHost.contains(source));
   }
-  void visitLeaf(Site &site);
+  void visitLeaf(CallSite &site);
 
-  MutableArrayRef<Site> sites;
+  MutableArrayRef<CallSite> sites;
 };
 } // namespace
 
-void HostMemoryFinder::visitLeaf(Site &site) {
+void HostMemoryFinder::visitLeaf(CallSite &site) {
   Operation *op = site.op;
   StringRef placement = getPlacement(op);
   site.transfer = getFeed(op);
@@ -94,18 +94,18 @@ void HostMemoryFinder::visitLeaf(Site &site) {
     set(result, site.isOnHost);
 }
 
-void HostMemoryFinder::visit(Site &site) {
-  if (site.kind == Site::Kind::Leaf)
+void HostMemoryFinder::visit(CallSite &site) {
+  if (site.kind == CallSite::Kind::Leaf)
     return visitLeaf(site);
-  for (const Site::Body &body : site.bodies) {
+  for (const CallSite::Body &body : site.bodies) {
     pass(site.op->getOperands(), body.block->getArguments());
-    for (SiteId inner : body.sites)
+    for (CallSiteId inner : body.sites)
       visit(sites[inner]);
   }
   pass(site.bodies.back().block->back().getOperands(), site.op->getResults());
 }
 
-void findHostMemory(MutableArrayRef<Site> sites) {
+void findHostMemory(MutableArrayRef<CallSite> sites) {
   HostMemoryFinder finder(sites);
   auto entry = cast<FunctionOpInterface>(sites[0].op);
   for (BlockArgument argument : entry.getArguments())

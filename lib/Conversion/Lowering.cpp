@@ -1,5 +1,5 @@
-#include "Converter.h"
 #include "RunCounts.h"
+#include "prof/Conversion/Converter.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -78,7 +78,7 @@ static LogicalResult convertEntry(LoweredProgram &program,
   program.body = function.addEntryBlock();
 
   Converter c(program, options, *program.body);
-  const Site::Body &body = program.sites[0].bodies.front();
+  const CallSite::Body &body = program.sites[0].bodies.front();
   if (failed(c.convertBody(body, program.body->getArguments())))
     return failure();
   SmallVector<Value> results = c.get(body.block->back().getOperands());
@@ -117,9 +117,9 @@ static bool isDonated(FunctionOpInterface entry, unsigned position) {
 
 /// Expects dead code to be gone, and nothing else to be simplified yet.
 static void markLiveSites(LoweredProgram &program) {
-  std::vector<SiteFacts> &facts = program.facts;
+  std::vector<CallSiteFacts> &facts = program.facts;
   facts[0].live = true;
-  auto mark = [&](SiteId id) {
+  auto mark = [&](CallSiteId id) {
     for (; !facts[id].live; id = program.sites[id].parent)
       facts[id].live = true;
   };
@@ -128,15 +128,15 @@ static void markLiveSites(LoweredProgram &program) {
     return isa<WhileOp, CaseOp>(op) ? WalkResult::advance()
                                     : WalkResult::skip();
   });
-  // Shapes, empty tensors and a product's zeroed output leave no op behind, but
+  // Shapes, empty tensors and a matmul's zeroed output leave no op behind, but
   // they are not dead. Tuples and barriers need only some of their operands.
-  for (SiteId id = facts.size(); id-- > 0;) {
+  for (CallSiteId id = facts.size(); id-- > 0;) {
     Operation *op = program.sites[id].op;
     if (!facts[id].live || op->getNumResults() > 1 ||
         op->getName().stripDialect().contains("tuple"))
       continue;
-    for (SiteId producer : facts[id].producers)
-      if (program.sites[producer].kind == Site::Kind::Leaf &&
+    for (CallSiteId producer : facts[id].producers)
+      if (program.sites[producer].kind == CallSite::Kind::Leaf &&
           facts[producer].work.flops == 0 &&
           !isCollective(program.sites[producer].op))
         mark(producer);
@@ -176,7 +176,7 @@ FailureOr<LoweredProgram> lowerToProf(ModuleOp module,
   FunctionOpInterface entry = findEntryFunction(module, options.entry);
   if (!entry)
     return failure();
-  FailureOr<SiteTree> sites = SiteTree::build(entry);
+  FailureOr<CallSiteTree> sites = CallSiteTree::build(entry);
   if (failed(sites))
     return failure();
   LoweredProgram program;
@@ -216,7 +216,7 @@ FailureOr<LoweredProgram> lowerToProf(ModuleOp module,
 
 void replaceWithLowered(ModuleOp module, LoweredProgram program) {
   program.body->walk([&](Operation *op) {
-    if (std::optional<SiteId> origin = getOrigin(op)) {
+    if (std::optional<CallSiteId> origin = getOrigin(op)) {
       Operation *source = program.sites[*origin].op;
       op->setLoc(source->getLoc());
       if (isa<OpaqueOp, CollectiveOp>(op) && source->hasAttr(kGivenAttr))

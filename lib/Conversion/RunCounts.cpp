@@ -110,7 +110,7 @@ bool countRuns(LoweredProgram &program, const LoweringOptions &options) {
   });
   takeBusiestDevice(uncounted, numbers);
   for (WhileOp loop : loops) {
-    SiteFacts &facts = program.facts[getOrigin(loop).value_or(0)];
+    CallSiteFacts &facts = program.facts[getOrigin(loop).value_or(0)];
     if (!loop.getTripCount() && options.tripCount >= 0)
       loop.setTripCount(static_cast<uint64_t>(options.tripCount) +
                         facts.isRotated);
@@ -123,8 +123,8 @@ bool countRuns(LoweredProgram &program, const LoweringOptions &options) {
   if (numbers.devices > 0)
     addCommonCounts(body, numbers, counts);
   for (auto &[choice, own] : counts)
-    if (SiteId id = getOrigin(choice).value_or(0);
-        program.sites[id].kind == Site::Kind::Conditional)
+    if (CallSiteId id = getOrigin(choice).value_or(0);
+        program.sites[id].kind == CallSite::Kind::Conditional)
       program.facts[id].branchCounts = std::move(own);
 
   for (ConstantOp op : numbers.constants)

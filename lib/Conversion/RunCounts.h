@@ -4,8 +4,8 @@
 #define PROF_LIB_CONVERSION_RUNCOUNTS_H
 
 #include "prof/Conversion/Lowering.h"
-#include "prof/Dialect/ConstantEvaluator.h"
-#include "prof/Dialect/ProfOps.h"
+#include "prof/Dialect/IR/ConstantEvaluator.h"
+#include "prof/Dialect/IR/ProfOps.h"
 
 namespace mlir::prof {
 

@@ -1,5 +1,5 @@
 #include "prof/Conversion/Lowering.h"
-#include "prof/Conversion/Sharding.h"
+#include "prof/Sharding/Sharding.h"
 
 #include "mlir/Dialect/Shard/IR/ShardOps.h"
 #include "llvm/ADT/StringExtras.h"

@@ -1,5 +1,8 @@
 add_prof_library(ProfDialect MLIR
-  SOURCES AttentionOp.cpp ConstantEvaluator.cpp CostOpInterface.cpp
-          DeadCode.cpp FoldedKernels.cpp Fusion.cpp InPlace.cpp
-          LibraryFolds.cpp Origin.cpp ProfOps.cpp Shapes.cpp Simplify.cpp
-          TensorBuilder.cpp Verifiers.cpp Work.cpp)
+  SOURCES IR/AttentionOp.cpp IR/ConstantEvaluator.cpp IR/CostOpInterface.cpp
+          IR/OpAttributes.cpp IR/Origin.cpp IR/ProfOps.cpp IR/Shapes.cpp
+          IR/TensorBuilder.cpp IR/Verifiers.cpp IR/Work.cpp
+          Transforms/DeadCode.cpp Transforms/FoldedKernels.cpp
+          Transforms/Fusion.cpp Transforms/InPlace.cpp
+          Transforms/LibraryFolds.cpp Transforms/Simplify.cpp
+  LINK ProfCost)

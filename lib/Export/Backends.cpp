@@ -2,7 +2,7 @@
 
 #include "prof/Analysis/ErrorCatcher.h"
 #include "prof/Analysis/StepEstimate.h"
-#include "prof/CostDB/DeviceModel.h"
+#include "prof/Cost/DeviceModel.h"
 #include "prof/Export/Breakdowns.h"
 #include "prof/Support/Locale.h"
 #include "prof/Support/Text.h"
@@ -51,7 +51,7 @@ static Json measureOne(ModuleOp module, const MeasureOptions &options) {
       {"note", ""}};
   if (!options.libraries &&
       Datasheet::find(options.device, /*orAlike=*/false)) {
-    row["note"] = "skipped: a datasheet says nothing of generated products";
+    row["note"] = "skipped: a datasheet says nothing of generated matmuls";
     return row;
   }
   OwningOpRef<ModuleOp> copy = module.clone();
@@ -86,7 +86,7 @@ FailureOr<std::string> compareBackends(ModuleOp module,
   std::unique_ptr<StoredCosts> stored = StoredCosts::read(module);
   if (!stored)
     return failure();
-  if (llvm::all_of(llvm::seq(stored->sites.size()), [&](SiteId id) {
+  if (llvm::all_of(llvm::seq(stored->sites.size()), [&](CallSiteId id) {
         return id == 0 || getScope(stored->sites, id).empty();
       }))
     return emitError(nowhere, "forward and backward are found by name scopes, "

@@ -1,7 +1,7 @@
 #include "prof/Export/Breakdowns.h"
 
 #include "prof/Export/StepReport.h"
-#include "prof/Measure/TracedCosts.h"
+#include "prof/Providers/TracedCosts.h"
 #include "prof/Trace/Views.h"
 
 namespace mlir::prof {
@@ -86,7 +86,7 @@ FailureOr<std::vector<trace::Run>> getPhases(ModuleOp module,
     return failure();
   costs->recount();
   const CostTable &table = costs->table;
-  const SiteTree &sites = table.sites;
+  const CallSiteTree &sites = table.sites;
   std::deque<trace::Place> places;
   std::vector<double> timesMs;
   int64_t unknownOps = 0;

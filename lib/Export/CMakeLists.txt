@@ -3,4 +3,4 @@ add_prof_library(ProfExport MLIR
           Report.cpp StepReport.cpp
           Graph/DataLinks.cpp Graph/Dot.cpp Graph/Graphviz.cpp Graph/ScopeTree.cpp
           Graph/WorkflowGraph.cpp
-  LINK ProfMeasure)
+  LINK ProfProviders)

@@ -25,7 +25,7 @@ static Sums sumByName(const CostTable &table) {
   std::vector<CostTable::Total> totals = table.getTotals();
   for (auto [id, cost] : llvm::enumerate(table.costs)) {
     // A loop with no trip count hides time, as an op with no cost does.
-    bool isUncounted = table.sites[id].kind == Site::Kind::Loop &&
+    bool isUncounted = table.sites[id].kind == CallSite::Kind::Loop &&
                        totals[id].runs && !table.trips[id];
     if (!table.hasRow(id) && !isUncounted)
       continue;

@@ -4,7 +4,7 @@
 #include "prof/Export/Breakdowns.h"
 #include "prof/Export/StepReport.h"
 #include "prof/Export/WorkflowGraph.h"
-#include "prof/Measure/CommCosts.h"
+#include "prof/Providers/CommCosts.h"
 #include "prof/Support/Text.h"
 #include "prof/Trace/Report.h"
 
@@ -42,14 +42,14 @@ static Json describeCeilings(ModuleOp module) {
   auto device = module->getAttrOfType<DictionaryAttr>(kDeviceAttr);
   auto ceilings =
       device ? device.getAs<DictionaryAttr>("ceilings") : DictionaryAttr();
-  auto products = ceilings ? ceilings.getAs<DictionaryAttr>("gemm_flops_per_s")
-                           : DictionaryAttr();
-  if (!products || !readTime(ceilings.get("copy_bytes_per_s")))
+  auto matmuls = ceilings ? ceilings.getAs<DictionaryAttr>("gemm_flops_per_s")
+                          : DictionaryAttr();
+  if (!matmuls || !readTime(ceilings.get("copy_bytes_per_s")))
     return nullptr;
   Json fields{
       {"bytes_per_s", readTime(ceilings.get("copy_bytes_per_s")).value_or(0)},
       {"flops_per_s", Json::object()}};
-  for (NamedAttribute rate : products)
+  for (NamedAttribute rate : matmuls)
     fields["flops_per_s"][rate.getName().str()] =
         readTime(rate.getValue()).value_or(0);
   return fields;
@@ -104,7 +104,7 @@ static Json describeMemory(const StepEstimate &step) {
     size_t task = *llvm::max_element(
         ArrayRef(order).drop_front(first).take_front(stride),
         [&](size_t a, size_t b) { return slots[a].bytes < slots[b].bytes; });
-    SiteId id = step.graph.tasks[task].label;
+    CallSiteId id = step.graph.tasks[task].label;
     std::string scope = getScope(*step.sites, id);
     points.push_back({roundToDigits(slots[task].startUs, 9), slots[task].bytes,
                       scope.empty()

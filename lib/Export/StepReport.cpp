@@ -136,7 +136,7 @@ static void printStep(std::ostream &out, const StepEstimate &step) {
   for (auto [source, timeUs] : step.timesUs)
     out << StringRef(comma).str() << " " << ms(timeUs) << " "
         << getName(source).str();
-  std::vector<std::pair<SiteId, double>> path = step.getCriticalPath();
+  std::vector<std::pair<CallSiteId, double>> path = step.getCriticalPath();
   out << "\nCritical path: " << ms(schedule.criticalPathUs) << " in "
       << path.size() << " ops\n";
   std::ranges::sort(path, {}, [](auto entry) {

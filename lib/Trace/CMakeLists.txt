@@ -1,5 +1,5 @@
 add_prof_library(ProfTrace
-  SOURCES Advice.cpp Digest.cpp Intervals.cpp Phases.cpp Places.cpp Products.cpp
+  SOURCES Advice.cpp Digest.cpp Intervals.cpp Matmuls.cpp Phases.cpp Places.cpp
           RuleSets.cpp Runs.cpp StepColumns.cpp Summary.cpp Timeline.cpp
           Read/Builder.cpp Read/ChromeEvents.cpp Read/ChromeFile.cpp
           Read/Classify.cpp Read/CutFiles.cpp Read/Exported.cpp Read/HloProto.cpp
@@ -9,7 +9,7 @@ add_prof_library(ProfTrace
           Read/Splitting.cpp Read/XSpace.cpp Read/XlaLinks.cpp
           Views/Cells.cpp Views/Diff.cpp Views/Ops.cpp Views/Perfetto.cpp
           Views/Phases.cpp Views/Report.cpp Views/Steps.cpp
-  LINK ProfCostDB ProfSupport)
+  LINK ProfCost ProfSupport)
 target_link_libraries(ProfTrace
   PRIVATE simdjson::simdjson ZLIB::ZLIB ${PROF_RE2_LIBRARY})
 target_include_directories(ProfTrace SYSTEM

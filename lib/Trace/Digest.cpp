@@ -101,7 +101,7 @@ Digest makeDigest(const Timeline &timeline, const PhaseRules *rules) {
         "every step is flagged, so the summary takes them anyway");
   if (rules) {
     addPlaces(digest, timeline, *rules);
-    digest.products = findProducts(timeline);
+    digest.matmuls = findMatmuls(timeline);
   }
   return digest;
 }

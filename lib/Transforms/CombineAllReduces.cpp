@@ -1,7 +1,7 @@
 #include "prof/Transforms/Passes.h"
 
 #include "prof/Conversion/DeviceGroups.h"
-#include "prof/Dialect/Shapes.h"
+#include "prof/Dialect/IR/Shapes.h"
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/TypeUtilities.h"

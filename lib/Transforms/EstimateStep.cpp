@@ -2,7 +2,7 @@
 
 #include "Options.h"
 #include "prof/Export/StepReport.h"
-#include "prof/Measure/TracedCosts.h"
+#include "prof/Providers/TracedCosts.h"
 #include "prof/Support/Files.h"
 #include "prof/Support/Text.h"
 

@@ -4,9 +4,9 @@
 
 #include "Options.h"
 #include "prof/Export/OpCosts.h"
-#include "prof/Measure/CommCosts.h"
-#include "prof/Measure/Measure.h"
-#include "prof/Measure/TracedCosts.h"
+#include "prof/Providers/CommCosts.h"
+#include "prof/Providers/Measure.h"
+#include "prof/Providers/TracedCosts.h"
 #include "prof/Support/Files.h"
 
 namespace mlir::prof {

@@ -1,6 +1,6 @@
 #include "prof/Transforms/Registration.h"
 
-#include "prof/Measure/Measure.h"
+#include "prof/Providers/Measure.h"
 #include "prof/Transforms/Passes.h"
 
 #include "mlir/Pass/PassManager.h"

@@ -1,15 +1,9 @@
 add_prof_library(ProfWorker
-  SOURCES Channel.cpp Client.cpp Fill.cpp JobFile.cpp Process.cpp Protocol.cpp
-          Sampler.cpp Server.cpp Steps.cpp Turn.cpp
+  SOURCES Channel.cpp Client.cpp DeviceLock.cpp Fill.cpp JobFile.cpp Process.cpp
+          Protocol.cpp Sampler.cpp Server.cpp Steps.cpp
   LINK ProfSupport nlohmann_json::nlohmann_json Threads::Threads)
 add_prof_library(ProfWorkerMain INTERNAL
   SOURCES WorkerMain.cpp LINK ProfCommandLine ProfWorker)
-if(NOT PROF_WORKER_ONLY)
-  add_subdirectory(CPU)
-endif()
-if(TARGET ProfCudaLibraries)
-  add_subdirectory(CUDA)
-endif()
 
 # Apart, so that the plain workers need no MPI.
 if(MPI_FOUND AND NOT PROF_WORKER_ONLY)

@@ -124,7 +124,7 @@ int runJobFile(const JobFile &jobs, Client &client,
                 std::to_string(device.computeCapability));
   if (device.computeCapability > jobs.computeCapability)
     std::cerr << "note: the jobs are for sm_" << jobs.computeCapability
-              << ", so fp8 products and bf16 scatters may be slower "
+              << ", so fp8 matmuls and bf16 scatters may be slower "
                  "than with gpu-arch=sm_"
               << device.computeCapability << "\n";
   for (const auto &[name, version] : jobs.libraries)

@@ -2,8 +2,8 @@
 
 #include "prof/Comm/Cluster.h"
 #include "prof/Conversion/Lowering.h"
-#include "prof/CostDB/CostDB.h"
-#include "prof/CostDB/GemmTable.h"
+#include "prof/Cost/CostDB.h"
+#include "prof/Cost/MatmulTable.h"
 #include "prof/Frontend/Dialects.h"
 #include "prof/Frontend/InputFile.h"
 #include "prof/Support/Error.h"
@@ -129,7 +129,7 @@ const std::map<std::string, FuzzTarget> &getFuzzTargets() {
       {"jobs", [](Path path) { worker::JobFile::read(path); }},
       {"replies", receiveReplies},
       {"costs", exportCosts},
-      {"table", [](Path path) { readGemmTable(path, "h100"); }}};
+      {"table", [](Path path) { readMatmulTable(path, "h100"); }}};
   return targets;
 }
 

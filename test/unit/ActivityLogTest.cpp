@@ -1,6 +1,6 @@
 // Hand-built buffers go through the real CUPTI's record walker.
 
-#include "../../lib/Worker/CUDA/ActivityLog.h"
+#include "../../lib/Targets/CUDA/Worker/ActivityLog.h"
 #include "../FakeCuda/ActivityBuffer.h"
 
 #include <gtest/gtest.h>

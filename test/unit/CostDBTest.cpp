@@ -1,4 +1,4 @@
-#include "prof/CostDB/CostDB.h"
+#include "prof/Cost/CostDB.h"
 #include "prof/Support/Error.h"
 
 #include <cstdlib>

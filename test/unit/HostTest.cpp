@@ -1,5 +1,5 @@
 #include "prof/Support/Host.h"
-#include "prof/Worker/Turn.h"
+#include "prof/Worker/DeviceLock.h"
 
 #include <filesystem>
 #include <fstream>
@@ -43,14 +43,15 @@ TEST(Cgroups, Version1HasATreeForEachController) {
   EXPECT_EQ(limits.cpus, 3);
 }
 
-TEST(Turn, TimesTakenOutOfTurnAreNoisyUntilTheLockIsFree) {
+TEST(DeviceLock, TimesTakenWithoutTheLockAreNoisyUntilTheLockIsFree) {
   std::string device = "test-" + std::to_string(getpid());
   auto isNoisy = [&] {
-    worker::Turn turn(device, [] {}, /*isTimed=*/true, /*maxWaitSeconds=*/0.01);
-    return turn.vouchFor({.timings = {{}}}).timings[0].noisy;
+    worker::DeviceLock lock(
+        device, [] {}, /*isTimed=*/true, /*maxWaitSeconds=*/0.01);
+    return lock.vouchFor({.timings = {{}}}).timings[0].noisy;
   };
   {
-    worker::Turn holder(device, [] {});
+    worker::DeviceLock holder(device, [] {});
     EXPECT_TRUE(isNoisy());
     EXPECT_TRUE(isNoisy());
   }

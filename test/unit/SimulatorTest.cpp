@@ -1,4 +1,4 @@
-#include "prof/Analysis/Simulator.h"
+#include "prof/Sim/Simulator.h"
 
 #include <algorithm>
 #include <gtest/gtest.h>

@@ -1,4 +1,4 @@
-#include "prof/CostDB/GemmTable.h"
+#include "prof/Cost/MatmulTable.h"
 #include "prof/Support/CommandLine.h"
 #include "prof/Support/Error.h"
 #include "prof/Support/Files.h"
@@ -88,11 +88,11 @@ static void importTable(const Options &options) {
       device == "cuda" || device == "xla" || device.starts_with("cuda:"))
     throw Error("give the table's device a name of its own with --device, such "
                 "as h100");
-  std::vector<CostRecord> table = readGemmTable(options.table, device);
+  std::vector<CostRecord> table = readMatmulTable(options.table, device);
   std::string kind = device.starts_with("cpu") ? "cpu" : "cuda";
   openToChange(options, CostDB::Access::Create)
       ->store({device, kind, device, 0, {{"source", "table"}}}, table);
-  std::cerr << "imported " << table.size() << " products as "
+  std::cerr << "imported " << table.size() << " matmuls as "
             << makePrintable(device) << "\n";
 }
 
@@ -127,9 +127,8 @@ int main(int argc, char **argv) {
       ->add_option("sources", options.sources, "Databases, exports or results")
       ->required()
       ->take_all();
-  CLI::App *import =
-      addCommand("import", "Add a CSV table of matrix products' times",
-                 importTable, "--db");
+  CLI::App *import = addCommand("import", "Add a CSV table of matmuls' times",
+                                importTable, "--db");
   import->add_option("table", options.table)->required();
   import->add_option("--device", options.device,
                      "The device that the table is of");

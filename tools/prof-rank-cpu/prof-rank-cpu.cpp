@@ -1,5 +1,5 @@
 #include "prof/Support/CommandLine.h"
-#include "prof/Worker/CPU/CpuBackend.h"
+#include "prof/Targets/CPU/CpuBackend.h"
 
 using namespace mlir::prof;
 using namespace mlir::prof::worker;

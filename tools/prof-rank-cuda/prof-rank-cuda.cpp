@@ -1,5 +1,5 @@
 #include "prof/Support/CommandLine.h"
-#include "prof/Worker/CUDA/CudaBackend.h"
+#include "prof/Targets/CUDA/CudaBackend.h"
 
 using namespace mlir::prof;
 using namespace mlir::prof::worker;

@@ -2,7 +2,7 @@
 #define PROF_TOOLS_PROF_RUN_LAUNCHER_H
 
 #include "prof/Conversion/Lowering.h"
-#include "prof/Measure/Workers.h"
+#include "prof/Providers/Native/Workers.h"
 
 namespace mlir::prof {
 

@@ -1,6 +1,6 @@
 #include "Npy.h"
 
-#include "prof/Dialect/Shapes.h"
+#include "prof/Dialect/IR/Shapes.h"
 #include "prof/Support/Error.h"
 #include "prof/Support/FieldText.h"
 #include "prof/Support/Files.h"

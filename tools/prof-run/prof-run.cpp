@@ -2,10 +2,10 @@
 #include "Npy.h"
 
 #include "prof/Frontend/InputFile.h"
-#include "prof/Measure/CommCosts.h"
-#include "prof/Measure/Measure.h"
-#include "prof/Measure/WholeProgram.h"
-#include "prof/Measure/Workers.h"
+#include "prof/Providers/CommCosts.h"
+#include "prof/Providers/Measure.h"
+#include "prof/Providers/Native/WholeProgram.h"
+#include "prof/Providers/Native/Workers.h"
 #include "prof/Support/CommandLine.h"
 #include "prof/Support/Error.h"
 #include "prof/Support/Files.h"
@@ -79,7 +79,7 @@ static FailureOr<int> checkRunnable(Block &body, bool hasInputs,
   if (collectives > 0)
     llvm::WithColor::warning()
         << collectives
-        << " collectives are not run; their results are made up\n";
+        << " collectives are not run; their results are synthetic\n";
   return collectives;
 }
 
@@ -184,7 +184,7 @@ LogicalResult Runner::runOnce(bool needsOutputs, bool needsTime) {
                 "wrong; start one rank for each with mpirun");
   if (!options.inputs.empty() && !hasInputs && (!rank || rank->number == 0))
     llvm::errs()
-        << "note: the time is taken on made-up parts of the sharded inputs\n";
+        << "note: the time is taken on synthetic parts of the sharded inputs\n";
   FailureOr<int> skipped = checkRunnable(body, hasInputs, needsOutputs);
   if (failed(skipped))
     return failure();
@@ -203,7 +203,7 @@ LogicalResult Runner::runOnce(bool needsOutputs, bool needsTime) {
     if (program.elidedConstants > 0)
       llvm::WithColor::warning() << program.elidedConstants
                                  << " constants are elided, so the outputs "
-                                    "come from made-up weights\n";
+                                    "come from synthetic weights\n";
     resultTypes = getFileTypes(
         cast<FunctionOpInterface>(lowered->sites[0].op).getResultTypes(),
         body.back().getOperandTypes());
@@ -276,7 +276,7 @@ int main(int argc, char **argv) {
   line.add_option("model", options.model)->required();
   line.add_option("--device", options.device, "auto, cpu or cuda:N");
   line.add_option("--inputs", options.inputs,
-                  "Folder of 0.npy, 1.npy, ... (default: made up)");
+                  "Folder of 0.npy, 1.npy, ... (default: synthetic)");
   line.add_option("--outputs", options.outputs, "Folder for the results");
   line.add_flag("--time", options.time,
                 "Print the program's median time as JSON");
@@ -294,7 +294,7 @@ int main(int argc, char **argv) {
   line.add_option("--batch-size", options.batchSize,
                   "Size of dynamic leading dimensions");
   line.add_option("--trip-count", options.tripCount,
-                  "With made-up inputs, trips of uncounted loops");
+                  "With synthetic inputs, trips of uncounted loops");
   line.add_option("--arg-shapes", options.argShapes, "Such as 0:8x128,2:8")
       ->delimiter(',')
       ->allow_extra_args(false)

@@ -48,7 +48,7 @@ static std::string makeReport(const Options &options) {
   }
   std::vector<Run> runs = read(paths);
   if (!options.database.empty())
-    storeProducts(runs, options.database, printNote);
+    storeMatmuls(runs, options.database, printNote);
   if (command == "report") {
     Report report(runs.size() == 1
                       ? runs[0].name.substr(runs[0].name.rfind('/') + 1)
@@ -129,6 +129,6 @@ int main(int argc, char **argv) {
       ->check(isAtLeast(0))
       ->capture_default_str();
   line.add_option("--db", options.database,
-                  "Store PyTorch's matrix products in this cost database");
+                  "Store PyTorch's matmuls in this cost database");
   return line.run(argc, argv, [&] { return run(options); });
 }

@@ -1,4 +1,4 @@
-#include "prof/Worker/CPU/CpuBackend.h"
+#include "prof/Targets/CPU/CpuBackend.h"
 #include "prof/Worker/WorkerMain.h"
 
 int main(int argc, char **argv) {

@@ -1,5 +1,5 @@
 #include "prof/Support/TextInput.h"
-#include "prof/Worker/CUDA/CudaBackend.h"
+#include "prof/Targets/CUDA/CudaBackend.h"
 #include "prof/Worker/JobFile.h"
 #include "prof/Worker/WorkerMain.h"
 

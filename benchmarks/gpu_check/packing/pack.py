@@ -28,6 +28,8 @@ WORKER_SOURCES = (
     "include/prof/Worker",
     "lib/Support",
     "lib/Worker",
+    "include/prof/Targets/CUDA",
+    "lib/Targets/CUDA/Worker",
     "include/prof/Comm",
     "lib/Comm",
     "tools/prof-comm",

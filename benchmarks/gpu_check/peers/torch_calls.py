@@ -23,7 +23,7 @@ PAUSE_SECONDS = 0.003
 
 
 def _make_up(shape: Sequence[int], dtype: str, device: str) -> torch.Tensor:
-    """Data changes the power that a kernel draws, so this is what prof makes up."""
+    """Data changes the power that a kernel draws, so this is what prof generates."""
     if dtype == "int8":
         return torch.ones(shape, dtype=torch.int8, device=device)
     return torch.randn(shape, device=device).to(getattr(torch, STORAGE[dtype]))

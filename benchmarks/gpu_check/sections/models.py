@@ -83,7 +83,7 @@ def _tabulate_differences(section: Section, name: str, totals: list[_KernelTotal
     section.add_table(f"{name}: largest differences per step", columns, rows[:ROWS])
 
 
-def _tabulate_dearest(section: Section, name: str, measurements: Sequence[Measurement]) -> None:
+def _tabulate_costliest(section: Section, name: str, measurements: Sequence[Measurement]) -> None:
     rows = []
     for each in sorted(measurements, key=lambda each: -each.total_us)[:ROWS]:
         if each.total_us:
@@ -92,7 +92,7 @@ def _tabulate_dearest(section: Section, name: str, measurements: Sequence[Measur
             names = list_names(list_kernel_names([each]))
             rows.append((label["summary"], f"{label['executions']:g}", f"{us:.1f}", *rates, names))
     columns = "Kernel | Launches | µs each | GB/s | TFLOP/s | Names"
-    section.add_table(f"{name}: dearest kernels", columns, rows)
+    section.add_table(f"{name}: costliest kernels", columns, rows)
 
 
 def _check_model(host: Host, section: Section, name: str, deadline: Deadline) -> None:
@@ -118,7 +118,7 @@ def _check_model(host: Host, section: Section, name: str, deadline: Deadline) ->
         totals = _match_kernels(entries, found, host.bundle.read_model(name)[0], launches)
         detail += f", in place {sum(each.in_place_us for each in totals):.1f} µs"
         _tabulate_differences(section, name, totals)
-    _tabulate_dearest(section, name, found)
+    _tabulate_costliest(section, name, found)
     if whole:
         detail += f", whole {whole[0]['medianUs']:.1f} µs by {whole[0]['timer']}"
         detail += f", {sum(each.label['executions'] for each in found):g} launches"

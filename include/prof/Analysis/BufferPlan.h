@@ -2,7 +2,7 @@
 #define PROF_ANALYSIS_BUFFERPLAN_H
 
 #include "prof/Conversion/Lowering.h"
-#include "prof/Dialect/ProfOps.h"
+#include "prof/Dialect/IR/ProfOps.h"
 #include "prof/Worker/Protocol.h"
 
 namespace mlir::prof {
@@ -11,7 +11,7 @@ namespace mlir::prof {
 struct BufferPlan {
   struct Buffer {
     int64_t bytes;
-    /// The argument, constant or made-up tensor that it starts with, if any.
+    /// The argument, constant or synthetic tensor that it starts with, if any.
     Value contents;
     /// When it holds data: pairs of a first and a last op of the function's
     /// body.
@@ -58,7 +58,7 @@ struct OwnKernel {
   static std::optional<OwnKernel> find(const LoweredProgram &program,
                                        Operation *kernel);
 
-  SiteId site;
+  CallSiteId site;
   /// As in `OpCost::ownUs`.
   unsigned place;
 };

@@ -5,7 +5,7 @@
 
 #include "prof/Analysis/StepEstimate.h"
 #include "prof/Comm/Collective.h"
-#include "prof/Conversion/Sharding.h"
+#include "prof/Sharding/Sharding.h"
 
 namespace mlir::prof {
 

@@ -3,8 +3,8 @@
 #ifndef PROF_ANALYSIS_COSTTABLE_H
 #define PROF_ANALYSIS_COSTTABLE_H
 
-#include "prof/Conversion/SiteTree.h"
-#include "prof/Dialect/Work.h"
+#include "prof/Conversion/CallSiteTree.h"
+#include "prof/Dialect/IR/Work.h"
 
 namespace mlir::prof {
 
@@ -96,12 +96,12 @@ struct OpCost {
   std::optional<double> untracedUs;
   /// Why it is unknown.
   std::string reason;
-  /// What its time was made for; see `SiteContexts`.
+  /// What its time was made for; see `CallSiteContexts`.
   std::string context;
   /// For a container, its own kernels' time before it starts, and then in one
   /// run of each of its bodies. Its `timeUs` follows from these.
   std::vector<double> ownUs;
-  /// As in `SiteFacts`.
+  /// As in `CallSiteFacts`.
   std::vector<int64_t> branchCounts;
   /// Whether it was timed on a CPU and the rest of the module on a GPU, or the
   /// reverse. No machine takes the sum of such times.
@@ -111,28 +111,29 @@ struct OpCost {
 /// A cost for each leaf site, and a trip count for each loop site.
 class CostTable {
 public:
-  explicit CostTable(const SiteTree &sites)
+  explicit CostTable(const CallSiteTree &sites)
       : sites(sites), costs(sites.size()), trips(sites.size()) {}
 
   /// A cost whose own op has changed since is read as unknown; `CostUpdate`
   /// finds those that other edits have made stale. Reports an error for a
   /// malformed `prof.given_us`.
-  static FailureOr<CostTable> read(const SiteTree &sites);
+  static FailureOr<CostTable> read(const CallSiteTree &sites);
 
   /// Writes the attributes of the leaves that have executions, and the totals
   /// on their containers.
   void write();
 
   /// Whether the site has a cost of its own, and so a row in the exports.
-  bool hasRow(SiteId id) const {
-    return sites[id].kind == Site::Kind::Leaf || !costs[id].ownUs.empty();
+  bool hasRow(CallSiteId id) const {
+    return sites[id].kind == CallSite::Kind::Leaf || !costs[id].ownUs.empty();
   }
 
   /// Sets the leaves' executions from the trip counts, which for an uncounted
-  /// loop is 1. Only sites that are `live` run. With `dearestBranchOnly`, so
+  /// loop is 1. Only sites that are `live` run. With `costliestBranchOnly`, so
   /// does only the costliest branch of each conditional whose branches are not
   /// counted.
-  void countExecutions(function_ref<bool(SiteId)> live, bool dearestBranchOnly);
+  void countExecutions(function_ref<bool(CallSiteId)> live,
+                       bool costliestBranchOnly);
 
   /// One execution of a site, with everything in it.
   struct Total {
@@ -146,9 +147,9 @@ public:
 
   /// For each of a container's bodies, its mean runs in one execution of the
   /// container.
-  SmallVector<double> getRepeats(SiteId id, ArrayRef<Total> totals) const;
+  SmallVector<double> getRepeats(CallSiteId id, ArrayRef<Total> totals) const;
 
-  const SiteTree &sites;
+  const CallSiteTree &sites;
   std::vector<OpCost> costs;
   std::vector<std::optional<int64_t>> trips;
 
@@ -168,7 +169,7 @@ struct StoredCosts {
   /// Reports an error if there is no entry function, or a cost is malformed.
   static std::unique_ptr<StoredCosts> read(ModuleOp module);
 
-  SiteTree sites;
+  CallSiteTree sites;
   CostTable table{sites};
 };
 
@@ -188,7 +189,7 @@ inline constexpr StringLiteral kHowToExportLocations =
     "--mlir-print-debuginfo in an MLIR tool";
 
 /// The names in the locations along a site's call path, joined by '/'.
-std::string getScope(const SiteTree &sites, SiteId id);
+std::string getScope(const CallSiteTree &sites, CallSiteId id);
 
 /// The file that the op's module was read from, as far as locations tell.
 std::string getSourceFile(Operation *op);

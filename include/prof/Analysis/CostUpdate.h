@@ -1,8 +1,8 @@
 #ifndef PROF_ANALYSIS_COSTUPDATE_H
 #define PROF_ANALYSIS_COSTUPDATE_H
 
+#include "prof/Analysis/CallSiteContexts.h"
 #include "prof/Analysis/CostTable.h"
-#include "prof/Analysis/SiteContexts.h"
 #include "prof/Conversion/Lowering.h"
 
 namespace mlir::prof {
@@ -40,7 +40,7 @@ public:
   CostUpdate &operator=(const CostUpdate &) = delete;
   ~CostUpdate();
 
-  /// Sets each leaf's executions, which depend on the dearest branches.
+  /// Sets each leaf's executions, which depend on the costliest branches.
   void recount();
 
   /// Writes the table and the totals.

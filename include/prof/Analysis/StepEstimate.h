@@ -2,8 +2,8 @@
 #define PROF_ANALYSIS_STEPESTIMATE_H
 
 #include "prof/Analysis/CostTable.h"
-#include "prof/Analysis/Simulator.h"
 #include "prof/Conversion/Lowering.h"
+#include "prof/Sim/Simulator.h"
 #include "prof/Trace/Timeline.h"
 
 namespace mlir::prof {
@@ -60,9 +60,9 @@ public:
   trace::Timeline makeTimeline() const;
 
   /// Each with its time in the step, in order.
-  std::vector<std::pair<SiteId, double>> getCriticalPath() const;
+  std::vector<std::pair<CallSiteId, double>> getCriticalPath() const;
 
-  const SiteTree *sites;
+  const CallSiteTree *sites;
   StepHardware hardware;
   /// With the overlap and the gap filled in.
   StepOptions options;

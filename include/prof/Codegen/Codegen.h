@@ -28,7 +28,7 @@ struct KernelOptions {
   Target target;
   /// Below 1, the kernel does only about this share of its work.
   double fraction = 1;
-  /// Without libraries, products and convolutions are generated too.
+  /// Without libraries, matmuls and convolutions are generated too.
   bool useLibraries = true;
 };
 

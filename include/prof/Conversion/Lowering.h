@@ -1,9 +1,9 @@
 #ifndef PROF_CONVERSION_LOWERING_H
 #define PROF_CONVERSION_LOWERING_H
 
-#include "prof/Conversion/SiteTree.h"
-#include "prof/Dialect/Rewrites.h"
-#include "prof/Dialect/Work.h"
+#include "prof/Conversion/CallSiteTree.h"
+#include "prof/Dialect/IR/Work.h"
+#include "prof/Dialect/Transforms/Rewrites.h"
 
 namespace mlir::prof {
 
@@ -11,7 +11,7 @@ namespace mlir::prof {
 struct Rank {
   int number = 0, count = 1;
   /// Whether a manual region's operands are cut from whole tensors, and its
-  /// results gathered. Otherwise the operands are made up.
+  /// results gathered. Otherwise the operands are synthetic.
   bool holdsWholeTensors = false;
 };
 
@@ -35,14 +35,14 @@ struct LoweringOptions {
 };
 
 /// What lowering learned about a site.
-struct SiteFacts {
+struct CallSiteFacts {
   /// Whether a result or a side effect needs it.
   bool live = false;
   /// Whether it could be lowered, so that its work is known.
   bool isUnderstood = false;
   Work work;
   /// The sites that define a leaf's operands.
-  SmallVector<SiteId, 2> producers;
+  SmallVector<CallSiteId, 2> producers;
   /// For a loop; none if unknown.
   std::optional<int64_t> trips;
   /// For a conditional that constants or counters decide, how often each branch
@@ -55,8 +55,8 @@ struct SiteFacts {
 
 /// A model as a fused program of `prof` ops. The model is not changed.
 struct LoweredProgram {
-  SiteTree sites;
-  std::vector<SiteFacts> facts;
+  CallSiteTree sites;
+  std::vector<CallSiteFacts> facts;
   MergedSites merged;
   /// For each argument, whether the program may overwrite it.
   std::vector<bool> donated;

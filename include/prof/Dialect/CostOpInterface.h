@@ -2,7 +2,7 @@
 #define PROF_DIALECT_COSTOPINTERFACE_H
 
 #include "mlir/IR/OpDefinition.h"
-#include "prof/Dialect/Work.h"
+#include "prof/Dialect/IR/Work.h"
 
 namespace mlir::prof {
 
@@ -12,7 +12,7 @@ struct OpEstimate {
   std::optional<double> timeUs;
   /// Without a time, one is `modelled` from this and the device's ceilings.
   std::optional<Work> work;
-  /// The operands' element type, if the FLOPs are those of matrix products.
+  /// The operands' element type, if the FLOPs are those of matmuls.
   Type productType;
 };
 

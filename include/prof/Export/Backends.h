@@ -2,7 +2,7 @@
 #define PROF_EXPORT_BACKENDS_H
 
 #include "prof/Export/OpCosts.h"
-#include "prof/Measure/Measure.h"
+#include "prof/Providers/Measure.h"
 
 namespace mlir::prof {
 

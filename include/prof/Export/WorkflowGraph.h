@@ -14,7 +14,7 @@ enum class OpGroup : uint8_t {
   Control
 };
 
-OpGroup getGroup(const Site &site);
+OpGroup getGroup(const CallSite &site);
 StringRef getName(OpGroup group);
 
 /// The options of `--export-workflow-graph`, which documents them.

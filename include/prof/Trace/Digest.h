@@ -1,7 +1,7 @@
 #ifndef PROF_TRACE_DIGEST_H
 #define PROF_TRACE_DIGEST_H
 
-#include "prof/CostDB/GemmShape.h"
+#include "prof/Cost/MatmulShape.h"
 #include "prof/Trace/Phases.h"
 
 #include <array>
@@ -91,7 +91,7 @@ struct Digest {
   /// These are filled only if rules were given.
   std::vector<PhaseRow> phases;
   std::vector<KernelRow> kernels;
-  std::map<GemmShape, std::vector<Nanoseconds>> products;
+  std::map<MatmulShape, std::vector<Nanoseconds>> matmuls;
 };
 
 /// With null `rules`, it looks at the steps alone, which is faster.
@@ -100,10 +100,10 @@ Digest makeDigest(const Timeline &timeline, const PhaseRules *rules);
 std::vector<StepRow> breakDownSteps(const Timeline &timeline);
 DeviceUse measureDeviceUse(const Timeline &timeline);
 
-/// The device's time for each call of PyTorch's matrix products that has
+/// The device's time for each call of PyTorch's matmuls that has
 /// shapes.
-std::map<GemmShape, std::vector<Nanoseconds>>
-findProducts(const Timeline &timeline);
+std::map<MatmulShape, std::vector<Nanoseconds>>
+findMatmuls(const Timeline &timeline);
 
 } // namespace mlir::prof::trace
 

@@ -26,9 +26,9 @@ readRuns(const std::vector<std::string> &paths, const ReadOptions &options,
          const PhaseRules *rules, const Warn &warn,
          const std::function<void(const Timeline &)> &visit = nullptr);
 
-/// Stores the runs' matrix products under their GPUs' names. Throws `Error`.
-void storeProducts(const std::vector<Run> &runs, const std::string &path,
-                   const Warn &note);
+/// Stores the runs' matmuls under their GPUs' names. Throws `Error`.
+void storeMatmuls(const std::vector<Run> &runs, const std::string &path,
+                  const Warn &note);
 
 } // namespace mlir::prof::trace
 

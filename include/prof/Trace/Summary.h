@@ -83,7 +83,7 @@ struct KernelTimes {
   /// A collective's time beyond that of the rank that was quickest.
   double waitingMs = 0;
 };
-/// The dearest first.
+/// The costliest first.
 std::vector<KernelTimes> sumKernels(const Run &run);
 
 } // namespace mlir::prof::trace

@@ -62,7 +62,7 @@ struct Op {
   std::string stepNumber;
   /// A name scope's depth, where the trace gives it.
   std::string level;
-  /// A matrix product's operands, as JSON.
+  /// A matmul's operands, as JSON.
   std::string inputDims, inputTypes;
   /// Which ranks a collective kernel joins, where the trace says.
   std::string processGroup;
@@ -121,7 +121,7 @@ struct HloInstruction {
   std::string nearPath;
   /// The module's arguments that it reads, directly or through views.
   std::vector<uint64_t> parameters;
-  /// Whether it is or holds a product, a convolution or a library's call.
+  /// Whether it is or holds a matmul, a convolution or a library's call.
   bool multiplies = false;
 };
 

@@ -55,7 +55,7 @@ def MeasureOpCost : Pass<"measure-op-cost", "::mlir::ModuleOp"> {
     Option<"estimate", "estimate", "bool", "true",
            "With `execute=never`, estimate the kernels that the database lacks">,
     Option<"libraries", "libraries", "bool", "true",
-           "Run products and convolutions in vendor libraries, not as generated "
+           "Run matmuls and convolutions in vendor libraries, not as generated "
            "code">,
     Option<"runIters", "run-iters", "int", "8", "Samples per kernel">,
     Option<"db", "db", "std::string", "",
@@ -86,7 +86,7 @@ def MeasureOpCost : Pass<"measure-op-cost", "::mlir::ModuleOp"> {
            "that of the stored device, else `sm_80`)">,
     Option<"timeout", "timeout", "double", "60",
            "Seconds of silence after which the worker counts as hung">,
-    Option<"seed", "seed", "uint64_t", "0", "Seed of the made-up inputs">,
+    Option<"seed", "seed", "uint64_t", "0", "Seed of the synthetic inputs">,
     Option<"strict", "strict", "bool", "false",
            "Fail if an op other than a collective has no cost, or a loop no "
            "trip count">,
@@ -158,7 +158,7 @@ def ImportTrace : Pass<"import-trace", "::mlir::ModuleOp"> {
     Option<"collectiveKernels", "collective-kernels", "std::string", "",
            "One for more kernels that communicate">,
     Option<"db", "db", "std::string", "",
-           "A cost database to store PyTorch's matrix products in (default: "
+           "A cost database to store PyTorch's matmuls in (default: "
            "none)">
   ], loweringOptions);
 }

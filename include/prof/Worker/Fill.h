@@ -17,7 +17,7 @@ inline uint64_t getBufferSeed(const Job &job, size_t buffer) {
 }
 
 /// Gives `memory` the contents that `fill` describes. The same seed gives the
-/// same bytes. Made-up floats are finite, and normal or zero.
+/// same bytes. Synthetic floats are finite, and normal or zero.
 void fillMemory(std::span<char> memory, const Fill &fill,
                 std::string_view payload, uint64_t seed);
 

@@ -7,7 +7,7 @@ using trace::Activity;
 
 class TimelineWriter {
 public:
-  explicit TimelineWriter(const SiteTree &sites) : sites(sites) {
+  explicit TimelineWriter(const CallSiteTree &sites) : sites(sites) {
     timeline.lanes = {{"Device", "Compute", 0},
                       {"Device", "Communication", 0},
                       {"Device", "Copies", 0},
@@ -26,10 +26,10 @@ public:
 private:
   void add(uint32_t op, uint32_t lane, Activity activity, double startUs,
            double endUs);
-  uint32_t getOp(SiteId id);
+  uint32_t getOp(CallSiteId id);
 
-  const SiteTree &sites;
-  DenseMap<SiteId, uint32_t> ops;
+  const CallSiteTree &sites;
+  DenseMap<CallSiteId, uint32_t> ops;
 };
 
 } // namespace
@@ -50,7 +50,7 @@ void TimelineWriter::add(uint32_t op, uint32_t lane, Activity activity,
   timeline.events.push_back(event);
 }
 
-uint32_t TimelineWriter::getOp(SiteId id) {
+uint32_t TimelineWriter::getOp(CallSiteId id) {
   auto [entry, isNew] = ops.try_emplace(id, timeline.ops.size());
   if (OperationName name = sites[id].op->getName(); isNew)
     timeline.ops.push_back({.name = name.getStringRef().str(),

@@ -1,6 +1,6 @@
 #include "StepGraph.h"
 
-#include "prof/Dialect/ProfOps.h"
+#include "prof/Dialect/IR/ProfOps.h"
 #include "prof/Support/Statistics.h"
 #include "prof/Support/Text.h"
 
@@ -113,7 +113,7 @@ static int64_t countUnsizedTensors(const LoweredProgram &program) {
 static void addTransfers(const LoweredProgram &program,
                          const StepHardware &hardware, CostTable &table) {
   program.body->walk([&](Operation *op) {
-    std::optional<SiteId> id =
+    std::optional<CallSiteId> id =
         isa<OpaqueOp, CollectiveOp>(op) ? getOrigin(op) : std::nullopt;
     HostTransfer transfer =
         id ? program.sites[*id].transfer : HostTransfer::None;
@@ -213,7 +213,7 @@ void StepEstimate::write() const {
 
 static void listPath(const sim::Graph &graph, const sim::Schedule &schedule,
                      double runs,
-                     std::vector<std::pair<SiteId, double>> &path) {
+                     std::vector<std::pair<CallSiteId, double>> &path) {
   for (int number : schedule.criticalPath) {
     const sim::Task &task = graph.tasks[number];
     if (task.timeUs * runs > 0)
@@ -223,8 +223,9 @@ static void listPath(const sim::Graph &graph, const sim::Schedule &schedule,
   }
 }
 
-std::vector<std::pair<SiteId, double>> StepEstimate::getCriticalPath() const {
-  std::vector<std::pair<SiteId, double>> path;
+std::vector<std::pair<CallSiteId, double>>
+StepEstimate::getCriticalPath() const {
+  std::vector<std::pair<CallSiteId, double>> path;
   listPath(graph, schedule, 1, path);
   return path;
 }

@@ -1,7 +1,7 @@
 #include "StepGraph.h"
 
 #include "prof/Analysis/BufferPlan.h"
-#include "prof/Dialect/ProfOps.h"
+#include "prof/Dialect/IR/ProfOps.h"
 
 namespace mlir::prof {
 namespace {
@@ -51,10 +51,10 @@ private:
 
   SmallVector<int64_t> getRepeats(Operation *container) const;
   void findHomes(Block &block, double executions);
-  void addCharge(Charge &charge, SiteId id, double executions) const;
+  void addCharge(Charge &charge, CallSiteId id, double executions) const;
   void chargeOwnKernels();
   void addOverwrites(Task &task, const Graph &graph) const;
-  Task makeTask(SiteId id, const Charge &charge) const;
+  Task makeTask(CallSiteId id, const Charge &charge) const;
   void addUses(Task &task, Operation *op, const BlockState &state) const;
   void addResults(Task &task, Operation *op, BlockState &state) const;
   bool addIfFree(Operation *op, BlockState &state) const;
@@ -69,7 +69,7 @@ private:
   std::vector<Home> homes;
   /// The containers' own kernels by site and place, each with its runs in a
   /// step.
-  std::map<std::pair<SiteId, unsigned>,
+  std::map<std::pair<CallSiteId, unsigned>,
            SmallVector<std::pair<Operation *, double>>>
       ownKernels;
   DenseMap<Operation *, Charge> charges;
@@ -80,7 +80,7 @@ private:
 /// For each region. A branch that ever runs is taken to run every time, for its
 /// mean time.
 SmallVector<int64_t> GraphBuilder::getRepeats(Operation *container) const {
-  SiteId id = getOrigin(container).value_or(0);
+  CallSiteId id = getOrigin(container).value_or(0);
   if (isa<WhileOp>(container)) {
     int64_t trips =
         std::clamp<int64_t>(table.trips[id].value_or(1), 0, INT64_MAX - 2) +
@@ -88,7 +88,7 @@ SmallVector<int64_t> GraphBuilder::getRepeats(Operation *container) const {
     return {trips + 1, trips};
   }
   SmallVector<int64_t> repeats(container->getNumRegions(), 1);
-  if (program.sites[id].kind == Site::Kind::Conditional)
+  if (program.sites[id].kind == CallSite::Kind::Conditional)
     for (auto [count, share] : llvm::zip(repeats, table.getRepeats(id, totals)))
       count = share > 0;
   return repeats;
@@ -96,7 +96,7 @@ SmallVector<int64_t> GraphBuilder::getRepeats(Operation *container) const {
 
 void GraphBuilder::findHomes(Block &block, double executions) {
   auto offer = [&](Operation *part, Operation *op, int merit) {
-    std::optional<SiteId> id = getOrigin(part);
+    std::optional<CallSiteId> id = getOrigin(part);
     if (!id || merit < homes[*id].merit || executions == 0)
       return;
     Home &home = homes[*id];
@@ -124,7 +124,7 @@ void GraphBuilder::findHomes(Block &block, double executions) {
   }
 }
 
-void GraphBuilder::addCharge(Charge &charge, SiteId id,
+void GraphBuilder::addCharge(Charge &charge, CallSiteId id,
                              double executions) const {
   const OpCost &cost = table.costs[id];
   double share = static_cast<double>(cost.executions.value_or(0)) / executions;
@@ -157,7 +157,7 @@ void GraphBuilder::chargeOwnKernels() {
   }
 }
 
-Task GraphBuilder::makeTask(SiteId id, const Charge &charge) const {
+Task GraphBuilder::makeTask(CallSiteId id, const Charge &charge) const {
   Operation *op = program.sites[id].op;
   bool runs = charge.timeUs > 0;
   return {.timeUs = charge.timeUs,
@@ -195,7 +195,7 @@ void GraphBuilder::addResults(Task &task, Operation *op,
   unsigned inPlace = isa<WhileOp>(op) ? op->getNumResults()
                      : isKernel(op)   ? getInPlaceCount(op)
                                       : 0;
-  const Site &site = program.sites[task.label];
+  const CallSite &site = program.sites[task.label];
   bool isOnHost = site.isOnHost || site.transfer == HostTransfer::ToHost;
   int number = static_cast<int>(state.graph.tasks.size());
   for (OpResult result : op->getResults()) {
@@ -311,10 +311,10 @@ Graph GraphBuilder::build() {
   chargeOwnKernels();
   std::vector<Task> homeless;
   for (auto [id, cost] : llvm::enumerate(table.costs)) {
-    if (program.sites[id].kind != Site::Kind::Leaf ||
+    if (program.sites[id].kind != CallSite::Kind::Leaf ||
         cost.timeUs.value_or(0) == 0)
       continue;
-    SiteId host = id;
+    CallSiteId host = id;
     for (size_t steps = 0;
          steps < program.merged.size() && homes[host].ops.empty() &&
          program.merged.contains(host);

@@ -1,6 +1,6 @@
 // Constants, and `arith` and `math` ops on scalars and tensors.
 
-#include "../Converter.h"
+#include "prof/Conversion/Converter.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Utils.h"

@@ -1,7 +1,7 @@
 // Any structured op, through its indexing maps and body. Each scalar op becomes
 // a map over the loops' space; fusion then joins them again.
 
-#include "LinalgProducts.h"
+#include "LinalgMatmuls.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -167,8 +167,8 @@ StructuredOpConverter::toResultLayout(Value value, ArrayRef<int64_t> parallel,
 }
 
 LogicalResult StructuredOpConverter::convert() {
-  if (Value product = convertLinalgProduct(c, op, loops))
-    return define(product);
+  if (Value matmul = convertLinalgMatmul(c, op, loops))
+    return define(matmul);
 
   bool reduces = op.getNumReductionLoops() > 0;
   SmallVector<Operation *> combiner;

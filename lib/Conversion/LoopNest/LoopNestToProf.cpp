@@ -1,7 +1,7 @@
 // Code over memrefs. Each memref stands for the tensor that it holds at that
 // point, and an op that reads or writes memrefs becomes one `prof.loop_nest`.
 
-#include "../Converter.h"
+#include "prof/Conversion/Converter.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"

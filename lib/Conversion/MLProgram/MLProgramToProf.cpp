@@ -1,9 +1,9 @@
 // Global tensors, which hold exporters' weights and random seeds.
 
-#include "../Converter.h"
+#include "prof/Conversion/Converter.h"
 
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"
-#include "prof/Dialect/ProfOps.h"
+#include "prof/Dialect/IR/ProfOps.h"
 
 namespace mlir::prof {
 

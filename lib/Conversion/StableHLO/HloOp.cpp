@@ -6,16 +6,6 @@
 
 namespace mlir::prof::hlo {
 
-std::string getAttributeText(Operation *op, StringRef name) {
-  Attribute value = getOpAttribute(op, name);
-  if (auto opaque = dyn_cast_if_present<OpaqueAttr>(value))
-    return opaque.getAttrData().str();
-  std::string text;
-  if (value)
-    llvm::raw_string_ostream(text) << value;
-  return text;
-}
-
 std::string getEnum(Operation *op, StringRef name) {
   std::string text = getAttributeText(op, name);
   StringRef trimmed = StringRef(text).rtrim("> \"");

@@ -4,12 +4,9 @@
 #ifndef PROF_LIB_CONVERSION_STABLEHLO_HLOOP_H
 #define PROF_LIB_CONVERSION_STABLEHLO_HLOOP_H
 
-#include "../Converter.h"
+#include "prof/Conversion/Converter.h"
 
 namespace mlir::prof::hlo {
-
-/// The printed form of an attribute; empty if the op lacks it.
-std::string getAttributeText(Operation *op, StringRef name);
 
 /// The last word of an enum attribute, such as "LT".
 std::string getEnum(Operation *op, StringRef name);
@@ -75,7 +72,7 @@ using HandlerTable = llvm::StringMap<Handler>;
 void addShapeHandlers(HandlerTable &table);
 void addIndexingHandlers(HandlerTable &table);
 void addReductionHandlers(HandlerTable &table);
-void addProductHandlers(HandlerTable &table);
+void addMatmulHandlers(HandlerTable &table);
 void addNormalizationHandlers(HandlerTable &table);
 void addAttentionHandlers(HandlerTable &table);
 void addRandomHandlers(HandlerTable &table);

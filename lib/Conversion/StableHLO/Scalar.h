@@ -3,7 +3,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "prof/Dialect/TensorBuilder.h"
+#include "prof/Dialect/IR/TensorBuilder.h"
 
 namespace mlir::prof::hlo {
 

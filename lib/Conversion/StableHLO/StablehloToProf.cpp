@@ -136,7 +136,7 @@ LogicalResult convertStablehloOp(Converter &c, Operation *op) {
     hlo::addShapeHandlers(handlers);
     hlo::addIndexingHandlers(handlers);
     hlo::addReductionHandlers(handlers);
-    hlo::addProductHandlers(handlers);
+    hlo::addMatmulHandlers(handlers);
     hlo::addNormalizationHandlers(handlers);
     hlo::addAttentionHandlers(handlers);
     hlo::addRandomHandlers(handlers);

@@ -1,4 +1,4 @@
-#include "../Converter.h"
+#include "prof/Conversion/Converter.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"

@@ -1,12 +1,12 @@
 // torch-mlir's scatters, scans and sorts. The dialect is not registered, so
 // nothing about an op can be taken for granted.
 
-#include "../Converter.h"
+#include "prof/Conversion/Converter.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/IRMapping.h"
-#include "prof/Dialect/ProfOps.h"
-#include "prof/Dialect/Shapes.h"
+#include "prof/Dialect/IR/ProfOps.h"
+#include "prof/Dialect/IR/Shapes.h"
 
 namespace mlir::prof {
 

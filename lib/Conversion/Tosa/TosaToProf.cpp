@@ -1,7 +1,7 @@
 // A TOSA op goes through upstream's conversions in a function of its own, so
 // one that they refuse costs only itself.
 
-#include "../Converter.h"
+#include "prof/Conversion/Converter.h"
 
 #include "mlir/Conversion/TosaToArith/TosaToArith.h"
 #include "mlir/Conversion/TosaToLinalg/TosaToLinalg.h"

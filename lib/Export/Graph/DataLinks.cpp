@@ -1,6 +1,6 @@
 #include "DataLinks.h"
 
-#include "prof/Dialect/Shapes.h"
+#include "prof/Dialect/IR/Shapes.h"
 #include "prof/Export/StepReport.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -11,14 +11,14 @@ namespace {
 /// Follows values through calls and loops, in program order.
 class LinkFinder {
 public:
-  LinkFinder(const SiteTree &sites, ArrayRef<int> nodeOfSite)
+  LinkFinder(const CallSiteTree &sites, ArrayRef<int> nodeOfSite)
       : sites(sites), nodeOfSite(nodeOfSite) {}
 
   /// Where a value comes from: a node, or one of the entry's arguments.
   struct Origin {
     int node = -1, parameter = -1;
   };
-  SmallVector<Origin> follow(const Site::Body &body,
+  SmallVector<Origin> follow(const CallSite::Body &body,
                              ArrayRef<Origin> arguments);
 
   /// The largest tensor between two nodes, and whether it is a parameter.
@@ -27,7 +27,7 @@ public:
 private:
   void use(Origin origin, Type type, int node);
 
-  const SiteTree &sites;
+  const CallSiteTree &sites;
   ArrayRef<int> nodeOfSite;
   DenseMap<Value, Origin> origins;
   DenseMap<int, int> lastUsers;
@@ -47,7 +47,7 @@ void LinkFinder::use(Origin origin, Type type, int node) {
     known = type;
 }
 
-SmallVector<LinkFinder::Origin> LinkFinder::follow(const Site::Body &body,
+SmallVector<LinkFinder::Origin> LinkFinder::follow(const CallSite::Body &body,
                                                    ArrayRef<Origin> arguments) {
   auto lookUp = [&](ValueRange values) {
     return llvm::map_to_vector(
@@ -62,11 +62,11 @@ SmallVector<LinkFinder::Origin> LinkFinder::follow(const Site::Body &body,
       origins[value] = origin;
   };
   bind(body.block->getArguments(), arguments);
-  for (SiteId id : body.sites) {
+  for (CallSiteId id : body.sites) {
     Operation *op = sites[id].op;
     SmallVector<Origin> operands = lookUp(op->getOperands()),
                         results(op->getNumResults(), {nodeOfSite[id]});
-    for (const Site::Body &inner : sites[id].bodies)
+    for (const CallSite::Body &inner : sites[id].bodies)
       results = follow(inner, operands);
     for (auto [origin, type] : llvm::zip(operands, op->getOperandTypes()))
       if (nodeOfSite[id] >= 0)
@@ -76,9 +76,10 @@ SmallVector<LinkFinder::Origin> LinkFinder::follow(const Site::Body &body,
   return lookUp(body.block->back().getOperands());
 }
 
-std::vector<WorkflowGraph::Link>
-findDataLinks(const SiteTree &sites, ArrayRef<int> nodeOfSite, size_t nodes) {
-  const Site::Body &entry = sites[0].bodies[0];
+std::vector<WorkflowGraph::Link> findDataLinks(const CallSiteTree &sites,
+                                               ArrayRef<int> nodeOfSite,
+                                               size_t nodes) {
+  const CallSite::Body &entry = sites[0].bodies[0];
   SmallVector<LinkFinder::Origin> parameters;
   for (BlockArgument argument : entry.block->getArguments())
     parameters.push_back({-1, static_cast<int>(argument.getArgNumber())});

@@ -7,8 +7,9 @@ namespace mlir::prof {
 
 /// The largest tensors that pass between nodes, and the parameters that they
 /// share. A site that is in no node has a negative number.
-std::vector<WorkflowGraph::Link>
-findDataLinks(const SiteTree &sites, ArrayRef<int> nodeOfSite, size_t nodes);
+std::vector<WorkflowGraph::Link> findDataLinks(const CallSiteTree &sites,
+                                               ArrayRef<int> nodeOfSite,
+                                               size_t nodes);
 
 } // namespace mlir::prof
 

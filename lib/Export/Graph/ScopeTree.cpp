@@ -16,7 +16,7 @@ struct Part {
   std::string name, trips;
 };
 struct Leaf {
-  SiteId id;
+  CallSiteId id;
   std::vector<Part> path;
 };
 
@@ -39,8 +39,8 @@ static std::string simplifyName(StringRef name) {
 
 /// Without the op's own name, and the frames that JAX puts around a loop's
 /// body.
-static std::vector<std::string> getScopeNames(const SiteTree &sites,
-                                              SiteId id) {
+static std::vector<std::string> getScopeNames(const CallSiteTree &sites,
+                                              CallSiteId id) {
   static const llvm::StringSet<> kPlumbing{
       "while",      "body",       "cond",     "closed_call",
       "eval_jaxpr", "checkpoint", "shard_map"};
@@ -56,22 +56,22 @@ static std::vector<std::string> getScopeNames(const SiteTree &sites,
   return names;
 }
 
-static std::vector<Part> getPath(const CostTable &table, SiteId id) {
-  const SiteTree &sites = table.sites;
+static std::vector<Part> getPath(const CostTable &table, CallSiteId id) {
+  const CallSiteTree &sites = table.sites;
   std::vector<Part> path;
   for (std::string &name : getScopeNames(sites, id))
     path.push_back({std::move(name)});
   bool isNamed = !path.empty();
   size_t limit = path.size();
-  for (SiteId outer = sites[id].parent; outer != 0;
+  for (CallSiteId outer = sites[id].parent; outer != 0;
        outer = sites[outer].parent) {
-    const Site &site = sites[outer];
+    const CallSite &site = sites[outer];
     if (auto callee =
             dyn_cast<FunctionOpInterface>(site.bodies[0].block->getParentOp());
         callee && !isNamed)
       path.insert(path.begin(),
                   {callee.getName().str() + '\0' + std::to_string(outer)});
-    if (site.kind != Site::Kind::Loop)
+    if (site.kind != CallSite::Kind::Loop)
       continue;
     std::optional<int64_t> trips = table.trips[outer];
     limit = isNamed ? std::min(limit, getScopeNames(sites, outer).size()) : 0;
@@ -87,29 +87,29 @@ static std::vector<Part> getPath(const CostTable &table, SiteId id) {
 static std::vector<Leaf> findLeaves(const CostTable &table) {
   std::vector<Leaf> leaves;
   for (auto [id, cost] : llvm::enumerate(table.costs))
-    if (const Site &site = table.sites[id];
+    if (const CallSite &site = table.sites[id];
         table.hasRow(id) && cost.executions != 0 &&
         (cost.getStepUs() > 0 ||
          !llvm::is_contained({"constant", "const", "const_shape", "empty"},
                              site.op->getName().stripDialect())))
-      leaves.push_back({static_cast<SiteId>(id), getPath(table, id)});
+      leaves.push_back({static_cast<CallSiteId>(id), getPath(table, id)});
   return leaves;
 }
 
-/// Layers are the same if their names differ only in digits, and their products
+/// Layers are the same if their names differ only in digits, and their matmuls
 /// have the same types. One with none is compared by all its ops.
-static size_t getLayerKey(const ScopeTree &tree, const SiteTree &sites) {
+static size_t getLayerKey(const ScopeTree &tree, const CallSiteTree &sites) {
   std::string name = tree.name;
   llvm::erase_if(name, llvm::isDigit);
-  size_t products = 0, all = 0;
-  for (SiteId id : tree.sites) {
+  size_t matmuls = 0, all = 0;
+  for (CallSiteId id : tree.sites) {
     size_t own = llvm::hash_combine(
         sites[id].op->getName(),
         llvm::hash_combine_range(sites[id].op->getOperandTypes()));
     all += own;
-    products += getGroup(sites[id]) <= OpGroup::Convolution ? own : 0;
+    matmuls += getGroup(sites[id]) <= OpGroup::Convolution ? own : 0;
   }
-  return llvm::hash_combine(name, tree.trips, products != 0 ? products : all);
+  return llvm::hash_combine(name, tree.trips, matmuls != 0 ? matmuls : all);
 }
 
 static void addOps(ScopeTree &into, const ScopeTree &other) {
@@ -156,7 +156,7 @@ static std::string blankDigits(StringRef name) {
 }
 
 /// Small things between the layers, such as a residual sum, do not break a run.
-static void foldRepeats(ScopeTree &tree, const SiteTree &sites) {
+static void foldRepeats(ScopeTree &tree, const CallSiteTree &sites) {
   std::vector<ScopeTree> folded;
   Repeats repeats;
   std::optional<std::pair<size_t, size_t>> last;
@@ -223,7 +223,7 @@ static ScopeTree grow(const CostTable &table, ArrayRef<const Leaf *> leaves,
   return tree;
 }
 
-static void foldAll(ScopeTree &tree, const SiteTree &sites) {
+static void foldAll(ScopeTree &tree, const CallSiteTree &sites) {
   for (ScopeTree &child : tree.children)
     foldAll(child, sites);
   foldRepeats(tree, sites);

@@ -20,7 +20,7 @@ struct ScopeTree {
   std::string trips;
   int64_t repeats = 1;
   /// All the leaves under it.
-  std::vector<SiteId> sites;
+  std::vector<CallSiteId> sites;
   /// In the order in which they run. An op has none.
   std::vector<ScopeTree> children;
   /// Its time; or with no costs, a guess at its size.

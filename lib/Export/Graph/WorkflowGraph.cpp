@@ -16,7 +16,7 @@
 
 namespace mlir::prof {
 
-OpGroup getGroup(const Site &site) {
+OpGroup getGroup(const CallSite &site) {
   Operation *op = site.op;
   StringRef name = op->getName().stripDialect();
   if (site.transfer != HostTransfer::None)
@@ -43,7 +43,7 @@ StringRef getName(OpGroup group) {
       "communication", "transfer",    "control"}[static_cast<size_t>(group)];
 }
 
-/// Leaves the `kept` dearest children alone, and joins the runs between them.
+/// Leaves the `kept` costliest children alone, and joins the runs between them.
 static std::vector<ScopeTree> joinSmall(const ScopeTree &tree, size_t kept,
                                         double least) {
   auto order = llvm::to_vector(llvm::seq(tree.children.size()));
@@ -65,7 +65,7 @@ static std::vector<ScopeTree> joinSmall(const ScopeTree &tree, size_t kept,
       ScopeTree &run = parts.back();
       if (child.weight > run.weight)
         run.name = child.name;
-      std::vector<SiteId> sites = std::move(run.sites);
+      std::vector<CallSiteId> sites = std::move(run.sites);
       llvm::append_range(sites, child.sites);
       run = run.weight == 0 ? child
                             : ScopeTree{.name = run.name,
@@ -81,7 +81,7 @@ static std::vector<ScopeTree> joinSmall(const ScopeTree &tree, size_t kept,
     isOpen = !isKept[position];
   }
   if (parts.size() > 1 && parts.back().weight == 0) {
-    std::vector<SiteId> rest = std::move(parts.back().sites);
+    std::vector<CallSiteId> rest = std::move(parts.back().sites);
     parts.pop_back();
     for (ScopeTree *last = &parts.back(); last;
          last = last->children.empty() ? nullptr : &last->children.back())
@@ -95,7 +95,7 @@ namespace {
 class GraphBuilder {
 public:
   GraphBuilder(const CostTable &table,
-               const DenseMap<SiteId, double> &criticalUs)
+               const DenseMap<CallSiteId, double> &criticalUs)
       : nodeOfSite(table.sites.size(), -1), table(table),
         criticalUs(criticalUs) {}
 
@@ -110,7 +110,7 @@ private:
   WorkflowGraph::Node describe(const ScopeTree &tree) const;
 
   const CostTable &table;
-  const DenseMap<SiteId, double> &criticalUs;
+  const DenseMap<CallSiteId, double> &criticalUs;
   DenseSet<const ScopeTree *> opened;
 };
 
@@ -119,17 +119,17 @@ private:
 /// For children of which none stands out: runs of about equal weight.
 static std::vector<ScopeTree> cutEvenly(const ScopeTree &tree, size_t count) {
   std::vector<ScopeTree> parts;
-  double done = 0, dearest = 0;
+  double done = 0, costliest = 0;
   for (const ScopeTree &child : tree.children) {
     if (parts.empty() ||
         (parts.size() < count && done >= tree.weight *
                                              static_cast<double>(parts.size()) /
                                              static_cast<double>(count))) {
       parts.push_back({.isRun = true});
-      dearest = -1;
+      costliest = -1;
     }
-    if (child.weight > dearest)
-      std::tie(parts.back().name, dearest) =
+    if (child.weight > costliest)
+      std::tie(parts.back().name, costliest) =
           std::pair(child.name, child.weight);
     llvm::append_range(parts.back().sites, child.sites);
     parts.back().weight += child.weight;
@@ -152,7 +152,7 @@ static bool isMonotonous(ArrayRef<ScopeTree> parts) {
 void GraphBuilder::open(ScopeTree &root, size_t budget) {
   bool fitsWhole = root.sites.size() <= budget;
   double least = fitsWhole ? -1 : root.weight / static_cast<double>(4 * budget);
-  std::priority_queue<std::tuple<double, SiteId, ScopeTree *>> closed;
+  std::priority_queue<std::tuple<double, CallSiteId, ScopeTree *>> closed;
   closed.emplace(0, 0, &root);
   for (size_t nodes = 1; !closed.empty();) {
     ScopeTree &tree = *std::get<2>(closed.top());
@@ -186,8 +186,8 @@ void GraphBuilder::open(ScopeTree &root, size_t budget) {
 WorkflowGraph::Node GraphBuilder::describe(const ScopeTree &tree) const {
   WorkflowGraph::Node node{.ops = std::ssize(tree.sites)};
   std::array<double, 6> byGroup{};
-  std::pair<double, SiteId> dearest{-1, 0};
-  for (SiteId id : tree.sites) {
+  std::pair<double, CallSiteId> costliest{-1, 0};
+  for (CallSiteId id : tree.sites) {
     const OpCost &cost = table.costs[id];
     OpGroup group = getGroup(table.sites[id]);
     double timeUs = cost.getStepUs(),
@@ -200,14 +200,14 @@ WorkflowGraph::Node GraphBuilder::describe(const ScopeTree &tree) const {
     node.criticalUs += criticalUs.lookup(id);
     node.unknownOps += !cost.isInTotal();
     byGroup[static_cast<size_t>(group)] += weight;
-    dearest = weight > dearest.first ? std::pair(weight, id) : dearest;
+    costliest = weight > costliest.first ? std::pair(weight, id) : costliest;
     if (cost.timeUs == 0 && node.ops == 1)
       node.note = getName(cost.source);
   }
   node.group =
       static_cast<OpGroup>(llvm::max_element(byGroup) - byGroup.data());
   // An op in a library's function may have only its call's position.
-  for (SiteId id = dearest.second; node.position.empty() && id != 0;
+  for (CallSiteId id = costliest.second; node.position.empty() && id != 0;
        id = table.sites[id].parent)
     node.position = llvm::sys::path::filename(
         StringRef(getSourcePosition(table.sites[id].op->getLoc()))
@@ -235,7 +235,7 @@ void GraphBuilder::add(const ScopeTree &tree, const std::string &prefix,
     for (const ScopeTree &child : tree.children)
       add(child, "", 1);
   } else {
-    for (SiteId id : tree.sites)
+    for (CallSiteId id : tree.sites)
       nodeOfSite[id] = static_cast<int>(graph.nodes.size());
     WorkflowGraph::Node &node = graph.nodes.emplace_back(describe(tree));
     node.name = isLoop ? "body" : tree.isRun ? name + " and others" : name;
@@ -251,7 +251,7 @@ FailureOr<WorkflowGraph> WorkflowGraph::build(ModuleOp module,
                                               const GraphOptions &options) {
   // A module that cannot be lowered or has no costs still has a shape.
   std::unique_ptr<CostUpdate> lowered;
-  DenseMap<SiteId, double> criticalUs;
+  DenseMap<CallSiteId, double> criticalUs;
   {
     ErrorCatcher ignored(module.getContext());
     lowered = CostUpdate::begin(module, {});

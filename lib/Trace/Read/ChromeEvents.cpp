@@ -135,7 +135,7 @@ uint32_t ChromeEvents::getLane(std::string_view process,
   return lane;
 }
 
-static bool isProduct(std::string_view name) {
+static bool isMatmul(std::string_view name) {
   return name.starts_with("aten::") &&
          (name.ends_with("mm") || name.ends_with("mm_v2"));
 }
@@ -171,7 +171,7 @@ void ChromeEvents::add(Fields &fields) {
     fields.duration = *duration;
   else
     withoutDuration += phase == 'X';
-  if (!isProduct(fields.name))
+  if (!isMatmul(fields.name))
     fields.arguments[RawEvent::InputDims] =
         fields.arguments[RawEvent::InputTypes] = {};
   fields.lane = getLane(fields.process, fields.thread);

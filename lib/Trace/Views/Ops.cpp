@@ -32,7 +32,7 @@ static void printKernels(std::ostream &out, const Run &run,
 }
 
 std::string showOps(const std::vector<Run> &runs, Format format, size_t top) {
-  Json ops = Json::array(), products = Json::array();
+  Json ops = Json::array(), matmuls = Json::array();
   PlainStream out;
   for (const Run &run : runs) {
     std::vector<KernelTimes> kernels = sumKernels(run);
@@ -47,19 +47,19 @@ std::string showOps(const std::vector<Run> &runs, Format format, size_t top) {
                      {"step_ms", roundMs(kernel.stepMs)},
                      {"waiting_ms", roundMs(kernel.waitingMs)}});
     for (const Digest &rank : run.ranks)
-      for (const auto &[shape, times] : rank.products)
-        products.push_back({{"run", run.name},
-                            {"rank", rank.origin.rank.value_or(0)},
-                            {"type", shape.type},
-                            {"batch", shape.batch},
-                            {"m", shape.m},
-                            {"n", shape.n},
-                            {"k", shape.k},
-                            {"calls", times.size()},
-                            {"run_time_us", getMedian(times) / 1e3}});
+      for (const auto &[shape, times] : rank.matmuls)
+        matmuls.push_back({{"run", run.name},
+                           {"rank", rank.origin.rank.value_or(0)},
+                           {"type", shape.type},
+                           {"batch", shape.batch},
+                           {"m", shape.m},
+                           {"n", shape.n},
+                           {"k", shape.k},
+                           {"calls", times.size()},
+                           {"run_time_us", getMedian(times) / 1e3}});
   }
   return format == Format::Json
-             ? toJsonText({{"ops", ops}, {"products", products}})
+             ? toJsonText({{"ops", ops}, {"products", matmuls}})
          : format == Format::Csv ? toCsv(ops, "run,name")
                                  : out.str();
 }

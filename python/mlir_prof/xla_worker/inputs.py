@@ -1,4 +1,4 @@
-"""Made-up contents, as the protocol's fills describe them."""
+"""Synthetic contents, as the protocol's fills describe them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -28,7 +28,7 @@ def get_dtype(element: ir.Type) -> np.dtype[Any]:
     ):
         if name.startswith(prefix):
             return np.dtype(word + name.removeprefix(prefix).lower())
-    raise ValueError(f"no values can be made up for the type {name}")
+    raise ValueError(f"no values can be generated for the type {name}")
 
 
 def make_up(

@@ -22,7 +22,7 @@ def _load(code, function):
 
 def _fill(buffer, payload):
     storage, fill = Storage(buffer["bytes"]), buffer["fill"]
-    require(fill["kind"] in ("none", "data"), "the simulated GPU makes up no contents")
+    require(fill["kind"] in ("none", "data"), "the simulated GPU generates no contents")
     if fill["kind"] == "data":
         pattern = np.frombuffer(payload, np.uint8, fill["length"], fill["offset"])
         repeats = -(-storage.size // max(len(pattern), 1))

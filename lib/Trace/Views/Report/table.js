@@ -91,7 +91,7 @@ function opTable(ops) {
   const MOST_HEIGHT = 8e6;
   const total = sum(ops, (op) => op.stepUs);
   const columns = listColumns(ops, total);
-  const dearest = most(ops, (op) => op.stepUs ?? 0);
+  const costliest = most(ops, (op) => op.stepUs ?? 0);
   const visible = Math.min(MOST_ROWS, ops.length);
   let sorted = ops;
   let matches = ops;
@@ -117,7 +117,7 @@ function opTable(ops) {
     const cell = html("td", { class: format ? "number" : style ?? "" },
       key === "name" && swatch(groupColors(op)[0]), format ? format(op[key]) : html("bdi", {}, op[key]));
     if (bar && op.stepUs > 0) {
-      const end = `${(100 * op.stepUs) / dearest}%`;
+      const end = `${(100 * op.stepUs) / costliest}%`;
       cell.style.background =
         `linear-gradient(90deg, ${groupColors(op)[0]} ${end}, #0000 0) center / 100% 64% no-repeat`;
     }

@@ -1,0 +1,50 @@
+#ifndef PROF_CODEGEN_STAGEWRITER_H
+#define PROF_CODEGEN_STAGEWRITER_H
+
+#include "prof/Codegen/Codegen.h"
+#include "prof/Codegen/ElementEmitter.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace mlir::prof::codegen {
+
+/// What the stages of one kernel are written into.
+struct KernelDraft {
+  KernelOptions options;
+  OwningOpRef<ModuleOp> module;
+  KernelBuffers buffers;
+  worker::Kernel kernel;
+};
+
+/// A tensor, and the buffer that it is stored in.
+using StoredTensor = std::pair<Value, int>;
+
+/// A target's code generator. Each `add` appends the stages that store an op's
+/// results in the given buffers.
+class StageWriter {
+public:
+  virtual ~StageWriter() = default;
+
+  /// May rewrite a reduction before any stage is added.
+  virtual void prepare(ReduceOp op) {}
+
+  /// The tensors have one shape.
+  virtual void addMap(ArrayRef<StoredTensor> outputs) = 0;
+  virtual void addConcat(ConcatOp op, int output) = 0;
+  virtual void addReduce(ReduceOp op, ArrayRef<int> outputs) = 0;
+  virtual void addScan(ScanOp op, int output) = 0;
+  /// `output` holds the scatter's input already.
+  virtual void addScatter(ScatterOp op, int output) = 0;
+  virtual void addSort(SortOp op, ArrayRef<int> outputs) = 0;
+  virtual LogicalResult addLoopNest(LoopNestOp op) = 0;
+
+  /// The code of all the stages.
+  virtual FailureOr<std::string> compile() = 0;
+};
+
+std::unique_ptr<StageWriter> createCpuStageWriter(KernelDraft &draft);
+std::unique_ptr<StageWriter> createGpuStageWriter(KernelDraft &draft);
+
+} // namespace mlir::prof::codegen
+
+#endif // PROF_CODEGEN_STAGEWRITER_H

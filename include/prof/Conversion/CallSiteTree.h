@@ -1,0 +1,78 @@
+#ifndef PROF_CONVERSION_CALLSITETREE_H
+#define PROF_CONVERSION_CALLSITETREE_H
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+#include "prof/Dialect/IR/OpAttributes.h"
+#include "prof/Dialect/IR/Origin.h"
+
+namespace mlir::prof {
+
+/// Attributes that users write.
+inline constexpr StringLiteral kGivenAttr = "prof.given_us";
+inline constexpr StringLiteral kTripCountAttr = "prof.trip_count";
+
+enum class HostTransfer : uint8_t { None, ToDevice, ToHost };
+
+/// One op on one call path.
+struct CallSite {
+  enum class Kind : uint8_t {
+    Leaf,
+    /// Runs its one block once: a call, a function or a manual computation.
+    Call,
+    /// Its last block is the body; one before that is the condition.
+    Loop,
+    /// Runs one of its blocks.
+    Conditional,
+  };
+  struct Body {
+    Block *block;
+    /// The block's ops, less its terminator.
+    std::vector<CallSiteId> sites;
+  };
+
+  Operation *op;
+  Kind kind;
+  CallSiteId parent;
+  SmallVector<Body, 0> bodies;
+  /// For feeds, the host's sends and receives, and moves to and from its
+  /// memory.
+  HostTransfer transfer = HostTransfer::None;
+  /// Whether its results are in the host's memory.
+  bool isOnHost = false;
+};
+
+/// Every op under an entry function, once per call path, in program order. The
+/// function itself is site 0, and a container comes before what it holds.
+class CallSiteTree {
+public:
+  /// Reports an error for recursion, or too many call paths.
+  static FailureOr<CallSiteTree> build(FunctionOpInterface entry);
+
+  const CallSite &operator[](CallSiteId id) const { return sites[id]; }
+  CallSiteId size() const { return sites.size(); }
+
+private:
+  class Builder;
+  std::vector<CallSite> sites;
+};
+
+/// The function called `name`, or if that is empty, the module's evident entry.
+/// Reports an error that lists the candidates if there is none.
+FunctionOpInterface findEntryFunction(ModuleOp module, StringRef name);
+
+/// Whether the op communicates between devices.
+bool isCollective(Operation *op);
+
+/// Such as "all_reduce", for an op that `isCollective`.
+StringRef getCollectiveKind(Operation *op);
+
+/// Whether the function's argument is in the host's memory.
+bool isHostArgument(FunctionOpInterface function, unsigned position);
+
+/// Empty unless the op is a custom call.
+StringRef getCustomCallTarget(Operation *op);
+
+} // namespace mlir::prof
+
+#endif // PROF_CONVERSION_CALLSITETREE_H

@@ -1,0 +1,60 @@
+#ifndef PROF_DIALECT_IR_PROFOPS_H
+#define PROF_DIALECT_IR_PROFOPS_H
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpDefinition.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+#include "prof/Dialect/IR/Shapes.h"
+
+#include "prof/Dialect/IR/ProfDialect.h.inc"
+
+#define GET_OP_CLASSES
+#include "prof/Dialect/IR/ProfOps.h.inc"
+
+namespace mlir::prof {
+
+/// Whether the op, at the top level of a fused program, is one kernel launch.
+inline bool isKernel(Operation *op) {
+  return isa<FusionOp, ContractOp, ConvOp, AttentionOp, LoopNestOp, ExchangeOp>(
+      op);
+}
+
+/// Whether the op belongs inside a fusion.
+inline bool isLoopOp(Operation *op) {
+  return isa<IotaOp, ViewOp, GatherOp, PadOp, ConcatOp, MapOp, ReduceOp, ScanOp,
+             ScatterOp, SortOp>(op);
+}
+
+/// The value whose memory `value` is, through reshapes and barriers.
+Value getStorage(Value value);
+
+/// How many of the kernel's first operands it overwrites with its results.
+unsigned getInPlaceCount(Operation *kernel);
+
+/// Whether the op may occur in the scalar body of a map, a reduction or such.
+bool isScalarComputation(Operation *op);
+
+/// Whether the op may occur in a `prof.loop_nest`.
+bool isAllowedInLoopNest(Operation *op);
+
+/// Whether the op is a scalar loop whose trip count depends on what is in
+/// memory.
+bool hasDataDependentTrips(Operation *op);
+
+/// The largest valid start along each of `startDims`, for a gather or scatter
+/// that moves `map`'s range over `domain` within `input`.
+SmallVector<int64_t> getStartLimits(ArrayRef<int64_t> input, AffineMap map,
+                                    ArrayRef<int64_t> domain,
+                                    ArrayRef<int64_t> startDims);
+
+/// For a body that is one associative and commutative op on its two arguments:
+/// that op's identity. Otherwise null.
+TypedAttr getCombinerIdentity(Region &body);
+
+} // namespace mlir::prof
+
+#endif // PROF_DIALECT_IR_PROFOPS_H

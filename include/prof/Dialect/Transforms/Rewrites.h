@@ -1,0 +1,41 @@
+// The steps from freshly converted ops to a program of kernels. Each takes the
+// body of a function of `prof` ops.
+
+#ifndef PROF_DIALECT_TRANSFORMS_REWRITES_H
+#define PROF_DIALECT_TRANSFORMS_REWRITES_H
+
+#include "prof/Dialect/IR/Origin.h"
+
+namespace mlir::prof {
+
+enum class FusionMode : uint8_t {
+  Default,
+  /// Only ops with the same origin, or from one op of a framework, are merged.
+  None,
+};
+
+/// Whether one kernel may do the work of both ops.
+bool mayMerge(FusionMode mode, Operation *producer, Operation *user);
+
+/// Removes what no result or side effect needs, loop-carried values included.
+void eliminateDeadCode(Block &body);
+
+/// Merges equal ops, composes views, folds them into library calls, and takes
+/// unchanged values out of loops. Leaves dead ops behind.
+void simplify(Block &body, FusionMode mode, MergedSites &merged);
+
+/// Wraps every loop op in a `prof.fusion`.
+void fuse(Block &body, FusionMode mode);
+
+/// The kernels that read only constants, and that a compiler would therefore
+/// run once, as it compiles.
+DenseSet<Operation *> findFoldedKernels(Block &body);
+
+/// Lets updates overwrite their input where nothing else needs it, and copies
+/// what a loop or a loop nest may not overwrite. `donated` tells which of the
+/// function's arguments may be overwritten.
+void assignInPlaceUpdates(Block &body, function_ref<bool(unsigned)> donated);
+
+} // namespace mlir::prof
+
+#endif // PROF_DIALECT_TRANSFORMS_REWRITES_H

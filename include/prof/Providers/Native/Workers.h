@@ -1,0 +1,50 @@
+#ifndef PROF_PROVIDERS_NATIVE_WORKERS_H
+#define PROF_PROVIDERS_NATIVE_WORKERS_H
+
+#include "prof/Codegen/Codegen.h"
+#include "prof/Worker/Client.h"
+
+namespace mlir::prof {
+
+/// The path of one of prof's programs; empty if it is not found.
+std::string findProgram(const std::string &name);
+
+/// What `device=` and `worker=` ask for.
+class WorkerChoice {
+public:
+  /// With `auto`, it picks the first GPU if there is a driver. Throws `Error`
+  /// for a malformed device.
+  WorkerChoice(StringRef device, StringRef command);
+
+  /// Throws `Error` unless the worker runs on the device. With `auto`, a GPU
+  /// that fails gives way to the CPU.
+  std::unique_ptr<worker::Client> start(double timeoutSeconds);
+
+  /// Says once, on standard error, why `auto` chose the CPU, if it did.
+  void explainFallback();
+
+  /// All that could change which worker answers, and how.
+  std::string getIdentity() const;
+  bool isLocal() const { return command.empty(); }
+
+  /// "cpu" or "cuda"; empty if either will do.
+  std::string kind;
+  /// Empty unless a device was asked for by its name.
+  std::string name;
+  bool isAuto = false;
+
+private:
+  std::string getCommand() const;
+
+  std::string command;
+  unsigned index = 0;
+  std::string fallbackReason;
+};
+
+/// The target for a device that is not at hand. `architecture` is such as
+/// "sm_90", or empty for the default. Throws `Error` if it is malformed.
+Target getPortableTarget(StringRef kind, StringRef architecture);
+
+} // namespace mlir::prof
+
+#endif // PROF_PROVIDERS_NATIVE_WORKERS_H

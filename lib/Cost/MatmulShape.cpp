@@ -1,0 +1,86 @@
+#include "prof/Cost/MatmulShape.h"
+
+#include "prof/Support/Locale.h"
+#include "prof/Support/Text.h"
+
+#include <algorithm>
+
+namespace mlir::prof {
+
+static std::string joinSizes(const MatmulShape &shape) {
+  return std::to_string(shape.batch) + "x" + std::to_string(shape.m) + "x" +
+         std::to_string(shape.n) + "x" + std::to_string(shape.k);
+}
+
+std::string MatmulShape::getKey() const {
+  return kPrefix + type + ":" + joinSizes(*this);
+}
+
+std::optional<MatmulShape> MatmulShape::fromKey(const std::string &key) {
+  if (!key.starts_with(kPrefix))
+    return std::nullopt;
+  PlainStream in(key.substr(std::string_view(kPrefix).size()));
+  MatmulShape shape;
+  char times = 0;
+  std::getline(in, shape.type, ':');
+  in >> shape.batch >> times >> shape.m >> times >> shape.n >> times >> shape.k;
+  return in && shape.isValid() ? std::optional(shape) : std::nullopt;
+}
+
+bool MatmulShape::isValid() const {
+  return getElementBytes() > 0 && std::min({batch, m, n, k}) > 0 &&
+         std::max(getFlops(), getBytes()) < 9e18;
+}
+
+std::string MatmulShape::getUsualResultType(const std::string &operand) {
+  return operand.starts_with("f8") ? "bf16"
+         : operand == "i8"         ? "i32"
+         : operand == "tf32"       ? "f32"
+                                   : operand;
+}
+
+std::string MatmulShape::nameType(const std::string &lhs,
+                                  const std::string &rhs,
+                                  const std::string &result) {
+  return lhs + (rhs == lhs ? "" : "*" + rhs) +
+         (result == getUsualResultType(lhs) ? "" : ">" + result);
+}
+
+std::string MatmulShape::getOperandType() const {
+  return type.substr(0, type.find_first_of("*>"));
+}
+
+int MatmulShape::getElementBytes() const {
+  std::string name = getOperandType();
+  return name == "f64" || name == "i64"                     ? 8
+         : name == "f32" || name == "tf32" || name == "i32" ? 4
+         : name == "f16" || name == "bf16" || name == "i16" ? 2
+         : name == "i8" || name.starts_with("f8E")          ? 1
+                                                            : 0;
+}
+
+double MatmulShape::getFlops() const {
+  return 2.0 * static_cast<double>(batch) * static_cast<double>(m) *
+         static_cast<double>(n) * static_cast<double>(k);
+}
+
+double MatmulShape::getBytes() const {
+  auto rows = static_cast<double>(m), columns = static_cast<double>(n);
+  return static_cast<double>(batch) * getElementBytes() *
+         ((rows + columns) * static_cast<double>(k) + rows * columns);
+}
+
+CostRecord MatmulShape::makeRecord(const std::string &settings, double timeUs,
+                                   int samples) const {
+  return {.kernel = getKey(),
+          .settings = settings,
+          .summary = type + " matmul, batch x m x n x k = " + joinSizes(*this),
+          .timeUs = roundToDigits(timeUs, 6),
+          .samples = samples,
+          .flops = static_cast<int64_t>(getFlops()),
+          .bytes = static_cast<int64_t>(getBytes()),
+          .timer = settings,
+          .matmul = getKey()};
+}
+
+} // namespace mlir::prof

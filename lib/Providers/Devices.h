@@ -1,0 +1,53 @@
+#ifndef PROF_LIB_PROVIDERS_DEVICES_H
+#define PROF_LIB_PROVIDERS_DEVICES_H
+
+#include "Kernels.h"
+
+namespace mlir::prof {
+
+/// What this side adds to a worker's libraries.
+std::map<std::string, std::string> describeCodegen(const Target &target);
+
+/// What the worker was when it last ran, if nothing has changed since. This is
+/// what lets a warm database answer with no worker.
+std::optional<Environment> recallEnvironment(CostDB &database,
+                                             const WorkerChoice &choice);
+
+/// Remembers what the worker is.
+Environment identifyWorker(CostDB &database, const worker::DeviceInfo &device,
+                           const WorkerChoice &choice);
+
+/// The stored environment of the chosen device that knows the most of
+/// `kernels`, among those that `isUsable`. Its device is empty if there is
+/// none.
+Environment chooseStoredEnvironment(
+    CostDB &database, ArrayRef<DistinctKernel> kernels,
+    const WorkerChoice &choice,
+    function_ref<bool(const Environment &)> isUsable = nullptr);
+
+/// The same, or else a built-in device. Throws `Error` if there is neither,
+/// unless nothing was named and nothing is stored.
+Environment chooseKnownDevice(CostDB &database,
+                              ArrayRef<DistinctKernel> kernels,
+                              const WorkerChoice &choice,
+                              const std::string &asked);
+
+/// The path to open for a database that is only read, which is that of an empty
+/// one if there is no file. Throws `Error` if one was named and `mustExist`.
+std::string findDatabaseToRead(const std::string &named, bool mustExist);
+
+/// The environment itself, and its device's tables and traces.
+std::vector<Environment>
+getConsultedEnvironments(CostDB &database, const Environment &environment);
+
+/// From the environment's records, the device's tables and traces, and its
+/// datasheet if it has one.
+std::shared_ptr<const DeviceModel>
+loadDeviceModel(CostDB &database, const Environment &environment);
+
+/// Such as "the database has cpu-a, cuda-b".
+std::string listDevices(CostDB &database);
+
+} // namespace mlir::prof
+
+#endif // PROF_LIB_PROVIDERS_DEVICES_H

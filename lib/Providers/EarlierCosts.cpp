@@ -1,0 +1,57 @@
+#include "EarlierCosts.h"
+
+#include "prof/Analysis/CostUpdate.h"
+#include "prof/Analysis/StepEstimate.h"
+#include "prof/Cost/DeviceModel.h"
+
+namespace mlir::prof {
+
+EarlierCosts::EarlierCosts(ModuleOp module, CostTable stored,
+                           const LoweredProgram &program,
+                           const LoweringOptions &options,
+                           const CallSiteContexts &contexts)
+    : table(std::move(stored)), module(module) {
+  if (table.program == CostTable::Program::Edited)
+    contexts.dropStaleCosts(table, program);
+  if (hasSameShapes(module, program, options))
+    return;
+  dropTraces("other shapes or types");
+  for (auto [id, cost] : llvm::enumerate(table.costs))
+    if (!table.sites[id].op->hasAttr(kGivenAttr))
+      cost = {};
+}
+
+void EarlierCosts::dropTraces(StringRef changed) {
+  if (!module->hasAttr(kTracesAttr) || !std::exchange(keepsTraces, false))
+    return;
+  emitWarning(UnknownLoc::get(module.getContext()))
+      << "the module's traced times are for " << changed << ", and are dropped";
+  for (OpCost &cost : table.costs)
+    if (cost.source == CostSource::Traced || cost.isFusedInTrace())
+      cost = {};
+}
+
+static bool isSameGpu(const std::string &model,
+                      const Environment &environment) {
+  std::optional<Datasheet> traced = Datasheet::find(model, /*orAlike=*/true),
+                           own = Datasheet::find(environment.device,
+                                                 /*orAlike=*/true);
+  return model == environment.model ||
+         (traced && own && traced->environment == own->environment);
+}
+
+void EarlierCosts::keepForDevice(const Environment &environment) {
+  auto traces = module->getAttrOfType<DictionaryAttr>(kTracesAttr);
+  if (!traces)
+    return;
+  // The user put the trace beside the earlier device's times. With none, the
+  // trace may name its GPU.
+  std::string before = StepHardware::read(module).deviceName;
+  auto model = traces.getAs<StringAttr>("model");
+  if (before.empty() ? model && environment.kind != "cpu" &&
+                           !isSameGpu(model.str(), environment)
+                     : before != environment.device)
+    dropTraces("another device");
+}
+
+} // namespace mlir::prof

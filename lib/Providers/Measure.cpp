@@ -1,0 +1,246 @@
+#include "EarlierCosts.h"
+#include "Xla/Xla.h"
+
+#include "prof/Analysis/CallSiteContexts.h"
+#include "prof/Analysis/CostUpdate.h"
+#include "prof/Analysis/Fingerprint.h"
+#include "prof/Analysis/SyntheticInputs.h"
+#include "prof/Codegen/Codegen.h"
+#include "prof/Providers/CommCosts.h"
+#include "prof/Providers/TracedCosts.h"
+#include "prof/Support/Terminal.h"
+#include "prof/Support/Text.h"
+
+#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/StringExtras.h"
+
+namespace mlir::prof {
+
+void registerMeasuringDialects(DialectRegistry &registry) {
+  registerLoweringDialects(registry);
+  registerCodegenDialects(registry);
+}
+
+static void printInputs(const KernelTimes &times) {
+  for (const DistinctKernel &kernel : times.kernels) {
+    llvm::errs() << "kernel " << kernel.key << ": "
+                 << summarizeKernel(kernel.op) << "\n";
+    SyntheticInputs inputs(kernel.op);
+    for (auto [position, operand] : llvm::enumerate(kernel.op->getOperands()))
+      llvm::errs()
+          << "  input " << position << ": " << operand.getType() << ", "
+          << describeFill(inputs.getFill(operand)) << ", "
+          << std::array{"hot", "warm",
+                        "cold"}[static_cast<int>(kernel.cache[position])]
+          << "\n";
+  }
+}
+
+/// Says what the total leaves out, in one diagnostic per kind of gap.
+static LogicalResult reportGaps(const CostTable &table, bool strict) {
+  auto report = [&](Operation *op) {
+    return strict ? emitError(op->getLoc()) : emitWarning(op->getLoc());
+  };
+  std::vector<CostTable::Total> totals = table.getTotals();
+  // From a reason to each op name's count.
+  llvm::MapVector<StringRef, llvm::MapVector<StringRef, int>> unknown;
+  SmallVector<Operation *> unknownOps;
+  SetVector<Operation *> loops;
+  for (CallSiteId id = 0; id < table.sites.size(); ++id) {
+    const CallSite &site = table.sites[id];
+    if (site.kind == CallSite::Kind::Loop && totals[id].runs &&
+        !table.trips[id])
+      loops.insert(site.op);
+    if (!table.hasRow(id) || table.costs[id].timeUs || isCollective(site.op))
+      continue;
+    ++unknown[table.costs[id].reason][site.op->getName().getStringRef()];
+    unknownOps.push_back(site.op);
+  }
+  if (!unknownOps.empty()) {
+    InFlightDiagnostic diagnostic = report(unknownOps[0]);
+    diagnostic << unknownOps.size()
+               << (unknownOps.size() == 1 ? " op has" : " ops have")
+               << " an unknown cost, so the total is a lower bound ("
+               << kGivenAttr << " gives an op's time):";
+    llvm::ListSeparator reasons(";");
+    for (auto &[reason, counts] : unknown) {
+      diagnostic << StringRef(reasons);
+      llvm::ListSeparator names(",");
+      for (auto [name, count] : counts)
+        diagnostic << StringRef(names) << " " << name << " x" << count;
+      diagnostic << ": " << reason;
+    }
+  }
+  if (!loops.empty())
+    report(loops[0]) << "the trip count of " << loops.size()
+                     << (loops.size() == 1 ? " loop" : " loops")
+                     << " is unknown and taken as 1, so the total is a lower "
+                        "bound; give it with trip-count=N "
+                        "or the attribute "
+                     << kTripCountAttr;
+  return failure(strict && (!unknownOps.empty() || !loops.empty()));
+}
+
+/// Not a diagnostic, since whether it appears differs from run to run.
+static void noteNoise(const CostTable &table) {
+  double totalUs = 0, noisyUs = 0;
+  for (const OpCost &cost : table.costs) {
+    double timeUs = cost.getStepUs();
+    totalUs += timeUs;
+    noisyUs += cost.noisy ? timeUs : 0;
+  }
+  if (noisyUs > totalUs / 4)
+    llvm::errs() << "note: " << std::lround(100 * noisyUs / totalUs)
+                 << "% of the total comes from noisy samples; on a quiet "
+                    "machine, run it again\n";
+}
+
+namespace {
+/// What either way of measuring gives.
+struct Measurement {
+  CostTable table;
+  Environment environment;
+  /// More for `prof.device`.
+  NamedAttrList details;
+};
+} // namespace
+
+static Measurement measureKernels(const LoweredProgram &program,
+                                  const BufferPlan &plan,
+                                  const MeasureOptions &options,
+                                  EarlierCosts &earlier) {
+  KernelTimes times = timeKernels(*program.body, plan, options);
+  earlier.keepForDevice(times.environment);
+  if (options.printInputs)
+    printInputs(times);
+  for (const DistinctKernel &kernel : times.kernels)
+    if (kernel.record &&
+        StringRef(kernel.record->summary).ends_with(kRefusedMark))
+      printNote(kernel.record->summary +
+                " is timed as generated code, which may be far slower");
+  Measurement measurement{attributeCosts(program, plan, times, earlier.table),
+                          times.environment};
+  if (DictionaryAttr ceilings =
+          times.ceilings.getAttr(program.sites[0].op->getContext()))
+    measurement.details.set("ceilings", ceilings);
+  return measurement;
+}
+
+static Measurement measureWithXla(const LoweredProgram &program,
+                                  const MeasureOptions &options,
+                                  EarlierCosts &earlier) {
+  Measurement measurement{makeFreeTable(program)};
+  auto [environment, step] = timeWithXla(program, options, measurement.table);
+  earlier.keepForDevice(environment);
+  keepEarlierCosts(measurement.table, program, earlier.table);
+  measurement.environment = environment;
+  Builder b(program.sites[0].op);
+  NamedAttrList kernels;
+  for (const auto &[name, timeUs] : step.unattributedUs)
+    kernels.set(name.empty() ? "unnamed" : name,
+                b.getF64FloatAttr(roundToDigits(timeUs, 6)));
+  measurement.details.set("unattributed_us",
+                          kernels.getDictionary(b.getContext()));
+  for (auto [name, timeUs] : {std::pair("wall_us", step.wallUs),
+                              {"profiled_us", step.profiledUs},
+                              {"dispatch_us", step.dispatchUs}})
+    measurement.details.set(name, b.getF64FloatAttr(roundToDigits(timeUs, 6)));
+  return measurement;
+}
+
+static void describeDevice(ModuleOp module, const Measurement &measurement) {
+  const Environment &environment = measurement.environment;
+  Builder b(module);
+  auto text = [&](StringRef name, StringRef value) {
+    return b.getNamedAttr(name, b.getStringAttr(value));
+  };
+  if (environment.device.empty())
+    return;
+  NamedAttrList libraries;
+  for (const auto &[name, version] : environment.libraries)
+    if (!name.empty())
+      libraries.push_back(text(name, version));
+  SmallVector<NamedAttribute> device{
+      text("name", environment.device), text("kind", environment.kind),
+      text("model", environment.model),
+      b.getNamedAttr("threads", b.getI64IntegerAttr(environment.threads)),
+      b.getNamedAttr("libraries", libraries.getDictionary(b.getContext()))};
+  llvm::append_range(device, measurement.details);
+  module->setAttr(kDeviceAttr, b.getDictionaryAttr(device));
+}
+
+/// The collectives are costed again, since their sizes or groups may have
+/// changed.
+static LogicalResult refreshCommCosts(ModuleOp module, LoweringCache *cache) {
+  DevicePlacement placement;
+  std::optional<comm::Cluster> cluster;
+  try {
+    cluster = readCluster(module, placement);
+  } catch (const std::exception &error) {
+    return emitError(module.getLoc(), error.what());
+  }
+  return cluster ? addCommCosts(module, *cluster, placement, {}, cache)
+                 : success();
+}
+
+LogicalResult measureOpCosts(ModuleOp module, const MeasureOptions &options,
+                             LoweringCache *cache) {
+  if (failed(getMeasuredEntry(module)))
+    return failure();
+  FailureOr<LoweredProgram> program = lowerToProf(module, options.lowering);
+  if (failed(program))
+    return failure();
+  FailureOr<CostTable> stored = CostTable::read(program->sites);
+  if (failed(stored))
+    return failure();
+  BufferPlan plan(*program);
+  CallSiteContexts contexts(*program, plan);
+  EarlierCosts earlier(module, std::move(*stored), *program, options.lowering,
+                       contexts);
+  Location nowhere = UnknownLoc::get(module.getContext());
+  if (isUnpartitioned(module))
+    emitWarning(nowhere, "the module is unpartitioned: it has shardings that "
+                         "no partitioner has applied, so it is "
+                         "measured at global shapes, not per device. Partition "
+                         "it first (see docs/models.md), or "
+                         "write it with shard_map");
+
+  std::optional<Measurement> measurement;
+  try {
+    measurement.emplace(options.device == "xla"
+                            ? measureWithXla(*program, options, earlier)
+                            : measureKernels(*program, plan, options, earlier));
+  } catch (const std::exception &error) {
+    return emitError(nowhere, error.what());
+  }
+  CostTable &table = measurement->table;
+  if (failed(reportGaps(table, options.strict)))
+    return failure();
+  noteNoise(table);
+
+  NamedAttrList kept;
+  for (StringRef name : {kClusterAttr, kTracesAttr})
+    if (Attribute value = module->getAttr(name);
+        value && (name != kTracesAttr || earlier.keepsTraces))
+      kept.set(name, value);
+  stripCosts(module);
+  for (NamedAttribute attribute : kept)
+    module->setAttr(attribute.getName(), attribute.getValue());
+  describeLowering(module, *program, options.lowering);
+  if (!options.libraries) {
+    NamedAttrList fields(
+        module->getAttrOfType<DictionaryAttr>(kMeasurementAttr));
+    fields.set("libraries", BoolAttr::get(module.getContext(), false));
+    module->setAttr(kMeasurementAttr,
+                    fields.getDictionary(module.getContext()));
+  }
+  describeDevice(module, *measurement);
+  contexts.stamp(table);
+  table.write();
+  warnOfMixedTimes(module, table);
+  if (cache)
+    cache->keep(std::move(*program), options.lowering);
+  return refreshCommCosts(module, cache);
+}
+
+} // namespace mlir::prof

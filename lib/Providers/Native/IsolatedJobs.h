@@ -1,0 +1,40 @@
+#ifndef PROF_LIB_PROVIDERS_NATIVE_ISOLATEDJOBS_H
+#define PROF_LIB_PROVIDERS_NATIVE_ISOLATEDJOBS_H
+
+#include "../Kernels.h"
+
+namespace mlir::prof {
+
+/// A job that times one kernel, or a slice of it.
+struct IsolatedJob {
+  /// Without its timing.
+  CostRecord record;
+  worker::Job job;
+  bool usesLibraries = true;
+  /// What it allocates.
+  int64_t bytes = 0;
+};
+
+class IsolatedJobMaker {
+public:
+  IsolatedJobMaker(const Target &target, int threads, int64_t availableBytes,
+                   const MeasureOptions &options);
+
+  /// Makes the kernel's job, or that of as large a slice as `fraction` and the
+  /// budgets allow. On failure it sets the kernel's `failure`.
+  std::optional<IsolatedJob> make(DistinctKernel &kernel, double fraction = 1,
+                                  bool useLibraries = true) const;
+
+private:
+  double guessFraction(Operation *kernel, bool useLibraries) const;
+  IsolatedJob wrap(const DistinctKernel &kernel, GeneratedKernel code) const;
+
+  Target target;
+  int threads;
+  double maxBytes;
+  const MeasureOptions &options;
+};
+
+} // namespace mlir::prof
+
+#endif // PROF_LIB_PROVIDERS_NATIVE_ISOLATEDJOBS_H

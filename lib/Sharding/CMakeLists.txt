@@ -1,0 +1,3 @@
+add_prof_library(ProfSharding MLIR
+  SOURCES Sharding.cpp
+  LINK ProfDialect)

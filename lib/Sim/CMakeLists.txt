@@ -1,0 +1,2 @@
+add_prof_library(ProfSim
+  SOURCES Memory.cpp Orders.cpp Simulator.cpp)

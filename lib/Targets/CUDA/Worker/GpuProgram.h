@@ -1,0 +1,53 @@
+#ifndef PROF_LIB_TARGETS_CUDA_WORKER_GPUPROGRAM_H
+#define PROF_LIB_TARGETS_CUDA_WORKER_GPUPROGRAM_H
+
+#include "Gpu.h"
+#include "prof/Worker/Steps.h"
+
+namespace mlir::prof::worker {
+
+/// A job with its kernels loaded, its buffers filled and its calls tuned.
+class GpuProgram {
+public:
+  GpuProgram(const Job &job, std::string_view payload, Gpu &gpu,
+             const Heartbeat &heartbeat);
+
+  /// Both only queue the work.
+  void launch(const Step &step);
+  void launchStage(const Step &step, size_t stage);
+
+  void run(const Launcher &launch, const Reader &read = copyToHost) {
+    runSteps(job.steps, buffers, launch, read);
+  }
+
+  const Job &job;
+  Gpu &gpu;
+  std::vector<char *> buffers;
+  /// If there are any, the program cannot run.
+  std::vector<int> refusedKernels;
+
+private:
+  struct PreparedStage {
+    cudaKernel_t function = nullptr;
+    const Candidate *candidate = nullptr;
+  };
+  struct PreparedKernel {
+    std::vector<PreparedStage> stages;
+    std::vector<char *> scratch;
+  };
+
+  void allocate();
+  void fill(size_t buffer, std::string_view payload);
+  void prepare(const Step &step, const Heartbeat &heartbeat);
+  std::vector<char *> getPointers(const Step &step, const Stage &stage) const;
+
+  std::vector<PreparedKernel> kernels;
+};
+
+JobResult timeIsolated(GpuProgram &program, const Heartbeat &heartbeat);
+JobResult timeEachLaunch(GpuProgram &program, const Heartbeat &heartbeat);
+JobResult timeWholeProgram(GpuProgram &program, const Heartbeat &heartbeat);
+
+} // namespace mlir::prof::worker
+
+#endif // PROF_LIB_TARGETS_CUDA_WORKER_GPUPROGRAM_H
