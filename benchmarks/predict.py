@@ -56,11 +56,11 @@ def write_function(
     )
 
 
-def predict_products(folder: Path, rows: list[dict[str, str]]) -> list[float]:
+def predict_matmuls(folder: Path, rows: list[dict[str, str]]) -> list[float]:
     """Imports the shapes of sizes 256, 1024 and 4096. Returns the others' relative errors."""
     known = [row for row in rows if {row[size] for size in "mnk"} <= {"256", "1024", "4096"}]
     others = [row for row in rows if row not in known]
-    # These tables' f32 products ran at the default precision.
+    # These tables' f32 matmuls ran at the default precision.
     operands = {"lhs_type": "tf32", "rhs_type": "tf32"} if rows[0]["lhs_type"] == "f32" else {}
     lines = [list(rows[0]), *(list((row | operands).values()) for row in known)]
     (folder / "table.csv").write_text("".join(",".join(line) + "\n" for line in lines))
@@ -78,26 +78,26 @@ def predict_products(folder: Path, rows: list[dict[str, str]]) -> list[float]:
             f" contracting_dims = [2] x [1], precision = [DEFAULT, DEFAULT] : ({a}, {b}) -> {c}"
         )
         results[f"%{i}"] = c
-    write_function(folder / "products.mlir", arguments, ops, results)
+    write_function(folder / "matmuls.mlir", arguments, ops, results)
     flags = (
         f"--measure-op-cost=device=table execute=never db={database}",
         "--export-op-costs=format=json",
     )
-    predicted = json.loads(run("prof-opt", folder / "products.mlir", *flags))["ops"]
+    predicted = json.loads(run("prof-opt", folder / "matmuls.mlir", *flags))["ops"]
     return [
         abs(op["run_time_us"] / float(row["time_us"]) - 1)
         for op, row in zip(predicted, others, strict=True)
     ]
 
 
-def print_products(folder: Path, tables: Sequence[Path]) -> None:
+def print_matmuls(folder: Path, tables: Sequence[Path]) -> None:
     print("| Table | Types | Shapes predicted | Mean error | Worst |\n|---|---|---|---|---|")
     for table in tables:
         groups: dict[str, list[dict[str, str]]] = {}
         for row in csv.DictReader(table.read_text().splitlines()):
             groups.setdefault(f"{row['lhs_type']}, {row['rhs_type']}", []).append(row)
         for types, rows in groups.items():
-            errors = predict_products(folder, rows)
+            errors = predict_matmuls(folder, rows)
             print_cells(
                 table.name,
                 types,
@@ -177,10 +177,10 @@ def write_chain(path: Path, layers: int, ranks: int) -> None:
         " stablehlo.return %c : tensor<f32> }) {use_global_device_ids, replica_groups ="
         f" dense<[{list(range(ranks))}]> : tensor<1x{ranks}xi64>}} : ({t}) -> {t}"
     )
-    product = f"contracting_dims = [1] x [0] : ({t}, {t}) -> {t}"
+    numbers = f"contracting_dims = [1] x [0] : ({t}, {t}) -> {t}"
     for i in range(layers):
         ops += [
-            f"%p{i} = stablehlo.dot_general %x{i}, %w, {product}",
+            f"%p{i} = stablehlo.dot_general %x{i}, %w, {numbers}",
             f"%q{i} = stablehlo.add %p{i}, %w : {t}",
             f"%r{i} = stablehlo.tanh %q{i} : {t}",
             f"%s{i} = stablehlo.multiply %r{i}, %q{i} : {t}",
@@ -223,13 +223,13 @@ def print_speed(folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=("products", "steps", "speed"))
+    parser.add_argument("--only", choices=("matmuls", "steps", "speed"))
     parser.add_argument("--table", type=Path, action="append", default=[], help="another GPU's")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        if options.only in (None, "products"):
-            print_products(Path(name), [SHARED_DATA / "gemm/h100.csv", *options.table])
+        if options.only in (None, "matmuls"):
+            print_matmuls(Path(name), [SHARED_DATA / "gemm/h100.csv", *options.table])
         if options.only in (None, "steps"):
             print_steps(Path(name), options.rounds)
         if options.only in (None, "speed"):

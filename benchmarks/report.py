@@ -23,7 +23,7 @@ PAINTED = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame
 
 
 def make_module(scopes: Iterable[str]) -> str:
-    """A chain of products and additions, one for each scope."""
+    """A chain of matmuls and additions, one for each scope."""
     tensor = "tensor<512x512xf32>"
     lines = [f"func.func @main(%v0: {tensor}, %w: {tensor}) -> {tensor} {{"]
     for index, scope in enumerate(scopes):

@@ -88,7 +88,7 @@ CASES: list[tuple[str, int, Callable[[int], Iterator[str]], tuple[str, ...]]] = 
     ("Functions, costed", 2_000, write_functions, COST),
     ("Runs of nccl-tests, fitted", 200, write_log, ("prof-comm", "fit", "IN", "-o", "OUT")),
     (
-        "Rows of products, imported",
+        "Rows of matmuls, imported",
         10_000,
         write_table,
         ("prof-db", "import", "IN", "--device", "h100", "--db", "OUT"),

@@ -15,9 +15,9 @@ find_package(SQLite3 REQUIRED)
 
 find_package(ZLIB REQUIRED)
 find_package(simdjson REQUIRED)
-# Debian packages no CMake files for it.
-find_path(PROF_RE2_INCLUDE_DIR re2/re2.h REQUIRED)
-find_library(PROF_RE2_LIBRARY re2 REQUIRED)
+if(NOT PROF_RE2_INCLUDE_DIR OR NOT PROF_RE2_LIBRARY)
+  message(FATAL_ERROR "prof needs RE2 (libre2-dev).")
+endif()
 
 # oneDNN's own package file demands the OpenCL headers, which the CPU engine
 # does not need.

@@ -22,7 +22,7 @@ install(CODE "
 
 install(DIRECTORY include/prof include/prof-c ${PROJECT_BINARY_DIR}/include/prof
         TYPE INCLUDE COMPONENT development
-        FILES_MATCHING PATTERN *.h PATTERN *.h.inc PATTERN *.td
+        FILES_MATCHING PATTERN *.h PATTERN *.h.inc PATTERN *.td PATTERN *.def
         PATTERN CMakeFiles EXCLUDE)
 
 set(folder lib/cmake/Prof)

@@ -99,3 +99,11 @@ elseif(PROF_WORKER_ONLY)
 else()
   message(STATUS "prof-worker-cuda is left out; not found: ${missing}")
 endif()
+
+# Debian packages no CMake files for RE2. The workers alone can do without it.
+find_path(PROF_RE2_INCLUDE_DIR re2/re2.h)
+find_library(PROF_RE2_LIBRARY re2)
+function(prof_link_re2 target)
+  target_include_directories(${target} SYSTEM PRIVATE ${PROF_RE2_INCLUDE_DIR})
+  target_link_libraries(${target} PRIVATE ${PROF_RE2_LIBRARY})
+endfunction()

@@ -38,7 +38,8 @@ find_package(GTest REQUIRED)
 add_executable(prof-unit-tests
   unit/CostDBTest.cpp unit/FieldTextTest.cpp unit/ProtocolTest.cpp
   unit/SamplingTest.cpp unit/SimulatorTest.cpp unit/SweepGroupsTest.cpp
-  unit/CostModelTest.cpp unit/HostTest.cpp unit/SweepDataTest.cpp)
+  unit/CostModelTest.cpp unit/ExtensionTest.cpp unit/HostTest.cpp
+  unit/SweepDataTest.cpp)
 target_link_libraries(prof-unit-tests PRIVATE
   ProfCostModel ProfFrontend GTest::gmock_main)
 add_dependencies(prof-unit-tests prof-worker-cpu)

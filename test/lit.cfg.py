@@ -9,7 +9,7 @@ import lit.formats
 config.name = "prof"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir"]
-config.excludes = ["fuzz", "python", "unit"]
+config.excludes = ["Inputs", "fuzz", "python", "unit"]
 config.test_source_root = str(Path(__file__).parent)
 
 config.environment["PATH"] = os.pathsep.join(
@@ -22,6 +22,9 @@ config.environment["PATH"] = os.pathsep.join(
 )
 config.substitutions += [
     ("%examples", str(Path(__file__).parents[1] / "examples")),
+    # Measures from checked-in costs, so that every time is known by hand.
+    ("%{stored}", "device=lab execute=never db=%inputs/costs.txt"),
+    ("%inputs", str(Path(__file__).parent / "Inputs")),
     ("%plugin", f"{config.prof_bin_dir}/../lib/libProfPlugin.so"),
     ("%llvm_tools", config.llvm_tools_dir),
 ]

@@ -82,6 +82,13 @@ MLIR_CAPI_EXPORTED bool profCostModelMeasure(ProfCostModel *model,
                                              void *userData);
 MLIR_CAPI_EXPORTED void profCostModelDestroy(ProfCostModel *model);
 
+/// Calls back with each note and warning so far. The model prints none itself.
+typedef void (*ProfDiagnosticCallback)(bool isWarning, MlirStringRef text,
+                                       void *userData);
+MLIR_CAPI_EXPORTED void
+profCostModelGetDiagnostics(const ProfCostModel *model,
+                            ProfDiagnosticCallback callback, void *userData);
+
 MLIR_CAPI_EXPORTED ProfCost profGetOpCost(const ProfCostModel *model,
                                           MlirOperation op);
 MLIR_CAPI_EXPORTED ProfCost profGetCandidateCost(const ProfCostModel *model,

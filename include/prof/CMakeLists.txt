@@ -7,6 +7,16 @@ mlir_tablegen(Dialect/IR/ProfOps.h.inc -gen-op-decls)
 mlir_tablegen(Dialect/IR/ProfOps.cpp.inc -gen-op-defs)
 mlir_tablegen(Dialect/dialect.md -gen-dialect-doc -dialect=prof)
 
+set(LLVM_TARGET_DEFINITIONS Dialect/IR/ProfAttrs.td)
+mlir_tablegen(Dialect/IR/ProfEnums.h.inc -gen-enum-decls)
+mlir_tablegen(Dialect/IR/ProfEnums.cpp.inc -gen-enum-defs)
+mlir_tablegen(Dialect/IR/ProfAttrs.h.inc -gen-attrdef-decls -attrdefs-dialect=prof)
+mlir_tablegen(Dialect/IR/ProfAttrs.cpp.inc -gen-attrdef-defs -attrdefs-dialect=prof)
+
+set(LLVM_TARGET_DEFINITIONS Dialect/IR/KernelOpInterface.td)
+mlir_tablegen(Dialect/IR/KernelOpInterface.h.inc -gen-op-interface-decls)
+mlir_tablegen(Dialect/IR/KernelOpInterface.cpp.inc -gen-op-interface-defs)
+
 set(LLVM_TARGET_DEFINITIONS Dialect/CostOpInterface.td)
 mlir_tablegen(Dialect/CostOpInterface.h.inc -gen-op-interface-decls)
 mlir_tablegen(Dialect/CostOpInterface.cpp.inc -gen-op-interface-defs)

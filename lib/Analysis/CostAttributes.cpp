@@ -18,6 +18,13 @@ StringRef getName(CostSource source) {
   return kSourceNames[static_cast<size_t>(source)];
 }
 
+CostSource findCostSource(StringRef name) {
+  const auto *found = llvm::find(kSourceNames, name);
+  if (found == kSourceNames.end())
+    return CostSource::Unknown;
+  return static_cast<CostSource>(found - kSourceNames.begin());
+}
+
 static std::optional<double> getNumber(Attribute attribute) {
   if (auto real = dyn_cast_if_present<FloatAttr>(attribute))
     return real.getValueAsDouble();
@@ -104,9 +111,9 @@ static OpCost decode(DictionaryAttr fields, Attribute time) {
     return readInteger(fields.get(name)).value_or(0);
   };
   OpCost cost;
-  const auto *source = llvm::find(kSourceNames, getText("source"));
-  if (source != kSourceNames.end() && *source != "unknown" && readTime(time)) {
-    cost.source = static_cast<CostSource>(source - kSourceNames.begin());
+  if (CostSource source = findCostSource(getText("source"));
+      source != CostSource::Unknown && readTime(time)) {
+    cost.source = source;
     cost.timeUs = readTime(time);
   }
   cost.executions = readInteger(fields.get("executions"));
@@ -423,8 +430,8 @@ void stripCosts(ModuleOp module) {
       return;
     for (StringRef name :
          {kRunTimeAttr, kCostAttr, kTripsAttr, kLowerBoundAttr, kDeviceAttr,
-          kClusterAttr, kTracesAttr, kMeasurementAttr, kStepAttr, kStepTimeAttr,
-          kPeakMemoryAttr})
+          kKernelsAttr, kClusterAttr, kTracesAttr, kMeasurementAttr, kStepAttr,
+          kStepTimeAttr, kPeakMemoryAttr})
       if (op->getDiscardableAttr(name))
         op->removeDiscardableAttr(name);
   });

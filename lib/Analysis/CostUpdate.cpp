@@ -1,7 +1,9 @@
 #include "prof/Analysis/CostUpdate.h"
 
+#include "prof/Analysis/Attribution.h"
 #include "prof/Analysis/ErrorCatcher.h"
 #include "prof/Analysis/Fingerprint.h"
+#include "prof/Analysis/StoredKernels.h"
 
 #include "mlir/IR/Builders.h"
 
@@ -91,24 +93,38 @@ static StringRef adopt(const LoweringOptions &stored,
   return conflict;
 }
 
-FailureOr<LoweredProgram> LoweringCache::take(LoweringCache *cache,
-                                              ModuleOp module,
-                                              const LoweringOptions &options) {
+FailureOr<LoweringCache::Lowered>
+LoweringCache::take(LoweringCache *cache, ModuleOp module,
+                    const LoweringOptions &options) {
   auto tie = [](const LoweringOptions &each) {
     return std::tie(each.fusion, each.elementType, each.batchSize,
                     each.argShapes, each.results, each.tripCount);
   };
-  std::optional<LoweredProgram> kept =
-      cache ? std::exchange(cache->program, std::nullopt) : std::nullopt;
-  if (kept && tie(cache->options) == tie(options) &&
-      cast<FunctionOpInterface>(kept->sites[0].op).getName() == options.entry)
+  std::optional<Lowered> kept =
+      cache ? std::exchange(cache->kept, std::nullopt) : std::nullopt;
+  if (kept && tie(kept->options) == tie(options) &&
+      cast<FunctionOpInterface>(kept->program.sites[0].op).getName() ==
+          options.entry) {
+    kept->options = options;
     return std::move(*kept);
-  return lowerToProf(module, options);
+  }
+  FailureOr<LoweredProgram> program = lowerToProf(module, options);
+  if (failed(program))
+    return failure();
+  return Lowered{std::move(*program), options};
 }
 
 CostUpdate::~CostUpdate() {
   if (cache)
-    cache->keep(std::move(program), options);
+    cache->keep({std::move(program), std::move(options), std::move(kernels)});
+}
+
+KernelTable &CostUpdate::getEmptyKernels() {
+  if (kernels)
+    kernels->clearCosts();
+  else
+    kernels = std::make_unique<KernelTable>(program, BufferPlan(program));
+  return *kernels;
 }
 
 std::unique_ptr<CostUpdate> CostUpdate::begin(ModuleOp module,
@@ -135,12 +151,12 @@ std::unique_ptr<CostUpdate> CostUpdate::begin(ModuleOp module,
       return nullptr;
     }
   }
-  FailureOr<LoweredProgram> program =
+  FailureOr<LoweringCache::Lowered> lowered =
       LoweringCache::take(cache, module, options);
-  if (failed(program))
+  if (failed(lowered))
     return nullptr;
   std::unique_ptr<CostUpdate> update(
-      new CostUpdate(module, std::move(options), std::move(*program)));
+      new CostUpdate(module, std::move(*lowered)));
   FailureOr<CostTable> table = CostTable::read(update->program.sites);
   if (failed(table))
     return nullptr;
@@ -178,6 +194,23 @@ static bool dropVisiblyStaleCosts(CostTable &table,
   return llvm::is_contained(isStale, true);
 }
 
+/// An edit leaves most kernels as they were, and may add more of the same.
+void CostUpdate::refillFromStoredKernels() {
+  StoredKernels stored(module);
+  // A trace's times, and those taken in place, depend on the whole program.
+  if (stored.isEmpty() || stored.hasInGraphTimes() ||
+      module->hasAttr(kTracesAttr))
+    return;
+  KernelTable &known = getEmptyKernels();
+  for (KernelTable::Entry &entry : known.entries)
+    stored.answer(known, entry);
+  known.explainUnknownKernels("it is not in the module's table");
+  CostTable fresh = attributeCosts(program, known);
+  for (auto [id, cost] : llvm::enumerate(fresh.costs))
+    if (fresh.hasRow(id) && cost.timeUs && !table.costs[id].timeUs)
+      table.costs[id] = std::move(cost);
+}
+
 void CostUpdate::adoptCosts(CostTable stored) {
   table.costs = std::move(stored.costs);
   table.trips = std::move(stored.trips);
@@ -186,11 +219,13 @@ void CostUpdate::adoptCosts(CostTable stored) {
     wasAnalysed.push_back(cost.executions.has_value());
   bool wasCosted = module->hasAttr(kMeasurementAttr);
   isOutOfDate = !wasCosted || table.program == CostTable::Program::Edited;
-  if (table.program == CostTable::Program::Edited)
+  if (table.program == CostTable::Program::Edited) {
     CallSiteContexts(program, BufferPlan(program))
         .dropStaleCosts(table, program);
-  else if (wasCosted && table.program == CostTable::Program::NotRecorded)
+    refillFromStoredKernels();
+  } else if (wasCosted && table.program == CostTable::Program::NotRecorded) {
     isOutOfDate = dropVisiblyStaleCosts(table, program);
+  }
   for (auto [id, facts] : llvm::enumerate(program.facts)) {
     // Another tool may have written a count that lowering cannot find.
     if (facts.live && (wasCosted || !table.trips[id]))

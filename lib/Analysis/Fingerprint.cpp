@@ -101,38 +101,4 @@ std::string formatHash(uint64_t hash) {
   return llvm::utohexstr(hash, /*LowerCase=*/true, /*Width=*/16);
 }
 
-std::string summarizeKernel(Operation *kernel) {
-  std::string text;
-  llvm::raw_string_ostream os(text);
-  os << kernel->getName().stripDialect();
-  if (auto fusion = dyn_cast<FusionOp>(kernel)) {
-    SetVector<StringRef> parts;
-    for (Operation &op : fusion.getBody().front())
-      if (isa<MapOp>(op) &&
-          op.getRegion(0).front().back().getOperand(0).getDefiningOp())
-        parts.insert(op.getRegion(0)
-                         .front()
-                         .back()
-                         .getOperand(0)
-                         .getDefiningOp()
-                         ->getName()
-                         .stripDialect());
-      else if (isLoopOp(&op))
-        parts.insert(op.getName().stripDialect());
-    os << "(" << llvm::join(parts, ",") << ")";
-  }
-  auto list = [&](ValueRange tensors) {
-    llvm::interleaveComma(tensors, os, [&](Value tensor) {
-      for (int64_t size : getShape(tensor))
-        os << size << "x";
-      os << getElementType(tensor);
-    });
-  };
-  os << " ";
-  list(kernel->getOperands());
-  os << " -> ";
-  list(kernel->getResults());
-  return text;
-}
-
 } // namespace mlir::prof

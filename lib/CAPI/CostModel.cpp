@@ -92,6 +92,14 @@ bool profCostModelMeasure(ProfCostModel *model, intptr_t count,
                 onError, userData);
 }
 
+void profCostModelGetDiagnostics(const ProfCostModel *model,
+                                 ProfDiagnosticCallback callback,
+                                 void *userData) {
+  for (const Diagnostics::Entry &entry : model->getDiagnostics())
+    callback(entry.severity == Diagnostics::Severity::Warning,
+             wrap(StringRef(entry.text)), userData);
+}
+
 void profCostModelDestroy(ProfCostModel *model) { delete model; }
 
 ProfCost profGetOpCost(const ProfCostModel *model, MlirOperation op) {

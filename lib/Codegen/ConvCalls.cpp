@@ -2,6 +2,7 @@
 // the two gradients. Libraries have a separate, much faster kernel for each.
 
 #include "prof/Codegen/LibraryCalls.h"
+#include "prof/Codegen/TargetBackend.h"
 
 namespace mlir::prof::codegen {
 
@@ -244,7 +245,8 @@ Value LibraryLowering::callCudnn(ConvOp op, ConvCall call, Value input,
 Value LibraryLowering::lower(ConvOp op) {
   int64_t depth = getNumElements(op.getFilter()) /
                   getShape(op.getFilter())[op.getFilterDims()[0]];
-  std::optional<LibraryTypes> types = chooseLibraryTypes(op, target, depth, 1);
+  std::optional<LibraryTypes> types =
+      target.backend->chooseLibraryTypes(op, target, depth, 1);
   int64_t spatial = getRank(op) - 2;
   // cuDNN 9.19 gave a wrong weight gradient for groups in f64.
   bool isGrouped = op.getFeatureGroups() * op.getBatchGroups() > 1;

@@ -6,6 +6,7 @@
 #include "prof/Codegen/LibraryCalls.h"
 #include "prof/Codegen/NumberFormats.h"
 #include "prof/Codegen/StageWriter.h"
+#include "prof/Codegen/TargetBackend.h"
 #include "prof/Dialect/IR/Work.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -15,6 +16,8 @@
 namespace mlir::prof {
 
 using namespace codegen;
+
+bool Target::isGpu() const { return backend->isGpu; }
 
 int64_t GeneratedKernel::getTotalBytes() const {
   return llvm::sum_of(bufferBytes) + llvm::sum_of(kernel.scratchBytes);
@@ -28,8 +31,7 @@ public:
       : source(source), location(UnknownLoc::get(source->getContext())),
         draft{options, ModuleOp::create(location), KernelBuffers()},
         buffers(draft.buffers),
-        writer(options.target.isGpu() ? createGpuStageWriter(draft)
-                                      : createCpuStageWriter(draft)),
+        writer(options.target.backend->createStageWriter(draft)),
         tensors(location, source->getContext()), libraries(tensors, options) {}
   KernelBuilder(const KernelBuilder &) = delete;
   KernelBuilder &operator=(const KernelBuilder &) = delete;
@@ -225,8 +227,8 @@ FailureOr<GeneratedKernel> KernelBuilder::build() {
 llvm::Expected<GeneratedKernel> generateKernel(Operation *kernel,
                                                const KernelOptions &options) {
   if (auto op = dyn_cast<ExchangeOp>(kernel)) {
-    worker::ExchangeCall call{op.getKind().str(),
-                              op.getReduction().str(),
+    worker::ExchangeCall call{op.getKindAttr().str(),
+                              op.getReductionAttr().str(),
                               op.getElement().str(),
                               {op.getGroup().begin(), op.getGroup().end()},
                               getByteSize(op.getInput().getType()),
@@ -234,12 +236,16 @@ llvm::Expected<GeneratedKernel> generateKernel(Operation *kernel,
     return GeneratedKernel{{.stages = {{call, {0, 1}}}},
                            {call.sentBytes, call.receivedBytes}};
   }
-  if (auto attention = dyn_cast<AttentionOp>(kernel)) {
-    if (!options.target.isGpu() || !options.useLibraries)
-      return llvm::createStringError("fused attention runs only on a GPU, "
-                                     "where cuDNN has a kernel for it");
-    return callAttention(attention, options.fraction);
-  }
+  const TargetBackend &backend = *options.target.backend;
+  if (const auto *call = backend.findLibraryKernel(kernel);
+      call && options.useLibraries)
+    return (*call)(kernel, options);
+  if (!isa<FusionOp, ContractOp, ConvOp, LoopNestOp>(kernel))
+    return llvm::createStringError(
+        kernel->getName().stripDialect() +
+        " runs only in a library, and none has it on this " +
+        (backend.isGpu ? "GPU" : "CPU"));
+
   // A kernel that cannot be compiled costs only itself.
   std::string problem;
   ScopedDiagnosticHandler capture(kernel->getContext(),

@@ -73,6 +73,15 @@ std::unique_ptr<llvm::Module> lowerToLLVM(ModuleOp module,
   module.walk([&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
   reconcileUnrealizedCasts(casts);
 
+  // The translation knows only builtin locations, and nothing reads them.
+  Location nowhere = UnknownLoc::get(context);
+  module.walk([&](Operation *op) {
+    op->setLoc(nowhere);
+    for (Region &region : op->getRegions())
+      for (Block &block : region)
+        for (BlockArgument argument : block.getArguments())
+          argument.setLoc(nowhere);
+  });
   return translateModuleToLLVMIR(module, llvmContext);
 }
 

@@ -1,4 +1,6 @@
 #include "prof/Codegen/LibraryCalls.h"
+#include "prof/Codegen/TargetBackend.h"
+#include "prof/Dialect/IR/Precision.h"
 
 namespace mlir::prof::codegen {
 namespace {
@@ -79,7 +81,7 @@ static Shape join(const Shape &a, const Shape &b, const Shape &c = {}) {
   return llvm::to_vector<6>(llvm::concat<const int64_t>(a, b, c));
 }
 
-/// For products that a library call would only slow down, or cannot do.
+/// For matmuls that a library call would only slow down, or cannot do.
 static Value multiplyAndSum(TensorBuilder &b, const LabelledTensor &lhs,
                             const LabelledTensor &rhs,
                             const LabelledTensor &result, const Shape &summed,
@@ -119,7 +121,7 @@ Value LibraryLowering::lower(ContractOp op) {
   bool swaps = out && out->transposed;
   int64_t columns = swaps ? lhs.count(m) : rhs.count(n);
   std::optional<LibraryTypes> types =
-      chooseLibraryTypes(op, target, depth, columns);
+      target.backend->chooseLibraryTypes(op, target, depth, columns);
   if (isDegenerate || !useLibraries || !types)
     return b.reshape(multiplyAndSum(b, lhs, rhs, result, k, getElementType(op)),
                      getShape(op));
@@ -176,7 +178,7 @@ Value LibraryLowering::lower(ContractOp op) {
                         result.asMatrix(m, n).value_or(Matrix()).leading};
   // As XLA does.
   call.fastAccumulation = target.isGpu() && call.typeA.starts_with("f8") &&
-                          op.getPrecision() == "default";
+                          Precision::of(op).allowsFastAccumulation();
   for (int64_t label : batch) {
     int64_t size = lhs.get(label).size;
     if (target.isGpu() && !call.batch.empty()) {

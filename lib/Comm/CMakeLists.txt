@@ -1,8 +1,15 @@
 add_prof_library(ProfComm
   SOURCES ClusterFile.cpp ClusterFit.cpp ClusterQuery.cpp ClusterViews.cpp
           Collective.cpp Curve.cpp Huber.cpp JsonLog.cpp LogRun.cpp Sweep.cpp
-          SweepData.cpp SweepGroups.cpp TextLog.cpp
+          SweepData.cpp SweepGroups.cpp
   LINK ProfSupport nlohmann_json::nlohmann_json)
+if(PROF_RE2_INCLUDE_DIR AND PROF_RE2_LIBRARY)
+  target_sources(ProfComm PRIVATE TextLog.cpp)
+  prof_link_re2(ProfComm)
+else()
+  message(STATUS "No RE2: prof-comm cannot read the text of nccl-tests")
+  target_sources(ProfComm PRIVATE NoTextLog.cpp)
+endif()
 
 # Apart, so that fitting and querying need neither MPI nor NCCL.
 add_prof_library(ProfCommSweep INTERNAL

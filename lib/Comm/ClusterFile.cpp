@@ -113,7 +113,7 @@ void Cluster::write(const std::string &path) const {
   for (const auto &[name, ratio] : slowHosts)
     head["slow_hosts"].push_back({{"name", name}, {"ratio", ratio}});
   // One curve to a line, for diff and grep.
-  std::string text = head.dump(-1, ' ', false, Json::error_handler_t::replace);
+  std::string text = formatJsonLine(head);
   text.back() = ',';
   text += "\"curves\":[";
   for (const Curve &curve : curves)

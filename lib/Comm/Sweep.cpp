@@ -6,7 +6,6 @@
 #include <array>
 #include <cmath>
 #include <filesystem>
-#include <regex>
 #include <sstream>
 #include <utility>
 
@@ -14,9 +13,20 @@ namespace mlir::prof::comm {
 
 static std::string readText(const std::string &path) {
   std::string text = readTextFile(path, /*maxBytes=*/1 << 30);
-  // A log copied from a web page has no-break spaces.
-  text = std::regex_replace(text, std::regex("\xc2\xa0"), " ");
-  return std::regex_replace(text, std::regex("\r+\n?"), "\n");
+  std::string plain;
+  plain.reserve(text.size());
+  for (size_t i = 0; i < text.size(); ++i) {
+    // A log copied from a web page has no-break spaces.
+    if (text.compare(i, 2, "\xc2\xa0") == 0) {
+      plain += ' ';
+      ++i;
+    } else if (text[i] != '\r') {
+      plain += text[i];
+    } else if (text[i + 1] != '\r' && text[i + 1] != '\n') {
+      plain += '\n';
+    }
+  }
+  return plain;
 }
 
 /// Whether the run's bandwidths could be those of the collective.
@@ -194,7 +204,8 @@ std::vector<Sweep> readSweeps(const std::string &argument, LogOptions options,
   if (start.find("\"prof-sweep\"") != std::string::npos) {
     sweeps = readSweepFile(text, path, warn);
   } else {
-    bool isJson = std::regex_search(start, std::regex(R"(^\s*(\[\s*)?\{)"));
+    size_t first = start.find_first_not_of("[ \t\n");
+    bool isJson = first != std::string::npos && start[first] == '{';
     for (const LogRun &run :
          joinRuns((isJson ? readJsonLog : readTextLog)(text, path, warn)))
       addByType(run, toSweep(run, options, warn), sweeps);

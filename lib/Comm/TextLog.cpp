@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <regex>
+#include <re2/re2.h>
 #include <set>
 #include <sstream>
 #include <utility>
@@ -60,12 +60,13 @@ static Words splitWords(const std::string &line) {
 
 /// Where the size, the count and the type start.
 static std::optional<size_t> findRowStart(const Words &words) {
-  static const std::regex type(
-      R"(u?int\d*|u?char|half|float\d*|double|b?f(p|loat)?(8|16)\w*)");
+  static const RE2 type(
+      R"(u?int\d*|u?char|half|float\d*|double|b?f(p|loat)?(8|16)\w*)",
+      RE2::Latin1);
   constexpr size_t kMaxPrefixWords = 12;
   for (size_t i = 0; i <= kMaxPrefixWords && i + 2 < words.size(); ++i)
     if (isCount(words[i]) && isCount(words[i + 1]) &&
-        std::regex_match(words[i + 2], type))
+        RE2::FullMatch(words[i + 2], type))
       return i;
   return std::nullopt;
 }
@@ -107,20 +108,22 @@ private:
 } // namespace
 
 void TextLogReader::removeOtherOutput(std::string &line) const {
-  static const std::regex tags(
+  static const RE2 tags(
       R"(\[[\w.@-]+,\d+\]<std(out|err)>:|\d{4}-\d\d-\d\d[ T][\d:.,]+)"
-      R"((Z|[+-]\d\d:?\d\d)?( std(out|err) [FP]\b)?)");
-  static const std::regex debug(R"(:\d+:\d+ (\[\d+\] )?(\S+ )?NCCL )");
-  line = std::regex_replace(line, tags, " ");
+      R"((Z|[+-]\d\d:?\d\d)?( std(out|err) [FP]\b)?)",
+      RE2::Latin1);
+  static const RE2 debug(R"((:\d+:\d+ (?:\[\d+\] )?(?:\S+ )?NCCL ))",
+                         RE2::Latin1);
+  RE2::GlobalReplace(&line, tags, " ");
   if (size_t version = line.find("NCCL version");
       version != std::string::npos &&
       line.find("NCCL INFO") == std::string::npos)
     line.resize(version);
-  std::smatch match;
-  if (!std::regex_search(line, match, debug))
+  re2::StringPiece match;
+  if (!RE2::PartialMatch(line, debug, &match))
     return;
   // The host's name follows the row's last word with no space.
-  line.resize(match.position());
+  line.resize(match.data() - line.data());
   size_t length = 0;
   for (const std::string &host : knownHosts)
     if (line.ends_with(host))
@@ -129,35 +132,38 @@ void TextLogReader::removeOtherOutput(std::string &line) const {
 }
 
 bool TextLogReader::readHeading(const std::string &line) {
-  static const std::regex rank(
-      R"(Rank\s+(\d{1,8})\s+(?:Group\s+(\d+)\s+)?Pid\s+\d+\s+on\s+(\S+)\s+device\s+(\d+)\s*(?:\[(.*?)\])?\s*(.*?)\s*$)");
-  static const std::regex name(
-      R"((\w+?)_perf(?:_mpi)?\b|run_nccl_tests\S* .*?-t (\w+))");
-  static const std::regex aggregation(R"(agg iters:\s*(\d{1,8}))"),
-      columns(R"(\bsize\s+count\s+type\b)"),
-      omission(
-          R"(^\W*(\.\.\.|…)|(\.\.\.|…)\W*$|snip|omitted|truncated|more (ranks|lines))",
-          std::regex::icase);
-  std::smatch match;
-  if (std::regex_search(line, match, rank)) {
-    int number = std::stoi(match[1]);
+  static const RE2 rank(
+      R"(Rank\s+(\d{1,8})\s+(?:Group\s+(\d+)\s+)?Pid\s+\d+\s+on\s+(\S+)\s+device\s+(\d+)\s*(?:\[(.*?)\])?\s*(.*?)\s*$)",
+      RE2::Latin1);
+  static const RE2 name(
+      R"((\w+?)_perf(?:_mpi)?\b|run_nccl_tests\S* .*?-t (\w+))", RE2::Latin1);
+  static const RE2 aggregation(R"(agg iters:\s*(\d{1,8}))", RE2::Latin1);
+  static const RE2 columns(R"(\bsize\s+count\s+type\b)", RE2::Latin1);
+  static const RE2 omission(
+      R"((?i)^\W*(\.\.\.|…)|(\.\.\.|…)\W*$|snip|omitted|truncated|more (ranks|lines))",
+      RE2::Latin1);
+  int number = 0;
+  std::string group, host, device, bus, model, program, scripted;
+  re2::StringPiece rest(line);
+  if (RE2::PartialMatch(line, rank, &number, &group, &host, &device, &bus,
+                        &model)) {
     if (!run.rows.empty() || !row.empty() || run.ranks.contains(number))
       finishRun();
-    knownHosts.insert(match[3]);
-    run.addRank({number, match[2], match[3], match[4], match[5]});
-    run.device = match[6];
+    knownHosts.insert(host);
+    run.addRank({number, group, host, device, bus});
+    run.device = model;
     isInRankList = true;
   } else if (line.find("nThread") != std::string::npos) {
     finishRun();
-    if (std::regex_search(line, match, aggregation))
-      LogRun{locate(lineNumber)}.checkAggregation(std::stod(match[1]));
-  } else if (std::regex_search(line, columns)) {
+    if (RE2::PartialMatch(line, aggregation, &number))
+      LogRun{locate(lineNumber)}.checkAggregation(number);
+  } else if (RE2::PartialMatch(line, columns)) {
     if (line.find("cputime") != std::string::npos)
       LogRun{locate(lineNumber)}.refuseCpuTime();
     hasRootColumn = line.find("root") != std::string::npos;
     isInRankList = false;
   } else if (isInRankList && line.find("NCCL") == std::string::npos &&
-             std::regex_search(line, omission)) {
+             RE2::PartialMatch(line, omission)) {
     run.rankProblem = "has left out some of this run's ranks";
   } else if (line.find("Out of bounds values") != std::string::npos ||
              line.find("Avg bus bandwidth") != std::string::npos) {
@@ -169,14 +175,14 @@ bool TextLogReader::readHeading(const std::string &line) {
     finishRun();
   } else if (line.find("concluded") != std::string::npos) {
     announced.reset();
-  } else if (std::regex_search(line, match, name)) {
+  } else if (RE2::FindAndConsume(&rest, name, &program, &scripted)) {
     bool isTitle = line.find("starting") != std::string::npos;
     if (isTitle)
       finishRun();
     isEchoed = !isTitle;
-    announced = findCollective(match[match[1].matched ? 1 : 2].str());
+    announced = findCollective(program.empty() ? scripted : program);
     // A listing, or a loop over several programs.
-    if (std::regex_search(match.suffix().str(), name))
+    if (RE2::PartialMatch(rest, name))
       announced.reset();
   } else {
     return false;
@@ -185,7 +191,7 @@ bool TextLogReader::readHeading(const std::string &line) {
 }
 
 void TextLogReader::readLine(std::string line) {
-  // No line of a table is longer, and std::regex recurses on each character.
+  // No line of a table is longer.
   constexpr size_t kMaxLineBytes = 2000;
   ++lineNumber;
   line.resize(std::min(line.size(), kMaxLineBytes));

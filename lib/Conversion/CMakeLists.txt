@@ -1,7 +1,7 @@
 add_prof_library(ProfConversion MLIR
   SOURCES BranchCounts.cpp CallSiteTree.cpp Collectives.cpp ControlFlow.cpp
           Converter.cpp DeviceGroups.cpp ElementType.cpp Exchanges.cpp
-          HostMemory.cpp Lowering.cpp RunCounts.cpp TripCount.cpp
+          HostMemory.cpp Lowering.cpp Registry.cpp RunCounts.cpp TripCount.cpp
           Unpartitioned.cpp
           Arith/ArithToProf.cpp
           Linalg/LinalgMatmuls.cpp Linalg/LinalgToProf.cpp

@@ -16,27 +16,25 @@ StringRef getCustomCallTarget(Operation *op) {
   return target ? target.getValue() : "";
 }
 
-StringRef getCollectiveKind(Operation *op) {
-  StringRef target = getCustomCallTarget(op);
-  return target == "ragged_all_to_all" ? target : op->getName().stripDialect();
+std::optional<CollectiveKind> getCollectiveKind(Operation *op) {
+  StringRef dialect = op->getName().getDialectNamespace();
+  if (!llvm::is_contained({"stablehlo", "mhlo", "sdy", "shard"}, dialect))
+    return std::nullopt;
+  if (getCustomCallTarget(op) == "ragged_all_to_all")
+    return CollectiveKind::RaggedAllToAll;
+  std::optional<CollectiveKind> kind =
+      symbolizeCollectiveKind(op->getName().stripDialect());
+  // In StableHLO, ops of these names stay on one device.
+  if (kind && dialect != "shard" &&
+      llvm::is_contained({CollectiveKind::Broadcast, CollectiveKind::Gather,
+                          CollectiveKind::Reduce, CollectiveKind::Scatter},
+                         *kind))
+    return std::nullopt;
+  return kind;
 }
 
 bool isCollective(Operation *op) {
-  StringRef dialect = op->getName().getDialectNamespace();
-  StringRef name = getCollectiveKind(op);
-  if (!llvm::is_contained({"stablehlo", "mhlo", "sdy", "shard", "prof"},
-                          dialect))
-    return false;
-  if (dialect == "shard" &&
-      llvm::is_contained(
-          {"broadcast", "gather", "reduce", "scatter", "shift", "update_halo"},
-          name))
-    return true;
-  return llvm::is_contained({"all_reduce", "all_gather", "all_to_all",
-                             "reduce_scatter", "collective_permute",
-                             "collective_broadcast", "cross-replica-sum",
-                             "ragged_all_to_all", "send", "recv", "collective"},
-                            name);
+  return isa<CollectiveOp>(op) || getCollectiveKind(op);
 }
 
 static bool touchesTensors(Operation *loop) {

@@ -15,11 +15,14 @@ LogicalResult convertCollective(Converter &c, Operation *op) {
     return convertToExchanges(c, op, devices);
   SmallVector<Value> inputs = c.get(op->getOperands());
   SmallVector<Type> types = lowerResultTypes(op);
-  StringRef kind = getCollectiveKind(op);
+  CollectiveKind kind = *getCollectiveKind(op);
   // The declared shapes may be dynamic. A sum may have wider elements than its
   // operand.
   if (inputs.size() == types.size() &&
-      (kind == "all_reduce" || kind.starts_with("collective_")))
+      llvm::is_contained({CollectiveKind::AllReduce,
+                          CollectiveKind::CollectivePermute,
+                          CollectiveKind::CollectiveBroadcast},
+                         kind))
     for (auto [type, input] : llvm::zip(types, inputs))
       if (auto tensor = dyn_cast<RankedTensorType>(input.getType());
           tensor && isa<TensorType>(type))

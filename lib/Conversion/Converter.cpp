@@ -1,4 +1,5 @@
 #include "prof/Conversion/Converter.h"
+#include "prof/Conversion/Registry.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/IR/IRMapping.h"
@@ -236,6 +237,16 @@ LogicalResult Converter::convertOp(Operation *op) {
   if (isBufferOp(op))
     return convertBufferOp(*this, op);
 
+  const Conversion *conversion = findConversion(op->getName());
+  bool checksTypes = conversion && conversion->options.checksTypes;
+  if (!checksTypes && failed(checkTypes(op)))
+    return failure();
+  if (!conversion)
+    return unsupported("no lowering for this op");
+  return conversion->convert(*this, op);
+}
+
+LogicalResult Converter::checkTypes(Operation *op) {
   for (Value operand : op->getOperands()) {
     for (Value value : get(ValueRange(operand)))
       if (std::string problem = findTypeProblem(value.getType(), false);
@@ -246,27 +257,7 @@ LogicalResult Converter::convertOp(Operation *op) {
     if (std::string problem = findTypeProblem(type, true); !problem.empty())
       return unsupported(problem);
 
-  if (llvm::is_contained({"stablehlo", "chlo", "mhlo", "sdy"}, dialect))
-    return convertStablehloOp(*this, op);
-  if (dialect == "tm_tensor")
-    return convertTmTensorOp(*this, op);
-  if (op->isRegistered()) {
-    if (dialect == "ml_program")
-      return convertMlProgramOp(*this, op);
-    if (dialect == "linalg")
-      return convertLinalgOp(*this, op);
-    if (dialect == "tensor")
-      return convertTensorOp(*this, op);
-    if (dialect == "arith" || dialect == "math" ||
-        op->getName().getStringRef() == "affine.apply")
-      return convertArithOp(*this, op);
-    if (dialect == "tosa")
-      return convertTosaOp(*this, op);
-    if (dialect == "func")
-      return unsupported(
-          "its callee has no plain body, or takes a view of a memref");
-  }
-  return unsupported("no lowering for this op");
+  return success();
 }
 
 /// As MLIR does, it takes an op that it knows nothing of to have effects.

@@ -11,8 +11,9 @@
 namespace mlir::prof {
 
 static Value exchange(TensorBuilder &b, Value input, ArrayRef<int64_t> shape,
-                      StringRef kind, ArrayRef<int64_t> group,
-                      StringRef reduction = "", StringRef element = "") {
+                      ExchangeKind kind, ArrayRef<int64_t> group,
+                      Reduction reduction = Reduction::None,
+                      StringRef element = "") {
   return ExchangeOp::create(b, getTensorType(input).clone(shape), input, kind,
                             group, reduction, element);
 }
@@ -41,11 +42,12 @@ static Value gatherAlong(TensorBuilder &b, Value input, int64_t dim,
                          ArrayRef<int64_t> group) {
   Shape shape(getShape(input));
   shape.insert(shape.begin(), std::ssize(group));
-  return joinInto(b, exchange(b, input, shape, "all_gather", group), dim);
+  return joinInto(b, exchange(b, input, shape, ExchangeKind::AllGather, group),
+                  dim);
 }
 
-/// Empty if it is none that MPI and NCCL have.
-static StringRef getReduction(Operation *op) {
+/// `None` unless it is one that MPI and NCCL have.
+static Reduction getReduction(Operation *op) {
   std::string name =
       op->getNumRegions() == 0 ? getAttributeText(op, "reduction") : "";
   if (op->getNumRegions() == 0)
@@ -58,20 +60,21 @@ static StringRef getReduction(Operation *op) {
            body.hasOneBlock() && llvm::hasNItems(body.front(), 2))
     name = body.front().front().getName().stripDialect();
   bool isBoolean = getElementTypeOrSelf(op->getOperand(0)).isInteger(1);
-  return llvm::StringSwitch<StringRef>(name)
-      .Cases({"add", "sum"}, isBoolean ? "max" : "sum")
-      .Cases({"multiply", "product"}, "product")
-      .Cases({"maximum", "max"}, "max")
-      .Cases({"minimum", "min"}, "min")
-      .Case("or", isBoolean ? "max" : "")
-      .Case("and", isBoolean ? "min" : "")
-      .Default("");
+  return llvm::StringSwitch<Reduction>(name)
+      .Cases({"add", "sum"}, isBoolean ? Reduction::Max : Reduction::Sum)
+      .Cases({"multiply", "product"}, Reduction::Product)
+      .Cases({"maximum", "max"}, Reduction::Max)
+      .Cases({"minimum", "min"}, Reduction::Min)
+      .Case("or", isBoolean ? Reduction::Max : Reduction::None)
+      .Case("and", isBoolean ? Reduction::Min : Reduction::None)
+      .Default(Reduction::None);
 }
 
 static FailureOr<Value> convertOne(Converter &c, Operation *op, Value source,
                                    Type resultType, ArrayRef<int64_t> group) {
   TensorBuilder &b = c.b;
-  StringRef kind = op->getName().stripDialect(), reduction;
+  CollectiveKind kind = *getCollectiveKind(op);
+  Reduction reduction = Reduction::None;
   Value input = c.get(source);
   if (!isSupportedTensor(input.getType()))
     return c.unsupported("its operand's type is not supported");
@@ -85,9 +88,10 @@ static FailureOr<Value> convertOne(Converter &c, Operation *op, Value source,
   std::string element =
       llvm::formatv("{0}{1}", hasUnsignedElements(source.getType()) ? "u" : "",
                     getElementType(input));
-  if (kind == "all_reduce" || kind == "reduce_scatter")
+  if (kind == CollectiveKind::AllReduce ||
+      kind == CollectiveKind::ReduceScatter)
     if (reduction = getReduction(op);
-        reduction.empty() || StringRef(element).starts_with("f8"))
+        reduction == Reduction::None || StringRef(element).starts_with("f8"))
       return c.unsupported("only a sum, product, minimum or maximum of at "
                            "least 16-bit floats or of integers is run");
   int64_t parts = std::ssize(group), split = -1, joined = -1;
@@ -101,8 +105,10 @@ static FailureOr<Value> convertOne(Converter &c, Operation *op, Value source,
               dyn_cast_if_present<IntegerAttr>(getOpAttribute(op, name)))
         *dim =
             static_cast<int64_t>(value.getValue().getLimitedValue(INT32_MAX));
-  bool splits = kind == "reduce_scatter" || kind == "all_to_all",
-       joins = kind == "all_gather" || kind == "all_to_all";
+  bool splits = kind == CollectiveKind::ReduceScatter ||
+                kind == CollectiveKind::AllToAll,
+       joins = kind == CollectiveKind::AllGather ||
+               kind == CollectiveKind::AllToAll;
   if ((splits && (!areDistinctDims(split, getRank(input)) ||
                   getShape(input)[split] % parts != 0)) ||
       (joins && !areDistinctDims(joined, getRank(input))))
@@ -110,31 +116,36 @@ static FailureOr<Value> convertOne(Converter &c, Operation *op, Value source,
   if (splits)
     input = splitOff(b, input, split, parts);
   ArrayRef<int64_t> shape = getShape(input);
-  if (kind == "all_gather")
+  if (kind == CollectiveKind::AllGather)
     return gatherAlong(b, input, joined, group);
-  if (kind == "all_to_all")
-    return joinInto(b, exchange(b, input, shape, kind, group), joined);
-  if (kind == "collective_broadcast")
-    return exchange(b, input, shape, "broadcast", group);
-  if (kind == "collective_permute" || kind == "shift")
-    return exchange(b, input, shape, "send_recv", group);
-  if (reduction.empty())
+  if (kind == CollectiveKind::AllToAll)
+    return joinInto(b, exchange(b, input, shape, ExchangeKind::AllToAll, group),
+                    joined);
+  if (kind == CollectiveKind::CollectiveBroadcast)
+    return exchange(b, input, shape, ExchangeKind::Broadcast, group);
+  if (kind == CollectiveKind::CollectivePermute ||
+      kind == CollectiveKind::Shift)
+    return exchange(b, input, shape, ExchangeKind::SendRecv, group);
+  if (reduction == Reduction::None)
     return c.unsupported("this collective is not run");
-  return exchange(b, input, shape.drop_front(splits), kind, group, reduction,
-                  element);
+  return exchange(b, input, shape.drop_front(splits),
+                  splits ? ExchangeKind::ReduceScatter
+                         : ExchangeKind::AllReduce,
+                  group, reduction, element);
 }
 
 LogicalResult convertToExchanges(Converter &c, Operation *op,
                                  DenseIntElementsAttr devices) {
   const Rank &rank = *c.options.rank;
-  StringRef kind = op->getName().stripDialect();
+  CollectiveKind kind = *getCollectiveKind(op);
   if (!devices || op->getNumOperands() != op->getNumResults())
     return c.unsupported("the devices that it joins are not known");
   Shape all(devices.getValues<int64_t>());
   if (int64_t last = *llvm::max_element(all); last >= rank.count)
     return c.invalid(llvm::formatv(
         "it uses device {0}, and {1} ranks were started", last, rank.count));
-  bool arePairs = kind == "collective_permute" || kind == "shift";
+  bool arePairs = kind == CollectiveKind::CollectivePermute ||
+                  kind == CollectiveKind::Shift;
   Shape group(arePairs ? 2 : 0, -1);
   for (ArrayRef<int64_t> rest = all; !rest.empty();) {
     ArrayRef<int64_t> row =
@@ -148,7 +159,7 @@ LogicalResult convertToExchanges(Converter &c, Operation *op,
       group = llvm::filter_to_vector<6>(
           row, [](int64_t device) { return device >= 0; });
   }
-  if (group.empty() && kind != "collective_broadcast")
+  if (group.empty() && kind != CollectiveKind::CollectiveBroadcast)
     return c.invalid(llvm::formatv(
         "{0} ranks were started, and it has no group for rank {1}", rank.count,
         rank.number));

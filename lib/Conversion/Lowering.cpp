@@ -106,8 +106,7 @@ static LogicalResult convertEntry(LoweredProgram &program,
 static bool isDonated(FunctionOpInterface entry, unsigned position) {
 
   Value argument = entry.getArgument(position);
-  return entry.getArgAttr(position, "tf.aliasing_output") ||
-         entry.getArgAttr(position, "jax.buffer_donor") ||
+  return isMarkedDonated(entry, position) ||
          isa<MemRefType>(argument.getType()) ||
          llvm::any_of(argument.getUsers(), [](Operation *user) {
            return isBufferOp(user) || isa<LoopNestOp>(user) ||
@@ -171,6 +170,15 @@ static void localizeSignature(LoweredProgram &program) {
                                  body.back().getOperandTypes()));
 }
 
+/// For `--prof-in-place`, which sees only the lowered function.
+static void markDonatedArguments(LoweredProgram &program) {
+  auto function = cast<func::FuncOp>(program.body->getParentOp());
+  for (auto [position, isDonated] : llvm::enumerate(program.donated))
+    if (isDonated)
+      function.setArgAttr(position, "jax.buffer_donor",
+                          BoolAttr::get(function.getContext(), true));
+}
+
 FailureOr<LoweredProgram> lowerToProf(ModuleOp module,
                                       const LoweringOptions &options) {
   FunctionOpInterface entry = findEntryFunction(module, options.entry);
@@ -193,12 +201,6 @@ FailureOr<LoweredProgram> lowerToProf(ModuleOp module,
   eliminateDeadCode(body);
   markLiveSites(program);
 
-  simplify(body, options.fusion, program.merged);
-  if (countRuns(program, options))
-    simplify(body, options.fusion, program.merged);
-  eliminateDeadCode(body);
-  localizeSignature(program);
-  fuse(body, options.fusion);
   // A tuple's leaves have no attributes of their own.
   bool hasTuples =
       llvm::any_of(entry.getArgumentTypes(), llvm::IsaPred<TupleType>);
@@ -206,6 +208,15 @@ FailureOr<LoweredProgram> lowerToProf(ModuleOp module,
     program.donated.push_back(!hasTuples && isDonated(entry, position));
     program.onHost.push_back(!hasTuples && isHostArgument(entry, position));
   }
+  if (!options.optimizes) {
+    markDonatedArguments(program);
+    localizeSignature(program);
+    return program;
+  }
+
+  simplify(body, options.fusion, [&] { return countRuns(program, options); });
+  localizeSignature(program);
+  fuse(body, options.fusion);
   assignInPlaceUpdates(
       body, [&](unsigned position) { return program.donated[position]; });
   eliminateDeadCode(body);
@@ -214,11 +225,13 @@ FailureOr<LoweredProgram> lowerToProf(ModuleOp module,
   return program;
 }
 
-void replaceWithLowered(ModuleOp module, LoweredProgram program) {
+void replaceWithLowered(ModuleOp module, LoweredProgram program,
+                        bool keepsOrigins) {
   program.body->walk([&](Operation *op) {
     if (std::optional<CallSiteId> origin = getOrigin(op)) {
       Operation *source = program.sites[*origin].op;
-      op->setLoc(source->getLoc());
+      if (!keepsOrigins)
+        op->setLoc(source->getLoc());
       if (isa<OpaqueOp, CollectiveOp>(op) && source->hasAttr(kGivenAttr))
         op->setAttr(kGivenAttr, source->getAttr(kGivenAttr));
     }

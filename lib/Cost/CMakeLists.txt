@@ -1,5 +1,5 @@
 add_prof_library(ProfCost
-  SOURCES Connection.cpp CostDB.cpp CostRecord.cpp Datasheets.cpp
-          DeviceModel.cpp MatmulModel.cpp MatmulShape.cpp MatmulTable.cpp
-          TextFormat.cpp
-  LINK ProfWorker SQLite::SQLite3)
+  SOURCES Ceilings.cpp Connection.cpp CostDB.cpp CostRecord.cpp Datasheets.cpp
+          DeviceModel.cpp KernelKey.cpp MatmulModel.cpp MatmulShape.cpp
+          MatmulTable.cpp Migrations.cpp TextFormat.cpp
+  LINK ProfSupport SQLite::SQLite3)

@@ -91,10 +91,11 @@ int64_t CostDB::Connection::queryInteger(const std::string &sql) {
   return value;
 }
 
-void CostDB::Connection::transact(const std::function<void()> &body) {
+void CostDB::Connection::transact(const char *begin,
+                                  const std::function<void()> &body) {
   if (!sqlite3_get_autocommit(database))
     return body();
-  execute("BEGIN IMMEDIATE");
+  execute(begin);
   try {
     body();
     execute("COMMIT");

@@ -22,6 +22,8 @@ public:
     int64_t getInteger(int column) const;
     double getReal(int column) const;
     std::string getText(int column) const;
+    /// From a whole row of `costs`, the columns that every version has.
+    CostRecord getRecord(const std::string &path) const;
 
   private:
     sqlite3_stmt *statement;
@@ -41,11 +43,16 @@ public:
   int64_t queryInteger(const std::string &sql);
 
   /// Runs `body` under the write lock, wholly or not at all. May be nested.
-  void transact(const std::function<void()> &body);
+  void transact(const std::function<void()> &body) {
+    transact("BEGIN IMMEDIATE", body);
+  }
+  /// Runs `body` while no other process changes the file.
+  void read(const std::function<void()> &body) { transact("BEGIN", body); }
 
   bool isReadOnly() const;
 
 private:
+  void transact(const char *begin, const std::function<void()> &body);
   [[noreturn]] void fail(int code) const;
 
   sqlite3 *database = nullptr;

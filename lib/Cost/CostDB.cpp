@@ -24,16 +24,6 @@ static constexpr int64_t kApplicationId = 0x70726f66;
 static constexpr std::array kSchema{
     "CREATE TABLE environments (id INTEGER PRIMARY KEY,"
     " description TEXT NOT NULL UNIQUE)",
-    "CREATE TABLE costs (environment INTEGER NOT NULL REFERENCES environments,"
-    " kernel TEXT NOT NULL, settings TEXT NOT NULL, summary TEXT NOT NULL,"
-    " time_us REAL NOT NULL, spread REAL NOT NULL, samples INTEGER NOT NULL,"
-    " noisy INTEGER NOT NULL, fraction REAL NOT NULL,"
-    " compute_type TEXT NOT NULL, flops INTEGER NOT NULL,"
-    " bytes INTEGER NOT NULL, timer TEXT NOT NULL, busy_us REAL NOT NULL,"
-    " launch_us REAL NOT NULL, throttled INTEGER NOT NULL,"
-    " kernel_names TEXT NOT NULL, matmul TEXT NOT NULL, last_used INTEGER NOT "
-    "NULL,"
-    " PRIMARY KEY (environment, kernel, settings)) WITHOUT ROWID",
     "CREATE TABLE workers (identity TEXT PRIMARY KEY,"
     " description TEXT NOT NULL)"};
 
@@ -46,20 +36,11 @@ static std::string describe(const Environment &environment) {
 
 static int64_t getNow() { return std::time(nullptr); }
 
-template <typename T>
-static T parseStored(const std::string &text, const std::string &path) {
-  try {
-    return parseJson(text).get<T>();
-  } catch (const std::exception &) {
-    throw Error("the cost database '" + path +
-                "' is damaged; move it aside to start a new one");
-  }
-}
-
 void checkFormatVersion(int64_t version, const std::string &path) {
-  if (version != CostDB::kFormatVersion)
+  if (version < 1 || version > CostDB::kFormatVersion)
     throw Error("the cost database '" + path + "' has format version " +
-                std::to_string(version) + ", and this release reads version " +
+                std::to_string(version) +
+                ", and this release reads versions 1 to " +
                 std::to_string(CostDB::kFormatVersion) +
                 "; upgrade prof, or choose another with db=");
 }
@@ -109,6 +90,23 @@ CostDB::CostDB(const std::string &path, Access access) : path(path) {
 
 CostDB::~CostDB() = default;
 
+void CostDB::createCostTable(const std::string &table) {
+  connection->execute(
+      "CREATE TABLE " + table +
+      " (environment INTEGER NOT NULL REFERENCES environments,"
+      " kernel TEXT NOT NULL, settings TEXT NOT NULL, summary TEXT NOT NULL,"
+      " time_us REAL NOT NULL, spread REAL NOT NULL, samples INTEGER NOT NULL,"
+      " noisy INTEGER NOT NULL, fraction REAL NOT NULL,"
+      " compute_type TEXT NOT NULL, flops INTEGER NOT NULL,"
+      " bytes INTEGER NOT NULL, timer TEXT NOT NULL, busy_us REAL NOT NULL,"
+      " launch_us REAL NOT NULL, throttled INTEGER NOT NULL,"
+      " kernel_names TEXT NOT NULL, product TEXT NOT NULL,"
+      " last_used INTEGER NOT NULL, kind TEXT NOT NULL,"
+      " fused_ops TEXT NOT NULL, operand_type TEXT NOT NULL,"
+      " generated INTEGER NOT NULL, refused INTEGER NOT NULL,"
+      " PRIMARY KEY (environment, kernel, generated, settings)) WITHOUT ROWID");
+}
+
 void CostDB::createOrCheckSchema() {
   auto isEmpty = [&] {
     return connection->queryInteger("SELECT count(*) FROM sqlite_master") == 0;
@@ -120,6 +118,7 @@ void CostDB::createOrCheckSchema() {
         return;
       for (const char *statement : kSchema)
         connection->execute(statement);
+      createCostTable("main.costs");
       connection->execute("PRAGMA application_id = " +
                           std::to_string(kApplicationId));
       connection->execute("PRAGMA user_version = " +
@@ -127,7 +126,10 @@ void CostDB::createOrCheckSchema() {
     });
   if (connection->queryInteger("PRAGMA application_id") != kApplicationId)
     throw Error("'" + path + "' is another program's SQLite database");
-  checkFormatVersion(connection->queryInteger("PRAGMA user_version"), path);
+  int64_t version = connection->queryInteger("PRAGMA user_version");
+  checkFormatVersion(version, path);
+  if (version == 1)
+    openVersion1();
   // The rollback journal is kept, since a write-ahead log fails on the network
   // file systems that hold clusters' home folders.
   connection->execute("PRAGMA synchronous = NORMAL");
@@ -150,8 +152,12 @@ std::vector<CostRecord> CostDB::getRecords(const Environment &environment) {
 }
 
 std::vector<CostRecord> CostDB::getRecords(const Environment &environment,
-                                           const std::string &kernel) {
-  return getRange(environment, kernel, kernel);
+                                           const KernelKey &key) {
+  std::vector<CostRecord> records = getRange(environment, key.id, key.id);
+  std::erase_if(records, [&](const CostRecord &record) {
+    return !record.key.isSameKernel(key);
+  });
+  return records;
 }
 
 std::vector<CostRecord>
@@ -161,45 +167,85 @@ CostDB::getRecordsWithPrefix(const Environment &environment,
   return getRange(environment, prefix, prefix + "\xff");
 }
 
+CostRecord CostDB::Connection::Row::getRecord(const std::string &path) const {
+  return {.key = {.id = getText(1),
+                  .matmul = MatmulShape::fromKey(getText(17)),
+                  .flops = getInteger(10),
+                  .bytes = getInteger(11)},
+          .settings = getText(2),
+          .summary = getText(3),
+          .timing = {getReal(4), getReal(5), static_cast<int>(getInteger(6)),
+                     getInteger(7) != 0, getText(12), getReal(13), getReal(14),
+                     getInteger(15) != 0,
+                     parseStored<std::vector<std::string>>(getText(16), path)},
+          .fraction = getReal(8),
+          .computeType = getText(9)};
+}
+
 std::vector<CostRecord> CostDB::getRange(const Environment &environment,
                                          const std::string &first,
                                          const std::string &last) {
   std::vector<CostRecord> records;
   connection->execute(
-      std::string(
-          "SELECT kernel, settings, summary, time_us, spread, samples,"
-          " noisy, fraction, compute_type, flops, bytes, timer,"
-          " busy_us, launch_us, throttled, kernel_names, matmul FROM costs"
-          " WHERE environment = ") +
-          kEnvironmentId +
-          " AND kernel BETWEEN ?2 AND ?3 ORDER BY kernel, settings",
+      std::string("SELECT * FROM costs WHERE environment = ") + kEnvironmentId +
+          " AND kernel BETWEEN ?2 AND ?3 ORDER BY kernel, generated, settings",
       {describe(environment), first, last}, [&](const Connection::Row &row) {
-        records.push_back(
-            {row.getText(0), row.getText(1), row.getText(2), row.getReal(3),
-             row.getReal(4), static_cast<int>(row.getInteger(5)),
-             row.getInteger(6) != 0, row.getReal(7), row.getText(8),
-             row.getInteger(9), row.getInteger(10), row.getText(11),
-             row.getReal(12), row.getReal(13), row.getInteger(14) != 0,
-             parseStored<std::vector<std::string>>(row.getText(15), path),
-             row.getText(16)});
+        CostRecord &record = records.emplace_back(row.getRecord(path));
+        record.key.kind = findKernelKind(row.getText(19));
+        record.key.fusedOps =
+            parseStored<std::vector<std::string>>(row.getText(20), path);
+        record.key.operandType = row.getText(21);
+        record.key.isGenerated = row.getInteger(22) != 0;
+        record.isRefused = row.getInteger(23) != 0;
       });
   return records;
 }
 
+void CostDB::insert(const std::string &table, int64_t environment,
+                    const CostRecord &record, int64_t lastUsed) {
+  const KernelKey &key = record.key;
+  const Timing &timing = record.timing;
+  connection->execute("INSERT OR REPLACE INTO " + table +
+                          " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,"
+                          " ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                      {environment,
+                       key.id,
+                       record.settings,
+                       record.summary,
+                       timing.medianUs,
+                       timing.spread,
+                       int64_t{timing.samples},
+                       int64_t{timing.noisy},
+                       record.fraction,
+                       record.computeType,
+                       key.flops,
+                       key.bytes,
+                       timing.timer,
+                       timing.busyUs,
+                       timing.launchUs,
+                       int64_t{timing.throttled},
+                       formatJsonLine(json(timing.kernelNames)),
+                       key.matmul ? key.matmul->getKey() : "",
+                       lastUsed,
+                       std::string(getInfo(key.kind).name),
+                       formatJsonLine(json(key.fusedOps)),
+                       key.operandType,
+                       int64_t{key.isGenerated},
+                       int64_t{record.isRefused}});
+}
+
 void CostDB::store(const Environment &environment, const CostRecord &record) {
+  std::string description = describe(environment);
   connection->transact([&] {
+    upgrade();
     connection->execute(
         "INSERT OR IGNORE INTO environments (description) VALUES (?)",
-        {describe(environment)});
+        {description});
+    int64_t id = 0;
     connection->execute(
-        std::string("INSERT OR REPLACE INTO costs VALUES (") + kEnvironmentId +
-            ", ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        {describe(environment), record.kernel, record.settings, record.summary,
-         record.timeUs, record.spread, int64_t{record.samples},
-         int64_t{record.noisy}, record.fraction, record.computeType,
-         record.flops, record.bytes, record.timer, record.busyUs,
-         record.launchUs, int64_t{record.throttled},
-         json(record.kernelNames).dump(), record.matmul, getNow()});
+        std::string("SELECT ") + kEnvironmentId, {description},
+        [&](const Connection::Row &row) { id = row.getInteger(0); });
+    insert("main.costs", id, record, getNow());
   });
 }
 
@@ -221,10 +267,12 @@ void CostDB::markUsed(const Environment &environment,
   int64_t now = getNow();
   connection->transact([&] {
     for (const std::string &kernel : kernels)
-      connection->execute(
-          std::string("UPDATE costs SET last_used = ?3 WHERE environment = ") +
-              kEnvironmentId + " AND kernel = ?2 AND last_used < ?4",
-          {description, kernel, now, now - kResolutionSeconds});
+      for (const std::string &stored : getStoredIds(kernel))
+        connection->execute(
+            std::string(
+                "UPDATE main.costs SET last_used = ?3 WHERE environment = ") +
+                kEnvironmentId + " AND kernel = ?2 AND last_used < ?4",
+            {description, stored, now, now - kResolutionSeconds});
   });
 }
 
@@ -232,8 +280,8 @@ void CostDB::markMatmulsUsed(const Environment &environment,
                              const std::string &type) {
   std::vector<std::string> kernels;
   for (const CostRecord &record : getRecords(environment))
-    if (record.matmul.starts_with(MatmulShape::kPrefix + type + ":"))
-      kernels.push_back(record.kernel);
+    if (record.key.matmul && record.key.matmul->type == type)
+      kernels.push_back(record.key.id);
   markUsed(environment, kernels);
 }
 
@@ -247,7 +295,7 @@ void CostDB::noteStayedNoisy(const Environment &environment,
   connection->execute(
       std::string("INSERT OR REPLACE INTO stayed_noisy VALUES (") +
           kEnvironmentId + ", ?, ?, ?)",
-      {describe(environment), record.kernel, record.timeUs, getNow()});
+      {describe(environment), record.key.id, record.timing.medianUs, getNow()});
 }
 
 bool CostDB::isResting(const Environment &environment,
@@ -262,7 +310,7 @@ bool CostDB::isResting(const Environment &environment,
     connection->execute(
         std::string("SELECT 1 FROM stayed_noisy WHERE environment = ") +
             kEnvironmentId + " AND kernel = ? AND time_us = ? AND at > ?",
-        {describe(environment), record.kernel, record.timeUs,
+        {describe(environment), record.key.id, record.timing.medianUs,
          getNow() - kRestSeconds},
         [&](const Connection::Row &) { rests = true; });
   return rests;
@@ -286,7 +334,8 @@ void CostDB::storeWorker(const std::string &identity,
 
 int64_t CostDB::merge(CostDB &other) {
   auto quality = [](const CostRecord &record) {
-    return std::tuple(record.fraction, !record.noisy, record.samples);
+    return std::tuple(record.fraction, !record.timing.noisy,
+                      record.timing.samples);
   };
   // Read before taking the write lock, in case both are one file.
   std::map<Environment, std::vector<CostRecord>> incoming;
@@ -300,9 +349,9 @@ int64_t CostDB::merge(CostDB &other) {
           return own.settings == record.settings &&
                  quality(own) >= quality(record);
         };
-        if (!other.replacements.contains({record.kernel, record.settings}) &&
-            std::ranges::any_of(getRecords(environment, record.kernel),
-                                isAsGood))
+        if (!other.replacements.contains(
+                {record.key.id, record.key.isGenerated, record.settings}) &&
+            std::ranges::any_of(getRecords(environment, record.key), isAsGood))
           continue;
         store(environment, record);
         ++taken;
@@ -312,8 +361,12 @@ int64_t CostDB::merge(CostDB &other) {
 }
 
 int64_t CostDB::prune(int64_t unusedSince) {
-  int64_t removed = connection->execute(
-      "DELETE FROM costs WHERE last_used <= ?", {unusedSince});
+  int64_t removed = 0;
+  connection->transact([&] {
+    upgrade();
+    removed = connection->execute("DELETE FROM costs WHERE last_used <= ?",
+                                  {unusedSince});
+  });
   if (removed > 0)
     connection->execute("VACUUM");
   return removed;

@@ -1,89 +1,131 @@
 #include "Serialization.h"
+
 #include "prof/Support/Error.h"
-#include "prof/Support/Json.h"
 #include "prof/Support/Text.h"
+
+namespace mlir::prof {
 
 using nlohmann::json;
 using nlohmann::ordered_json;
 
-namespace mlir::prof {
-
-static double keepFiveDigits(double value) { return roundToDigits(value, 5); }
-
-void CostRecord::setTiming(const worker::Timing &timing) {
-  timeUs = keepFiveDigits(timing.medianUs);
-  spread = keepFiveDigits(timing.spread);
-  samples = timing.samples;
-  noisy = timing.noisy;
-  timer = timing.timer;
-  busyUs = keepFiveDigits(timing.busyUs);
-  launchUs = keepFiveDigits(timing.launchUs);
-  throttled = timing.throttled;
-  kernelNames = timing.kernelNames;
+CostRecord CostRecord::ofMatmul(const MatmulShape &shape,
+                                const std::string &settings, double timeUs,
+                                int samples) {
+  return {.key = {.id = shape.getKey(),
+                  .kind = KernelKind::Matmul,
+                  .operandType = shape.getOperandType(),
+                  .matmul = shape,
+                  .flops = static_cast<int64_t>(shape.getFlops()),
+                  .bytes = static_cast<int64_t>(shape.getBytes())},
+          .settings = settings,
+          .summary = shape.type +
+                     " matmul, batch x m x n x k = " + shape.formatSizes(),
+          .timing = {.medianUs = roundToDigits(timeUs, 6),
+                     .samples = samples,
+                     .timer = settings}};
 }
 
-worker::Timing CostRecord::getTiming() const {
-  return {timeUs, spread,   samples,   noisy,      timer,
-          busyUs, launchUs, throttled, kernelNames};
+void CostRecord::setTiming(const Timing &taken) {
+  timing = taken;
+  for (double *value :
+       {&timing.medianUs, &timing.spread, &timing.busyUs, &timing.launchUs})
+    *value = roundToDigits(*value, 5);
 }
 
 json CostRecord::getLabel() const {
-  return {{"kernel", kernel},
-          {"settings", settings},
-          {"summary", summary},
-          {"fraction", fraction},
-          {"compute_type", computeType},
-          {"flops", flops},
-          {"bytes", bytes},
-          {"product", matmul},
-          {"refresh", replacesStored}};
+  json label = writeRecord(*this);
+  for (const char *field : {"time_us", "spread", "samples", "noisy"})
+    label.erase(field);
+  label.emplace("product", "");
+  label["refresh"] = replacesStored;
+  return label;
 }
 
 ordered_json writeRecord(const CostRecord &record) {
-  ordered_json line{{"kernel", record.kernel},
+  const KernelKey &key = record.key;
+  const Timing &timing = record.timing;
+  ordered_json line{{"kernel", key.id},
                     {"settings", record.settings},
                     {"summary", record.summary},
-                    {"time_us", record.timeUs},
-                    {"spread", record.spread},
-                    {"samples", record.samples},
-                    {"noisy", record.noisy},
+                    {"time_us", timing.medianUs},
+                    {"spread", timing.spread},
+                    {"samples", timing.samples},
+                    {"noisy", timing.noisy},
                     {"fraction", record.fraction},
                     {"compute_type", record.computeType},
-                    {"flops", record.flops},
-                    {"bytes", record.bytes}};
-  if (!record.matmul.empty())
-    line["product"] = record.matmul;
-  if (record.timer != "host")
-    line.update({{"timer", record.timer},
-                 {"busy_us", record.busyUs},
-                 {"launch_us", record.launchUs},
-                 {"throttled", record.throttled},
-                 {"kernel_names", record.kernelNames}});
+                    {"flops", key.flops},
+                    {"bytes", key.bytes},
+                    {"kind", getInfo(key.kind).name}};
+  if (!key.fusedOps.empty())
+    line["fused_ops"] = key.fusedOps;
+  if (!key.operandType.empty())
+    line["operand_type"] = key.operandType;
+  if (key.matmul)
+    line["product"] = key.matmul->getKey();
+  if (key.isGenerated)
+    line["generated"] = true;
+  if (record.isRefused)
+    line["refused"] = true;
+  if (timing.timer != "host")
+    line.update({{"timer", timing.timer},
+                 {"busy_us", timing.busyUs},
+                 {"launch_us", timing.launchUs},
+                 {"throttled", timing.throttled},
+                 {"kernel_names", timing.kernelNames}});
   return line;
 }
 
-CostRecord readRecord(const json &line) {
-  CostRecord record{line.at("kernel"),
-                    line.at("settings"),
-                    line.at("summary"),
-                    line.at("time_us"),
-                    line.at("spread"),
-                    getInteger<int>(line.at("samples")),
-                    line.at("noisy"),
-                    line.at("fraction"),
-                    line.at("compute_type"),
-                    getInteger<int64_t>(line.at("flops")),
-                    getInteger<int64_t>(line.at("bytes")),
-                    line.value("timer", "host"),
-                    line.value("busy_us", 0.0),
-                    line.value("launch_us", 0.0),
-                    line.value("throttled", false),
-                    line.value("kernel_names", std::vector<std::string>()),
-                    line.value("product", "")};
-  if (record.kernel.empty() || record.timeUs < 0 || record.spread < 0 ||
-      record.samples < 1 || record.fraction <= 0 || record.fraction > 1 ||
-      record.busyUs < 0 || record.launchUs < 0)
+static void checkRanges(const CostRecord &record) {
+  const Timing &timing = record.timing;
+  if (record.key.id.empty() || timing.medianUs < 0 || timing.spread < 0 ||
+      timing.samples < 1 || record.fraction <= 0 || record.fraction > 1 ||
+      timing.busyUs < 0 || timing.launchUs < 0)
     throw Error("a value is out of range");
+}
+
+static CostRecord readLabel(const json &label) {
+  CostRecord record{
+      .key = {.id = label.at("kernel"),
+              .kind = findKernelKind(label.value("kind", "")),
+              .isGenerated = label.value("generated", false),
+              .fusedOps = label.value("fused_ops", std::vector<std::string>()),
+              .operandType = label.value("operand_type", ""),
+              .matmul = MatmulShape::fromKey(label.value("product", "")),
+              .flops = getInteger<int64_t>(label.at("flops")),
+              .bytes = getInteger<int64_t>(label.at("bytes"))},
+      .settings = label.at("settings"),
+      .summary = label.at("summary"),
+      .fraction = label.at("fraction"),
+      .computeType = label.at("compute_type"),
+      .isRefused = label.value("refused", false),
+      .replacesStored = label.value("refresh", false)};
+  if (!label.contains("kind"))
+    migrateFromVersion1(record);
+  return record;
+}
+
+CostRecord readRecord(const json &line) {
+  CostRecord record = readLabel(line);
+  record.timing = {line.at("time_us"),
+                   line.at("spread"),
+                   getInteger<int>(line.at("samples")),
+                   line.at("noisy"),
+                   line.value("timer", "host"),
+                   line.value("busy_us", 0.0),
+                   line.value("launch_us", 0.0),
+                   line.value("throttled", false),
+                   line.value("kernel_names", std::vector<std::string>())};
+  checkRanges(record);
+  return record;
+}
+
+std::optional<CostRecord> readResult(const json &line) {
+  const json &result = line.at("result");
+  if (result.at("status").get<std::string>() != "ok")
+    return std::nullopt;
+  CostRecord record = readLabel(line.at("label"));
+  record.setTiming(result.at("timings").at(0).get<Timing>());
+  checkRanges(record);
   return record;
 }
 

@@ -2,7 +2,7 @@
 // for the SXM modules, and for dense matmuls: half of what is printed with
 // sparsity.
 
-#include "prof/Cost/DeviceModel.h"
+#include "prof/Cost/Datasheets.h"
 
 #include <algorithm>
 #include <cmath>
@@ -90,26 +90,19 @@ std::optional<Datasheet> Datasheet::find(const std::string &device,
     return std::nullopt;
   Datasheet sheet{
       {figures->name, "cuda", figures->model, 0, {{"source", "datasheet"}}}};
-  auto add = [&](const std::string &name, double timeUs, double flops,
-                 double bytes) {
-    sheet.ceilings.push_back({.kernel = kCeilingPrefix + name,
-                              .settings = "datasheet",
-                              .timeUs = timeUs,
-                              .flops = std::llround(flops),
-                              .bytes = std::llround(bytes)});
-  };
-  add("memory", 1, 0, static_cast<double>(figures->memoryGiB << 30));
-  add("copy", 1, 0, figures->memoryGBPerS * 1e3);
+  Ceilings &ceilings = sheet.ceilings;
+  ceilings.isDatasheet = true;
+  ceilings.memoryBytes = figures->memoryGiB << 30;
+  ceilings.copy = {std::llround(figures->memoryGBPerS * 1e3), 1};
   for (const auto &[type, rate] : getFlopsPerUs(*figures))
-    add("gemm:" + type, 1, rate, 0);
+    ceilings.matmuls[type] = {std::llround(rate), 1};
   // Transfers are times, not limits. No datasheet gives a latency, or what
   // PCIe's packets leave of its rate, so these two are typical.
   constexpr double kLatencyUs = 2, kPayloadShare = 0.88;
-  for (std::string direction : {"to-device:", "to-host:"})
+  for (std::map<int64_t, double> &curve : ceilings.transfers)
     for (int bytes : {256, 1 << 28})
-      add(direction + std::to_string(bytes),
-          kLatencyUs + bytes / (kPayloadShare * figures->hostGBPerS * 1e3), 0,
-          bytes);
+      curve[bytes] =
+          kLatencyUs + bytes / (kPayloadShare * figures->hostGBPerS * 1e3);
   return sheet;
 }
 

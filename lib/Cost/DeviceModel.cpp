@@ -8,47 +8,12 @@
 namespace mlir::prof {
 
 using Estimate = DeviceModel::Estimate;
-using Kind = Estimate::Kind;
 
 /// The shares of their datasheets' peaks that an H100 and an H200 reach.
 static constexpr double kArithmeticShare = 0.75, kBandwidthShare = 0.88;
 
-/// Such as "fusion(addf,reduce)".
-static std::string getFamily(const CostRecord &record) {
-  return record.summary.substr(0, record.summary.find(' '));
-}
-
-/// Kernels of one class are about as far from the ceilings as each other.
-static std::string getClass(const CostRecord &record) {
-  std::string family = getFamily(record);
-  for (const char *part : {"sort", "scatter", "scan", "reduce", "gather"})
-    if (family.find(part) != std::string::npos)
-      return part;
-  return family.substr(0, family.find('('));
-}
-
 static double divide(double timeUs, int64_t work) {
   return work > 0 ? timeUs / static_cast<double>(work) : 0;
-}
-
-void DeviceModel::addCeiling(const CostRecord &record) {
-  std::string name =
-      record.kernel.substr(std::string_view(kCeilingPrefix).size());
-  bool isPeak = record.settings == "datasheet";
-  if (name == "copy") {
-    usPerByte =
-        divide(record.timeUs, record.bytes) / (isPeak ? kBandwidthShare : 1);
-    ceilingBasis = isPeak ? "the datasheet's figures" : "the measured ceilings";
-  } else if (name == "launch") {
-    launchUs = record.timeUs;
-  } else if (name == "memory") {
-    memoryBytes = record.bytes;
-  } else if (name.starts_with("gemm:") && record.flops > 0) {
-    usPerFlop[name.substr(5)] =
-        divide(record.timeUs, record.flops) / (isPeak ? kArithmeticShare : 1);
-  } else if (name.starts_with("to-") && record.bytes > 0) {
-    transfers[name.starts_with("to-host")][record.bytes] = record.timeUs;
-  }
 }
 
 /// The best rates of kernels long enough to show them stand in for ceilings.
@@ -56,16 +21,15 @@ void DeviceModel::inferCeilings(const std::vector<CostRecord> &records) {
   constexpr double kLongEnoughUs = 20;
   std::map<std::string, double> best;
   for (const CostRecord &record : records) {
-    if (record.kernel.starts_with(kCeilingPrefix) ||
-        record.timeUs < kLongEnoughUs)
+    if (record.timing.medianUs < kLongEnoughUs)
       continue;
     auto improve = [&](const std::string &name, int64_t work) {
-      if (double rate = divide(record.timeUs, work); rate > 0)
+      if (double rate = divide(record.timing.medianUs, work); rate > 0)
         best[name] = std::min(best.try_emplace(name, rate).first->second, rate);
     };
-    improve("", record.bytes);
-    if (std::optional<MatmulShape> shape = MatmulShape::fromKey(record.matmul))
-      improve(shape->getOperandType(), record.flops);
+    improve("", record.key.bytes);
+    if (record.key.matmul)
+      improve(record.key.matmul->getOperandType(), record.key.flops);
   }
   if (auto bytes = best.extract(""); bytes && usPerByte == 0) {
     usPerByte = bytes.mapped();
@@ -99,12 +63,12 @@ void DeviceModel::fitMatmuls(const std::vector<CostRecord> &records) {
   for (const auto &[type, rate] : usPerFlop)
     samples[type];
   for (const CostRecord &record : records)
-    if (std::optional<MatmulShape> shape = MatmulShape::fromKey(record.matmul);
-        shape && record.timeUs > 0) {
-      samples[shape->type].push_back({*shape, record.timeUs});
-      if (record.kernel == record.matmul)
+    if (const std::optional<MatmulShape> &shape = record.key.matmul) {
+      samples[shape->type].push_back({*shape, record.timing.medianUs});
+      if (record.key.id == shape->getKey())
         imported[*shape] = record;
     }
+
   for (auto &[type, own] : samples) {
     MatmulModel::Prior prior{(isGpu ? 2.5 : 1) * launchUs, getUsPerFlop(type),
                              usPerByte};
@@ -123,15 +87,31 @@ void DeviceModel::fitMatmuls(const std::vector<CostRecord> &records) {
   }
 }
 
-DeviceModel::DeviceModel(const std::vector<CostRecord> &records, bool isGpu)
-    : isGpu(isGpu), launchUs(isGpu ? 1.2 : 0.1) {
-  for (const CostRecord &record : records)
-    if (record.timeUs > 0 && record.kernel.starts_with(kCeilingPrefix))
-      addCeiling(record);
-    else if (record.timeUs > 0 && record.matmul.empty())
-      kernels[getClass(record)].push_back(record);
-  inferCeilings(records);
-  fitMatmuls(records);
+/// Whether the record says anything of kernels other than its own.
+static bool isRepresentative(const CostRecord &record) {
+  return record.timing.medianUs > 0 && record.key.kind != KernelKind::Ceiling &&
+         !record.key.isGenerated && !record.isRefused;
+}
+
+DeviceModel::DeviceModel(Ceilings limits,
+                         const std::vector<CostRecord> &records, bool isGpu)
+    : ceilings(std::move(limits)), isGpu(isGpu),
+      launchUs(ceilings.launchUs.value_or(isGpu ? 1.2 : 0.1)) {
+  bool isPeak = ceilings.isDatasheet;
+  if (ceilings.copy.timeUs > 0) {
+    usPerByte = ceilings.copy.getTimeUs(1) / (isPeak ? kBandwidthShare : 1);
+    ceilingBasis = isPeak ? "the datasheet's figures" : "the measured ceilings";
+  }
+  for (const auto &[type, rate] : ceilings.matmuls)
+    usPerFlop[type] = rate.getTimeUs(1) / (isPeak ? kArithmeticShare : 1);
+
+  std::vector<CostRecord> usable;
+  std::ranges::copy_if(records, std::back_inserter(usable), isRepresentative);
+  for (const CostRecord &record : usable)
+    if (!record.key.matmul)
+      kernels[record.key.kind].push_back(record);
+  inferCeilings(usable);
+  fitMatmuls(usable);
 }
 
 std::optional<Estimate>
@@ -148,13 +128,13 @@ DeviceModel::estimateMatmul(const MatmulShape &shape) const {
     if (auto exact = imported.find(other);
         exact != imported.end() && isAsFast(type))
       // A trace's matmul ran in PyTorch's layout, which may not be this one's.
-      return Estimate{exact->second.timeUs,
+      return Estimate{exact->second.timing.medianUs,
                       type == shape.type && exact->second.settings == "table"
-                          ? Kind::Measured
-                          : Kind::Interpolated,
+                          ? CostSource::Measured
+                          : CostSource::Interpolated,
                       "the " + exact->second.settings + "'s " + type +
                           " matmul of this shape",
-                      {exact->second.kernel}};
+                      {exact->second.key.id}};
     auto model = matmuls.find(type);
     if (model == matmuls.end() || model->second.getSamples().empty() ||
         !isAsFast(type))
@@ -168,7 +148,7 @@ DeviceModel::estimateMatmul(const MatmulShape &shape) const {
     if (shape.getFlops() > 16 * most && getUsPerFlop(type) == 0)
       return std::nullopt;
     return Estimate{model->second.predict(other),
-                    Kind::Interpolated,
+                    CostSource::Interpolated,
                     std::to_string(samples.size()) + " " + type + " matmuls" +
                         (shape.getFlops() > most ? ", all smaller" : ""),
                     {},
@@ -176,33 +156,37 @@ DeviceModel::estimateMatmul(const MatmulShape &shape) const {
   }
   for (const std::string &type : types)
     if (auto model = matmuls.find(type); model != matmuls.end())
-      return Estimate{model->second.predict(shape), Kind::Modelled,
+      return Estimate{model->second.predict(shape), CostSource::Modelled,
                       ceilingBasis};
   return std::nullopt;
 }
 
-double DeviceModel::getPlainUs(const CostRecord &kernel) const {
-  double timeUs = usPerByte * static_cast<double>(kernel.bytes);
-  if (std::string name = getClass(kernel);
-      name == "conv" || name == "attention" || name == "contract") {
-    // The first operand's type ends the summary's second word.
-    std::string operand = kernel.summary.substr(0, kernel.summary.find(','));
+double DeviceModel::getPlainUs(const KernelKey &key,
+                               const std::string &computeType) const {
+  double timeUs = usPerByte * static_cast<double>(key.bytes);
+  if (getInfo(key.kind).model == KernelModel::Roofline) {
     double rate =
-        getUsPerFlop(kernel.computeType.empty()
-                         ? operand.substr(operand.find_last_of("x ") + 1)
-                         : kernel.computeType);
-    timeUs = rate > 0 && timeUs > 0
-                 ? std::max(timeUs, rate * static_cast<double>(kernel.flops))
-                 : 0;
+        getUsPerFlop(computeType.empty() ? key.operandType : computeType);
+    if (rate > 0 && timeUs > 0)
+      timeUs = std::max(timeUs, rate * static_cast<double>(key.flops));
+    else
+      timeUs = 0;
   }
-  return timeUs > 0 || (usPerByte > 0 && kernel.bytes == 0) ? launchUs + timeUs
-                                                            : 0;
+  bool onlyLaunches = usPerByte > 0 && key.bytes == 0;
+  return timeUs > 0 || onlyLaunches ? launchUs + timeUs : 0;
 }
 
-std::optional<Estimate> DeviceModel::estimate(const CostRecord &kernel) const {
-  if (std::optional<MatmulShape> shape = MatmulShape::fromKey(kernel.matmul))
+std::optional<Estimate> DeviceModel::estimate(const KernelKey &key) const {
+  if (key.isGenerated)
+    return std::nullopt;
+  std::string computeType = getComputeType(key);
+  if (std::optional<MatmulShape> shape = key.matmul) {
+    if (!computeType.empty())
+      shape->type = computeType;
     return estimateMatmul(*shape);
-  double plainUs = getPlainUs(kernel);
+  }
+
+  double plainUs = getPlainUs(key, computeType);
   auto getDoublings = [](int64_t a, int64_t b) {
     return std::log2((static_cast<double>(a) + 1) /
                      (static_cast<double>(b) + 1));
@@ -211,54 +195,50 @@ std::optional<Estimate> DeviceModel::estimate(const CostRecord &kernel) const {
   constexpr double kReach = 4, kOtherFamily = 1.5;
   double weights = 0, sum = 0;
   std::vector<std::string> neighbours;
-  if (auto alike = kernels.find(getClass(kernel)); alike != kernels.end())
+  if (auto alike = kernels.find(key.kind); alike != kernels.end())
     for (const CostRecord &other : alike->second) {
-      double larger = getDoublings(kernel.bytes, other.bytes),
-             denser = getDoublings(kernel.flops, other.flops);
+      double larger = getDoublings(key.bytes, other.key.bytes),
+             denser = getDoublings(key.flops, other.key.flops);
       double distance =
           std::hypot(larger, (denser - larger) / 2,
-                     getFamily(other) == getFamily(kernel) ? 0 : kOtherFamily);
+                     other.key.fusedOps == key.fusedOps ? 0 : kOtherFamily);
       if (distance > kReach)
         continue;
-      double otherUs = getPlainUs(other),
+      double otherUs = getPlainUs(other.key, other.computeType),
              weight = 1 / std::pow(distance + 0.1, 3);
-      sum += weight * (std::log2(other.timeUs) +
+      sum += weight * (std::log2(other.timing.medianUs) +
                        (plainUs > 0 && otherUs > 0
                             ? std::log2(plainUs / otherUs)
                             : std::max(larger, (larger + denser) / 2)));
       weights += weight;
-      neighbours.push_back(other.kernel);
+      neighbours.push_back(other.key.id);
     }
   if (!neighbours.empty())
-    return Estimate{std::exp2(sum / weights), Kind::Interpolated,
+    return Estimate{std::exp2(sum / weights), CostSource::Interpolated,
                     std::to_string(neighbours.size()) +
                         " kernels of its kind and about its size",
                     neighbours};
-  // A scalar loop can be any number of times slower than its traffic.
-  if (plainUs == 0 || getClass(kernel) == "loop_nest")
+  if (plainUs == 0 || getInfo(key.kind).model == KernelModel::None)
     return std::nullopt;
-  return Estimate{plainUs, Kind::Modelled, ceilingBasis};
+  return Estimate{plainUs, CostSource::Modelled, ceilingBasis};
 }
 
-std::optional<Estimate>
-DeviceModel::estimateCopy(worker::CopyCall::Direction direction,
-                          int64_t bytes) const {
-  auto size = static_cast<double>(bytes);
-  if (direction == worker::CopyCall::Direction::OnDevice)
-    return usPerByte > 0
-               ? std::optional(Estimate{launchUs + 2 * size * usPerByte,
-                                        Kind::Modelled, ceilingBasis})
-               : std::nullopt;
-  const auto &curve =
-      transfers[direction == worker::CopyCall::Direction::ToHost];
+std::optional<Estimate> DeviceModel::estimateCopy(Transfer transfer,
+                                                  int64_t bytes) const {
+  if (transfer == Transfer::OnDevice) {
+    if (usPerByte == 0)
+      return std::nullopt;
+    return Estimate{launchUs + 2 * static_cast<double>(bytes) * usPerByte,
+                    CostSource::Modelled, ceilingBasis};
+  }
+  const auto &curve = ceilings.transfers[transfer == Transfer::ToHost];
   if (curve.empty())
     return std::nullopt;
-  bool isPeak = ceilingBasis.find("datasheet") != std::string::npos;
-  return Estimate{interpolate(curve, bytes),
-                  isPeak                  ? Kind::Modelled
-                  : curve.contains(bytes) ? Kind::Measured
-                                          : Kind::Interpolated,
-                  ceilingBasis};
+  CostSource source = CostSource::Modelled;
+  if (!ceilings.isDatasheet)
+    source =
+        curve.contains(bytes) ? CostSource::Measured : CostSource::Interpolated;
+  return Estimate{interpolate(curve, bytes), source, ceilingBasis};
 }
 
 } // namespace mlir::prof

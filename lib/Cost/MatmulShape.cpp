@@ -1,19 +1,18 @@
 #include "prof/Cost/MatmulShape.h"
 
 #include "prof/Support/Locale.h"
-#include "prof/Support/Text.h"
 
 #include <algorithm>
 
 namespace mlir::prof {
 
-static std::string joinSizes(const MatmulShape &shape) {
-  return std::to_string(shape.batch) + "x" + std::to_string(shape.m) + "x" +
-         std::to_string(shape.n) + "x" + std::to_string(shape.k);
+std::string MatmulShape::formatSizes() const {
+  return std::to_string(batch) + "x" + std::to_string(m) + "x" +
+         std::to_string(n) + "x" + std::to_string(k);
 }
 
 std::string MatmulShape::getKey() const {
-  return kPrefix + type + ":" + joinSizes(*this);
+  return kPrefix + type + ":" + formatSizes();
 }
 
 std::optional<MatmulShape> MatmulShape::fromKey(const std::string &key) {
@@ -33,10 +32,11 @@ bool MatmulShape::isValid() const {
 }
 
 std::string MatmulShape::getUsualResultType(const std::string &operand) {
-  return operand.starts_with("f8") ? "bf16"
-         : operand == "i8"         ? "i32"
-         : operand == "tf32"       ? "f32"
-                                   : operand;
+  if (operand.starts_with("f8"))
+    return "bf16";
+  if (operand == "i8")
+    return "i32";
+  return operand == "tf32" ? "f32" : operand;
 }
 
 std::string MatmulShape::nameType(const std::string &lhs,
@@ -68,19 +68,6 @@ double MatmulShape::getBytes() const {
   auto rows = static_cast<double>(m), columns = static_cast<double>(n);
   return static_cast<double>(batch) * getElementBytes() *
          ((rows + columns) * static_cast<double>(k) + rows * columns);
-}
-
-CostRecord MatmulShape::makeRecord(const std::string &settings, double timeUs,
-                                   int samples) const {
-  return {.kernel = getKey(),
-          .settings = settings,
-          .summary = type + " matmul, batch x m x n x k = " + joinSizes(*this),
-          .timeUs = roundToDigits(timeUs, 6),
-          .samples = samples,
-          .flops = static_cast<int64_t>(getFlops()),
-          .bytes = static_cast<int64_t>(getBytes()),
-          .timer = settings,
-          .matmul = getKey()};
 }
 
 } // namespace mlir::prof

@@ -1,6 +1,6 @@
 #include "prof/Cost/MatmulTable.h"
 
-#include "prof/Cost/DeviceModel.h"
+#include "prof/Cost/Datasheets.h"
 #include "prof/Support/Error.h"
 #include "prof/Support/Statistics.h"
 #include "prof/Support/Text.h"
@@ -222,8 +222,8 @@ std::vector<CostRecord> readMatmulTable(const std::string &path,
   std::vector<CostRecord> records;
   records.reserve(times.size());
   for (const auto &[shape, own] : times)
-    records.push_back(shape.makeRecord("table", getMedian(own),
-                                       static_cast<int>(own.size())));
+    records.push_back(CostRecord::ofMatmul(shape, "table", getMedian(own),
+                                           static_cast<int>(own.size())));
   return records;
 }
 

@@ -24,9 +24,26 @@ inline void from_json(const nlohmann::json &in, Environment &value) {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KnownWorker, environment, fileStamps)
 // NOLINTEND(readability-identifier-naming)
 
+/// Reads JSON from the database at `path`.
+template <typename T>
+T parseStored(const std::string &text, const std::string &path) {
+  try {
+    return parseJson(text).get<T>();
+  } catch (const std::exception &) {
+    throw Error("the cost database '" + path +
+                "' is damaged; move it aside to start a new one");
+  }
+}
+
 nlohmann::ordered_json writeRecord(const CostRecord &record);
 /// Throws if a field is missing or out of range.
 CostRecord readRecord(const nlohmann::json &line);
+
+/// A line of a job file's results; none for a kernel that got no time.
+std::optional<CostRecord> readResult(const nlohmann::json &line);
+
+/// Fills in the fields that version 1 kept inside a record's key and summary.
+void migrateFromVersion1(CostRecord &record);
 
 /// Throws `Error` unless this release can read that format version.
 void checkFormatVersion(int64_t version, const std::string &path);

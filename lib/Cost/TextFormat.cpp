@@ -4,8 +4,6 @@
 #include "Serialization.h"
 #include "prof/Support/Error.h"
 #include "prof/Support/Json.h"
-#include "prof/Support/Terminal.h"
-#include "prof/Worker/JobFile.h"
 
 #include <istream>
 #include <ostream>
@@ -27,21 +25,10 @@ void CostDB::exportText(std::ostream &out) {
   }
 }
 
-/// None for a kernel that got no time.
-static std::optional<CostRecord> readResult(const json &line) {
-  auto result = line.at("result").get<worker::JobResult>();
-  if (result.status != worker::JobResult::Status::Ok)
-    return std::nullopt;
-  CostRecord record;
-  record.setTiming(result.timings.at(0));
-  json whole = writeRecord(record);
-  json label = record.getLabel();
-  label.erase("refresh");
-  for (const auto &field : label.items())
-    whole[field.key()] = line.at("label").at(field.key());
-  record = readRecord(whole);
-  record.replacesStored = line.at("label").value("refresh", false);
-  return record;
+/// From the description that a worker gives of its device.
+static Environment readDevice(const json &device) {
+  return {device.at("name"), device.at("kind"), device.at("model"),
+          getInteger<int>(device.at("threads")), device.at("libraries")};
 }
 
 void CostDB::importText(std::istream &in) {
@@ -77,18 +64,18 @@ void CostDB::importText(std::istream &in) {
     // Results are written a line at a time, so a killed worker leaves a part of
     // one.
     if (isInResults && line.is_discarded() && (in >> std::ws).eof()) {
-      printWarning(path + ":" + std::to_string(number) +
-                   ": the last line is cut short, and is left out");
+      diagnostics.warn(path + ":" + std::to_string(number) +
+                       ": the last line is cut short, and is left out");
       break;
     }
     try {
       if (!line.is_object())
         throw Error("it is not a JSON object");
-      if (startsResults && line["version"] != worker::JobFile::kVersion)
+      if (startsResults && line["version"] != kResultsVersion)
         throw Error("these results have version " + line["version"].dump() +
                     "; upgrade prof");
       if (startsResults)
-        environment = Environment::of(line.at("device"));
+        environment = readDevice(line.at("device"));
       else if (line.contains("environment"))
         environment = line["environment"].get<Environment>();
       else if (!environment)
@@ -98,7 +85,8 @@ void CostDB::importText(std::istream &in) {
                                                       : readRecord(line)) {
         store(*environment, *record);
         if (record->replacesStored)
-          replacements.emplace(record->kernel, record->settings);
+          replacements.emplace(record->key.id, record->key.isGenerated,
+                               record->settings);
       }
     } catch (const std::exception &error) {
       throw Error(path + ":" + std::to_string(number) +

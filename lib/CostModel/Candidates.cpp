@@ -137,7 +137,7 @@ llvm::Expected<Operation *> CandidateModule::add(const Candidate &candidate) {
   auto tied = dyn_cast<DestinationStyleOpInterface>(op);
   for (OpOperand &operand : op->getOpOperands()) {
     size_t position = operand.getOperandNumber();
-    // An output operand lies as its result does.
+    // An init operand takes its result's sharding.
     bool isOutput = tied && tied.isDpsInit(&operand) &&
                     tied.hasPureTensorSemantics() &&
                     position >= candidate.operands.size();

@@ -5,11 +5,17 @@
 namespace mlir::prof {
 
 Cost &Cost::operator+=(const Cost &other) {
-  if (!timeUs || !other.timeUs)
-    return timeUs ? *this = other : *this;
+  if (!timeUs)
+    return *this;
+  if (!other.timeUs) {
+    *this = other;
+    return *this;
+  }
   *timeUs += *other.timeUs;
-  if (getLessCertain(source, other.source) != source)
-    std::tie(source, basis) = std::pair(other.source, other.basis);
+  if (getLessCertain(source, other.source) != source) {
+    source = other.source;
+    basis = other.basis;
+  }
   return *this;
 }
 
@@ -33,7 +39,8 @@ CostModel::State::State(ModuleOp module, CostModelOptions given)
     device = std::make_unique<StoredDevice>(
         MeasureOptions{.device = options.device,
                        .database = options.database,
-                       .worker = options.worker});
+                       .worker = options.worker},
+        diagnostics);
     const std::string &name = device->getEnvironment().device;
     ignoresAttributes =
         !annotated.empty() && !name.empty() && name != annotated;
@@ -47,7 +54,7 @@ CostModel::State::State(ModuleOp module, CostModelOptions given)
                                 : comm::Cluster::read(options.cluster);
     if (cluster)
       collectives =
-          std::make_unique<CollectiveCosts>(std::move(*cluster), placement);
+          std::make_unique<ClusterProvider>(std::move(*cluster), placement);
   } catch (const std::exception &error) {
     clusterProblem = error.what();
   }
@@ -89,12 +96,11 @@ Cost CostModel::getTransferCost(Transfer transfer, int64_t bytes) const {
                                    : state->deviceProblem);
   if (bytes == 0)
     return Cost::zero();
-  auto estimate = state->device->getModel().estimateCopy(
-      static_cast<worker::CopyCall::Direction>(transfer), bytes);
+  auto estimate = state->device->getModel().estimateCopy(transfer, bytes);
   if (!estimate)
     return Cost::unknown("the device's ceilings have not been measured");
   std::scoped_lock lock(state->building);
-  return state->toAnswer({.source = getSource(estimate->kind),
+  return state->toAnswer({.source = estimate->source,
                           .timeUs = estimate->timeUs,
                           .basis = estimate->basis});
 }
@@ -116,8 +122,13 @@ llvm::Expected<int64_t> CostModel::getBytesPerDevice(ShapedType type,
 
 std::optional<int64_t> CostModel::getDeviceMemoryBytes() const {
   int64_t bytes =
-      state->device ? state->device->getModel().getMemoryBytes() : 0;
+      state->device ? state->device->getModel().getCeilings().memoryBytes : 0;
   return bytes > 0 ? std::optional(bytes) : std::nullopt;
+}
+
+std::vector<Diagnostics::Entry> CostModel::getDiagnostics() const {
+  std::scoped_lock lock(state->building);
+  return state->diagnostics.getEntries();
 }
 
 llvm::Error CostModel::measure(ArrayRef<Candidate> candidates) {
@@ -139,7 +150,7 @@ llvm::Error CostModel::measure(ArrayRef<Candidate> candidates) {
   if (!program)
     return program.takeError();
   try {
-    state->device->measure(*program);
+    state->device->measure(*program, state->diagnostics);
   } catch (const std::exception &error) {
     return llvm::createStringError(Twine(error.what()));
   }

@@ -2,27 +2,38 @@
 
 #include "State.h"
 
+#include "prof/Analysis/Attribution.h"
+#include "prof/Providers/Model/ModelProviders.h"
+#include "prof/Providers/ModuleProviders.h"
 #include "prof/Support/Error.h"
 
 namespace mlir::prof {
 
-void CostModel::State::addCollectives(const LoweredProgram &lowered,
-                                      CostTable &table) {
-  DenseSet<Operation *> paired = findPairedTransfers(*lowered.body);
-  lowered.body->walk([&](CollectiveOp op) {
-    OpCost &cost = table.costs[getOrigin(op).value_or(0)];
-    if (cost.timeUs &&
-        (cost.source <= CostSource::Traced || options.cluster.empty()))
-      return;
-    std::optional<int64_t> executions = cost.executions;
-    try {
-      cost = collectives ? collectives->estimate(op, paired.contains(op))
-                         : OpCost{.reason = getClusterProblem()};
-    } catch (const Error &error) {
-      cost = {.reason = error.what()};
-    }
-    cost.executions = executions;
-  });
+/// Fills `table`, and returns the ops' costs. Those of `opTimes` stay as they
+/// are in `earlier`. `stored` may be null.
+CostTable CostModel::State::costOps(const LoweredProgram &lowered,
+                                    KernelTable &table,
+                                    const CostTable &earlier,
+                                    ArrayRef<CallSiteId> opTimes,
+                                    CostProvider *stored) {
+  OpTimeProvider given(CostProvider::Precedence::Given, lowered, earlier,
+                       opTimes);
+  OpTimeProvider traced(CostProvider::Precedence::Traced, lowered, earlier,
+                        opTimes);
+  std::array<CostProvider *, 4> providers{&given, &traced, stored,
+                                          collectives.get()};
+  if (device)
+    device->provideCosts(lowered, table, providers, diagnostics);
+  else
+    provideCosts(table, providers, diagnostics);
+  table.explainUnknownKernels(deviceProblem);
+  for (KernelTable::Entry &entry : table.entries)
+    if (!collectives && isa<CollectiveOp>(entry.op) && !entry.cost.isKnown())
+      entry.cost.reason = getClusterProblem();
+
+  CostTable ops = attributeCosts(lowered, table);
+  keepOpTimes(ops, lowered, earlier, opTimes);
+  return ops;
 }
 
 /// The mean over an op's call paths, as its attribute has it.
@@ -58,17 +69,26 @@ void CostModel::State::costProgram() {
   if (!program)
     return;
   CostTable &table = program->table;
-  if (ignoresAttributes)
-    for (OpCost &cost : table.costs)
-      if (cost.source != CostSource::Given)
-        cost = {};
-  if (device) {
-    CostTable estimated = device->estimate(program->program, table);
-    for (auto [cost, other] : llvm::zip(table.costs, estimated.costs))
-      if (!cost.timeUs)
-        cost = std::move(other);
+  for (auto [id, cost] : llvm::enumerate(table.costs)) {
+    bool isForOtherCluster = !options.cluster.empty() &&
+                             cost.source > CostSource::Traced &&
+                             isCollective(table.sites[id].op);
+    if (isForOtherCluster ||
+        (ignoresAttributes && cost.source != CostSource::Given))
+      cost = {};
   }
-  addCollectives(program->program, table);
+  KernelTable &own = program->getEmptyKernels();
+  kernels = &own;
+  StoredKernelProvider stored(module);
+  std::vector<CallSiteId> opTimes = stored.findOpTimes(own, table);
+  std::erase_if(opTimes,
+                [&](CallSiteId id) { return !table.costs[id].timeUs; });
+  CostTable fresh = costOps(
+      program->program, own, table, opTimes,
+      ignoresAttributes || stored.isForAnotherRun(table) ? nullptr : &stored);
+  for (auto [cost, other] : llvm::zip(table.costs, fresh.costs))
+    if (!cost.timeUs)
+      cost = std::move(other);
   // The model has its own device and cluster, and `estimateStep` checks that
   // they agree.
   for (OpCost &cost : table.costs)
@@ -133,8 +153,12 @@ Cost CostModel::State::costAlone(const Candidate &candidate) {
   FailureOr<CostTable> given = CostTable::read(lowered->sites);
   if (failed(given))
     return Cost::unknown(errors.message);
-  CostTable table = device->estimate(*lowered, *given);
-  addCollectives(*lowered, table);
+  std::vector<CallSiteId> opTimes;
+  for (auto [id, cost] : llvm::enumerate(given->costs))
+    if (cost.source == CostSource::Given && lowered->facts[id].live)
+      opTimes.push_back(id);
+  KernelTable own(*lowered, BufferPlan(*lowered));
+  CostTable table = costOps(*lowered, own, *given, opTimes, nullptr);
   if (table.getTotals()[0].uncountedLoops > 0)
     return Cost::unknown("a loop's trip count is not known");
   Cost sum = Cost::zero();
@@ -184,16 +208,21 @@ CostModel::estimateStep(const StepOptions &options) const {
     hardware.deviceName = state->device->getEnvironment().device;
     hardware.device =
         state->device->getEnvironment().kind == "cpu" ? "CPU" : "GPU";
-    hardware.memoryBytes = state->device->getModel().getMemoryBytes();
-    hardware.transfers = state->device->getModel().getTransfers();
+    hardware.memoryBytes = state->device->getModel().getCeilings().memoryBytes;
+    hardware.transfers = state->device->getModel().getCeilings().transfers;
   }
   if (state->collectives)
     hardware.cluster =
         state->collectives->cluster.kind == "cpu" ? "CPU" : "GPU";
   hardware.isEager = state->program->options.fusion == FusionMode::None;
+  // Transfers have times in a step alone, so they go into a copy.
+  KernelTable kernels = *state->kernels;
+  TransferProvider transfers(state->program->program, hardware.transfers);
+  provideCosts(kernels, {&transfers}, state->diagnostics);
   ErrorCatcher errors(state->module.getContext());
-  FailureOr<StepEstimate> step = StepEstimate::make(
-      state->program->program, state->program->table, hardware, options);
+  FailureOr<StepEstimate> step =
+      StepEstimate::make(state->program->program, kernels,
+                         state->program->table, hardware, options);
   if (failed(step))
     return llvm::createStringError(errors.message);
   return std::move(*step);

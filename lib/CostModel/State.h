@@ -54,7 +54,9 @@ struct CostModel::State {
 
   /// These four need `building` held.
   Cost toAnswer(const OpCost &cost);
-  void addCollectives(const LoweredProgram &program, CostTable &table);
+  CostTable costOps(const LoweredProgram &lowered, KernelTable &table,
+                    const CostTable &earlier, ArrayRef<CallSiteId> opTimes,
+                    CostProvider *stored);
   Cost costAlone(const Candidate &candidate);
   void costProgram();
 
@@ -62,15 +64,18 @@ struct CostModel::State {
   CostModelOptions options;
   /// Each is null with a problem.
   std::unique_ptr<StoredDevice> device;
-  std::unique_ptr<CollectiveCosts> collectives;
+  std::unique_ptr<ClusterProvider> collectives;
   std::string deviceProblem, clusterProblem;
 
   /// Held for all that lowers ops or fills the fields below.
   std::mutex building;
   llvm::StringSet<> texts;
+  Diagnostics diagnostics;
 
   std::atomic<bool> hasProgram = false;
   std::unique_ptr<CostUpdate> program;
+  /// The program's own table, with its costs.
+  const KernelTable *kernels = nullptr;
   std::string programProblem;
   /// Whether the module's own attributes are for another device.
   bool ignoresAttributes = false;

@@ -1,7 +1,8 @@
 add_prof_library(ProfDialect MLIR
   SOURCES IR/AttentionOp.cpp IR/ConstantEvaluator.cpp IR/CostOpInterface.cpp
-          IR/OpAttributes.cpp IR/Origin.cpp IR/ProfOps.cpp IR/Shapes.cpp
-          IR/TensorBuilder.cpp IR/Verifiers.cpp IR/Work.cpp
+          IR/Kernels.cpp IR/LoopNestOp.cpp IR/MatmulOps.cpp
+          IR/OpAttributes.cpp IR/Origin.cpp IR/Precision.cpp IR/ProfOps.cpp
+          IR/Shapes.cpp IR/TensorBuilder.cpp IR/Verifiers.cpp IR/Work.cpp
           Transforms/DeadCode.cpp Transforms/FoldedKernels.cpp
           Transforms/Fusion.cpp Transforms/InPlace.cpp
           Transforms/LibraryFolds.cpp Transforms/Simplify.cpp

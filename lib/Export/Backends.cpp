@@ -2,8 +2,10 @@
 
 #include "prof/Analysis/ErrorCatcher.h"
 #include "prof/Analysis/StepEstimate.h"
+#include "prof/Cost/Datasheets.h"
 #include "prof/Cost/DeviceModel.h"
 #include "prof/Export/Breakdowns.h"
+#include "prof/Support/Json.h"
 #include "prof/Support/Locale.h"
 #include "prof/Support/Text.h"
 
@@ -105,9 +107,7 @@ FailureOr<std::string> compareBackends(ModuleOp module,
     return emitError(nowhere, "every back end was ")
            << rows[0]["note"].get<std::string>();
   if (format == TableFormat::Json)
-    return Json{{"backends", rows}}.dump(1, ' ', false,
-                                         Json::error_handler_t::replace) +
-           "\n";
+    return formatJsonDocument(Json{{"backends", rows}});
   std::vector<std::vector<std::string>> table(1);
   for (const auto &column : rows[0].items())
     table[0].push_back(column.key());

@@ -1,5 +1,6 @@
 #include "prof/Export/CostDiff.h"
 
+#include "prof/Support/Json.h"
 #include "prof/Support/Locale.h"
 #include "prof/Support/Text.h"
 
@@ -127,9 +128,7 @@ std::string CostDiff::show(bool asJson) const {
   }
   PlainStream out;
   printTable(out, "lrrrrll", table);
-  return asJson
-             ? report.dump(1, ' ', false, Json::error_handler_t::replace) + "\n"
-             : out.str();
+  return asJson ? formatJsonDocument(report) : out.str();
 }
 
 } // namespace mlir::prof

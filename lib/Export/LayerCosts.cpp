@@ -3,6 +3,7 @@
 #include "prof/Export/OpCosts.h"
 
 #include "prof/Analysis/CostTable.h"
+#include "prof/Support/Json.h"
 #include "prof/Support/Text.h"
 #include "prof/Trace/Places.h"
 
@@ -51,8 +52,11 @@ static std::vector<Layer> sumLayers(const CostTable &table, unsigned depth) {
     layer.timeUs += cost.executions ? cost.getStepUs() : 0;
     layer.unknownOps += !cost.isInTotal() || !cost.executions;
   }
-  llvm::stable_sort(layers, [](const Layer &a, const Layer &b) {
-    return a.timeUs > b.timeUs;
+  // Equal ones stay in program order.
+  llvm::sort(layers, [&](const Layer &a, const Layer &b) {
+    if (a.timeUs != b.timeUs)
+      return a.timeUs > b.timeUs;
+    return positions.lookup(a.name) < positions.lookup(b.name);
   });
   return layers;
 }
@@ -71,7 +75,7 @@ static void writeJson(ArrayRef<Layer> layers, const CostTable::Total &total,
   Json report{{"total_us", total.timeUs},
               {"lower_bound", isLowerBound(total)},
               {"layers", std::move(rows)}};
-  os << report.dump(1, ' ', false, Json::error_handler_t::replace) << "\n";
+  os << formatJsonDocument(report);
 }
 
 static void writeCsv(ArrayRef<Layer> layers, raw_ostream &os) {

@@ -1,6 +1,7 @@
 #include "prof/Export/OpCosts.h"
 
 #include "prof/Analysis/StepEstimate.h"
+#include "prof/Support/Json.h"
 #include "prof/Support/Terminal.h"
 #include "prof/Support/Text.h"
 
@@ -76,9 +77,7 @@ static Json toJson(const Row &row) {
           {"reason", ifAny(cost.reason)}};
 }
 
-static std::string dump(const Json &value) {
-  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
+static std::string dump(const Json &value) { return formatJsonLine(value); }
 
 static void writeJson(const Report &report, raw_ostream &os) {
   std::string head = dump(

@@ -1,5 +1,7 @@
 #include "prof/Export/StepReport.h"
 
+#include "prof/Providers/StepCosts.h"
+#include "prof/Support/Json.h"
 #include "prof/Support/Locale.h"
 #include "prof/Support/Terminal.h"
 #include "prof/Support/Text.h"
@@ -24,7 +26,7 @@ FailureOr<Prediction> Prediction::make(ModuleOp module,
   costs->recount();
   StepHardware hardware = StepHardware::read(module);
   FailureOr<StepEstimate> step =
-      StepEstimate::make(costs->program, costs->table, hardware, options);
+      simulateStep(*costs, costs->table, hardware, options);
   if (failed(step))
     return failure();
   if (step->unknownOps > 0 && !module->hasAttr(kDeviceAttr) &&
@@ -67,8 +69,8 @@ static std::string compare(const Prediction &prediction,
   StepOptions options = prediction.step.options;
   options.allowMixed = true;
   trace::PhaseRules rules;
-  FailureOr<StepEstimate> step = StepEstimate::make(
-      prediction.costs->program, table, prediction.step.hardware, options);
+  FailureOr<StepEstimate> step =
+      simulateStep(*prediction.costs, table, prediction.step.hardware, options);
   if (failed(step))
     return "";
   trace::Run predicted = toRun(*step, &rules);
@@ -157,7 +159,7 @@ std::string showStep(const Prediction &prediction, const trace::Run *recording,
     if (recording)
       report["against_recording"] =
           Json::parse(compare(prediction, *recording, trace::Format::Json));
-    return report.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
+    return formatJsonDocument(report);
   }
   PlainStream out;
   printStep(out, prediction.step);

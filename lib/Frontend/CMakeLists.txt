@@ -3,3 +3,4 @@ add_prof_library(ProfFrontend MLIR
           ParsedModule.cpp Pieces.cpp
           StablehloPieces.cpp Syntax.cpp TmTensorOps.cpp
   LINK ProfSupport)
+prof_link_re2(ProfFrontend)

@@ -8,8 +8,9 @@
 #include "prof/Support/Terminal.h"
 #include "prof/Support/TextInput.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/Regex.h"
 #include "llvm/Support/WithColor.h"
+
+#include <re2/re2.h>
 
 using llvm::MemoryBuffer;
 using llvm::StringRef;
@@ -87,6 +88,16 @@ std::unique_ptr<MemoryBuffer> readModuleFile(StringRef path) {
   return nullptr;
 }
 
+void printRemarksAsNotes(MLIRContext &context) {
+  context.getDiagEngine().registerHandler([](Diagnostic &diagnostic) {
+    if (diagnostic.getSeverity() != DiagnosticSeverity::Remark ||
+        !isa<UnknownLoc>(diagnostic.getLocation()))
+      return failure();
+    printNote(diagnostic.str());
+    return success();
+  });
+}
+
 void keepDiagnosticsPrintable(MLIRContext &context) {
   context.getDiagEngine().registerHandler([&context](Diagnostic &diagnostic) {
     auto isPrintable = [](StringRef text, bool hasLines = false) {
@@ -159,9 +170,9 @@ void explainParseFailure(llvm::MemoryBufferRef module) {
     return;
   }
   for (const OldSyntax &old : kOldSyntax) {
-    llvm::Regex pattern(old.pattern);
+    RE2 pattern(old.pattern, RE2::Latin1);
     if (anyLine(content, [&](StringRef line) {
-          return pattern.match(line.take_front(400));
+          return RE2::PartialMatch(line.take_front(400).str(), pattern);
         }))
       llvm::WithColor::error()
           << "'" << module.getBufferIdentifier()

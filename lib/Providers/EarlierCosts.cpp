@@ -2,6 +2,7 @@
 
 #include "prof/Analysis/CostUpdate.h"
 #include "prof/Analysis/StepEstimate.h"
+#include "prof/Cost/Datasheets.h"
 #include "prof/Cost/DeviceModel.h"
 
 namespace mlir::prof {
@@ -31,6 +32,23 @@ void EarlierCosts::dropTraces(StringRef changed) {
       cost = {};
 }
 
+std::vector<CallSiteId>
+EarlierCosts::findOpTimes(const LoweredProgram &program) const {
+  std::vector<CallSiteId> sites;
+  for (auto [id, cost] : llvm::enumerate(table.costs)) {
+    const CallSite &site = table.sites[id];
+    if (!cost.timeUs || site.kind != CallSite::Kind::Leaf ||
+        !program.facts[id].live)
+      continue;
+    bool isTraced = cost.source == CostSource::Traced || cost.isFusedInTrace();
+    bool isFitted = isCollective(site.op) &&
+                    (cost.source < CostSource::Fused || !cost.basis.empty());
+    if (site.op->hasAttr(kGivenAttr) || isTraced || isFitted)
+      sites.push_back(id);
+  }
+  return sites;
+}
+
 static bool isSameGpu(const std::string &model,
                       const Environment &environment) {
   std::optional<Datasheet> traced = Datasheet::find(model, /*orAlike=*/true),
@@ -48,9 +66,9 @@ void EarlierCosts::keepForDevice(const Environment &environment) {
   // trace may name its GPU.
   std::string before = StepHardware::read(module).deviceName;
   auto model = traces.getAs<StringAttr>("model");
-  if (before.empty() ? model && environment.kind != "cpu" &&
-                           !isSameGpu(model.str(), environment)
-                     : before != environment.device)
+  if (before.empty()
+          ? model && environment.isGpu() && !isSameGpu(model.str(), environment)
+          : before != environment.device)
     dropTraces("another device");
 }
 

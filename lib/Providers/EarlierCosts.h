@@ -3,6 +3,7 @@
 
 #include "prof/Analysis/CallSiteContexts.h"
 #include "prof/Cost/CostDB.h"
+#include "prof/Cost/CostRecord.h"
 
 namespace mlir::prof {
 
@@ -17,6 +18,9 @@ public:
 
   /// Drops the traced times if they are another device's.
   void keepForDevice(const Environment &environment);
+
+  /// The ops whose times still hold, and outrank their kernels'.
+  std::vector<CallSiteId> findOpTimes(const LoweredProgram &program) const;
 
   CostTable table;
   bool keepsTraces = true;

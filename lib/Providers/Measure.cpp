@@ -1,14 +1,17 @@
+#include "DeviceAttribute.h"
+#include "DeviceSession.h"
 #include "EarlierCosts.h"
 #include "Xla/Xla.h"
 
+#include "prof/Analysis/Attribution.h"
 #include "prof/Analysis/CallSiteContexts.h"
 #include "prof/Analysis/CostUpdate.h"
-#include "prof/Analysis/Fingerprint.h"
+#include "prof/Analysis/EmitDiagnostics.h"
 #include "prof/Analysis/SyntheticInputs.h"
 #include "prof/Codegen/Codegen.h"
 #include "prof/Providers/CommCosts.h"
+#include "prof/Providers/ModuleProviders.h"
 #include "prof/Providers/TracedCosts.h"
-#include "prof/Support/Terminal.h"
 #include "prof/Support/Text.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -21,18 +24,19 @@ void registerMeasuringDialects(DialectRegistry &registry) {
   registerCodegenDialects(registry);
 }
 
-static void printInputs(const KernelTimes &times) {
-  for (const DistinctKernel &kernel : times.kernels) {
-    llvm::errs() << "kernel " << kernel.key << ": "
-                 << summarizeKernel(kernel.op) << "\n";
-    SyntheticInputs inputs(kernel.op);
-    for (auto [position, operand] : llvm::enumerate(kernel.op->getOperands()))
-      llvm::errs()
-          << "  input " << position << ": " << operand.getType() << ", "
-          << describeFill(inputs.getFill(operand)) << ", "
-          << std::array{"hot", "warm",
-                        "cold"}[static_cast<int>(kernel.cache[position])]
-          << "\n";
+static void printInputs(KernelTable &kernels, const MeasureOptions &options) {
+  constexpr std::array kStates{"hot", "warm", "cold"};
+  for (KernelTable::Entry &entry : kernels.entries) {
+    if (!isKernel(entry.op))
+      continue;
+    llvm::errs() << "kernel " << entry.key->id << ": "
+                 << summarizeKernel(entry.op) << "\n";
+    SyntheticInputs inputs(entry.op);
+    TimedKernel kernel(entry, options);
+    for (auto [position, operand] : llvm::enumerate(entry.op->getOperands()))
+      llvm::errs() << "  input " << position << ": " << operand.getType()
+                   << ", " << describeFill(inputs.getFill(operand)) << ", "
+                   << kStates[static_cast<int>(kernel.cache[position])] << "\n";
   }
 }
 
@@ -81,8 +85,7 @@ static LogicalResult reportGaps(const CostTable &table, bool strict) {
   return failure(strict && (!unknownOps.empty() || !loops.empty()));
 }
 
-/// Not a diagnostic, since whether it appears differs from run to run.
-static void noteNoise(const CostTable &table) {
+static void noteNoise(const CostTable &table, Diagnostics &diagnostics) {
   double totalUs = 0, noisyUs = 0;
   for (const OpCost &cost : table.costs) {
     double timeUs = cost.getStepUs();
@@ -90,9 +93,9 @@ static void noteNoise(const CostTable &table) {
     noisyUs += cost.noisy ? timeUs : 0;
   }
   if (noisyUs > totalUs / 4)
-    llvm::errs() << "note: " << std::lround(100 * noisyUs / totalUs)
-                 << "% of the total comes from noisy samples; on a quiet "
-                    "machine, run it again\n";
+    diagnostics.note(std::to_string(std::lround(100 * noisyUs / totalUs)) +
+                     "% of the total comes from noisy samples; on a quiet "
+                     "machine, run it again");
 }
 
 namespace {
@@ -106,23 +109,28 @@ struct Measurement {
 } // namespace
 
 static Measurement measureKernels(const LoweredProgram &program,
-                                  const BufferPlan &plan,
+                                  const BufferPlan &plan, KernelTable &kernels,
                                   const MeasureOptions &options,
-                                  EarlierCosts &earlier) {
-  KernelTimes times = timeKernels(*program.body, plan, options);
-  earlier.keepForDevice(times.environment);
+                                  EarlierCosts &earlier,
+                                  Diagnostics &diagnostics) {
+  DeviceSession device(kernels, options, diagnostics);
+  earlier.keepForDevice(device.getEnvironment());
+  std::vector<CallSiteId> opTimes = earlier.findOpTimes(program);
+  OpTimeProvider given(CostProvider::Precedence::Given, program, earlier.table,
+                       opTimes);
+  OpTimeProvider traced(CostProvider::Precedence::Traced, program,
+                        earlier.table, opTimes);
+  device.provideCosts(program, plan, {&given, &traced});
   if (options.printInputs)
-    printInputs(times);
-  for (const DistinctKernel &kernel : times.kernels)
-    if (kernel.record &&
-        StringRef(kernel.record->summary).ends_with(kRefusedMark))
-      printNote(kernel.record->summary +
-                " is timed as generated code, which may be far slower");
-  Measurement measurement{attributeCosts(program, plan, times, earlier.table),
-                          times.environment};
-  if (DictionaryAttr ceilings =
-          times.ceilings.getAttr(program.sites[0].op->getContext()))
-    measurement.details.set("ceilings", ceilings);
+    printInputs(kernels, options);
+
+  Measurement measurement{attributeCosts(program, kernels),
+                          device.getEnvironment()};
+  keepOpTimes(measurement.table, program, earlier.table, opTimes);
+  if (!device.getCeilings().isEmpty())
+    measurement.details.set("ceilings",
+                            describeCeilings(program.sites[0].op->getContext(),
+                                             device.getCeilings()));
   return measurement;
 }
 
@@ -132,7 +140,8 @@ static Measurement measureWithXla(const LoweredProgram &program,
   Measurement measurement{makeFreeTable(program)};
   auto [environment, step] = timeWithXla(program, options, measurement.table);
   earlier.keepForDevice(environment);
-  keepEarlierCosts(measurement.table, program, earlier.table);
+  keepOpTimes(measurement.table, program, earlier.table,
+              earlier.findOpTimes(program));
   measurement.environment = environment;
   Builder b(program.sites[0].op);
   NamedAttrList kernels;
@@ -146,27 +155,6 @@ static Measurement measureWithXla(const LoweredProgram &program,
                               {"dispatch_us", step.dispatchUs}})
     measurement.details.set(name, b.getF64FloatAttr(roundToDigits(timeUs, 6)));
   return measurement;
-}
-
-static void describeDevice(ModuleOp module, const Measurement &measurement) {
-  const Environment &environment = measurement.environment;
-  Builder b(module);
-  auto text = [&](StringRef name, StringRef value) {
-    return b.getNamedAttr(name, b.getStringAttr(value));
-  };
-  if (environment.device.empty())
-    return;
-  NamedAttrList libraries;
-  for (const auto &[name, version] : environment.libraries)
-    if (!name.empty())
-      libraries.push_back(text(name, version));
-  SmallVector<NamedAttribute> device{
-      text("name", environment.device), text("kind", environment.kind),
-      text("model", environment.model),
-      b.getNamedAttr("threads", b.getI64IntegerAttr(environment.threads)),
-      b.getNamedAttr("libraries", libraries.getDictionary(b.getContext()))};
-  llvm::append_range(device, measurement.details);
-  module->setAttr(kDeviceAttr, b.getDictionaryAttr(device));
 }
 
 /// The collectives are costed again, since their sizes or groups may have
@@ -205,18 +193,22 @@ LogicalResult measureOpCosts(ModuleOp module, const MeasureOptions &options,
                          "it first (see docs/models.md), or "
                          "write it with shard_map");
 
+  Diagnostics diagnostics = emitDiagnosticsTo(module.getContext());
+  auto kernels = std::make_unique<KernelTable>(*program, plan);
   std::optional<Measurement> measurement;
   try {
-    measurement.emplace(options.device == "xla"
-                            ? measureWithXla(*program, options, earlier)
-                            : measureKernels(*program, plan, options, earlier));
+    if (options.device == "xla")
+      measurement.emplace(measureWithXla(*program, options, earlier));
+    else
+      measurement.emplace(measureKernels(*program, plan, *kernels, options,
+                                         earlier, diagnostics));
   } catch (const std::exception &error) {
     return emitError(nowhere, error.what());
   }
   CostTable &table = measurement->table;
   if (failed(reportGaps(table, options.strict)))
     return failure();
-  noteNoise(table);
+  noteNoise(table, diagnostics);
 
   NamedAttrList kept;
   for (StringRef name : {kClusterAttr, kTracesAttr})
@@ -234,12 +226,13 @@ LogicalResult measureOpCosts(ModuleOp module, const MeasureOptions &options,
     module->setAttr(kMeasurementAttr,
                     fields.getDictionary(module.getContext()));
   }
-  describeDevice(module, *measurement);
+  describeDevice(module, measurement->environment, measurement->details);
+  StoredKernels::write(module, *kernels);
   contexts.stamp(table);
   table.write();
   warnOfMixedTimes(module, table);
   if (cache)
-    cache->keep(std::move(*program), options.lowering);
+    cache->keep({std::move(*program), options.lowering, std::move(kernels)});
   return refreshCommCosts(module, cache);
 }
 

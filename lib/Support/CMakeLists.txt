@@ -1,7 +1,7 @@
 add_prof_library(ProfSupport
-  SOURCES FieldText.cpp Files.cpp Host.cpp Nesting.cpp Terminal.cpp Text.cpp
-          TextInput.cpp
-  LINK Iconv::Iconv)
+  SOURCES Diagnostics.cpp FieldText.cpp Files.cpp Host.cpp Nesting.cpp
+          Terminal.cpp Text.cpp TextInput.cpp Timing.cpp
+  LINK Iconv::Iconv nlohmann_json::nlohmann_json)
 
 add_prof_library(ProfCommandLine INTERNAL SOURCES CommandLine.cpp LINK ProfSupport)
 target_include_directories(ProfCommandLine SYSTEM PUBLIC ${PROF_CLI11_INCLUDE_DIR})

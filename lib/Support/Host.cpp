@@ -6,7 +6,6 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
-#include <regex>
 #include <sched.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -121,9 +120,17 @@ void requireAllRanksJoined(int joined) {
 std::string makeDeviceName(const std::string &kind, std::string model) {
   std::ranges::transform(model, model.begin(),
                          [](unsigned char c) { return std::tolower(c); });
-  model = std::regex_replace(
-      model, std::regex(R"(\(r\)|\(tm\)|processor|cpu|nvidia)"), "");
-  return std::regex_replace(kind + " " + model, std::regex("[^a-z0-9.]+"), "-");
+  for (std::string_view word : {"(r)", "(tm)", "processor", "cpu", "nvidia"})
+    for (size_t at = model.find(word); at != std::string::npos;
+         at = model.find(word, at))
+      model.erase(at, word.size());
+  std::string name;
+  for (char c : kind + " " + model)
+    if ((c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == '.')
+      name += c;
+    else if (!name.ends_with('-'))
+      name += '-';
+  return name;
 }
 
 std::string getHostDeviceName() {

@@ -10,10 +10,8 @@ add_prof_library(ProfTrace
           Views/Cells.cpp Views/Diff.cpp Views/Ops.cpp Views/Perfetto.cpp
           Views/Phases.cpp Views/Report.cpp Views/Steps.cpp
   LINK ProfCost ProfSupport)
-target_link_libraries(ProfTrace
-  PRIVATE simdjson::simdjson ZLIB::ZLIB ${PROF_RE2_LIBRARY})
-target_include_directories(ProfTrace SYSTEM
-  PRIVATE ${PROF_RE2_INCLUDE_DIR})
+target_link_libraries(ProfTrace PRIVATE simdjson::simdjson ZLIB::ZLIB)
+prof_link_re2(ProfTrace)
 # libstdc++ 12's stable_sort calls a function that it marks as deprecated.
 target_compile_options(ProfTrace PRIVATE -Wno-deprecated-declarations)
 

@@ -1,6 +1,7 @@
 // PyTorch's matmuls, from a trace into the cost database.
 
 #include "Pattern.h"
+#include "prof/Cost/CostDB.h"
 #include "prof/Support/Host.h"
 #include "prof/Support/Json.h"
 #include "prof/Support/Statistics.h"
@@ -107,8 +108,9 @@ void storeMatmuls(const std::vector<Run> &runs, const std::string &path,
         makeDeviceName(kind, model), kind, model, 0, {{"source", "trace"}}};
     std::vector<CostRecord> records;
     for (const auto &[shape, times] : matmuls)
-      records.push_back(shape.makeRecord("trace", getMedian(times) / 1e3,
-                                         static_cast<int>(times.size())));
+      records.push_back(CostRecord::ofMatmul(shape, "trace",
+                                             getMedian(times) / 1e3,
+                                             static_cast<int>(times.size())));
     database.store(environment, records);
     note("stored " + std::to_string(matmuls.size()) + " matmuls as " +
          environment.device + " in '" + path + "'");

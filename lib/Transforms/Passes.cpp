@@ -153,10 +153,12 @@ struct ConvertToProf : LoweringPass<impl::ConvertToProfBase<ConvertToProf>> {
     LoweringOptions options = getLoweringOptions(check);
     if (failed(check.result))
       return signalPassFailure();
+    options.optimizes = optimize;
     FailureOr<LoweredProgram> program = lowerToProf(getOperation(), options);
     if (failed(program))
       return signalPassFailure();
-    replaceWithLowered(getOperation(), std::move(*program));
+    replaceWithLowered(getOperation(), std::move(*program),
+                       /*keepsOrigins=*/!optimize);
     stripCosts(getOperation());
   }
 };

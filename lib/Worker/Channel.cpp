@@ -56,7 +56,7 @@ void Channel::readMore() {
 std::string formatMessage(json message, size_t payloadBytes) {
   message["protocol"] = kProtocolVersion;
   message["payloadBytes"] = payloadBytes;
-  return message.dump(-1, ' ', false, json::error_handler_t::replace) + "\n";
+  return formatJsonLine(message) + "\n";
 }
 
 void Channel::send(json message, std::string_view payload) {

@@ -19,7 +19,7 @@ namespace mlir::prof::worker {
 static constexpr const char *kJobsFormat = "prof-jobs";
 
 static std::string formatLine(const json &line) {
-  return line.dump(-1, ' ', true, json::error_handler_t::replace) + "\n";
+  return formatJsonLine(line) + "\n";
 }
 
 static void writeLine(std::ofstream &out, const json &line,

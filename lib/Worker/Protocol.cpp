@@ -127,8 +127,6 @@ PROF_JSON_STRUCT(Job, timing, kernels, buffers, steps, outputs, samples,
                  budgetSeconds, abandonOverBudget, seed)
 PROF_JSON_STRUCT(ModuleJob::Argument, shape, fill)
 PROF_JSON_STRUCT(ModuleJob, arguments, samples, seed)
-PROF_JSON_STRUCT(Timing, medianUs, spread, samples, noisy, timer, busyUs,
-                 launchUs, throttled, kernelNames)
 PROF_JSON_STRUCT(JobResult, status, message, timings, refusedKernels)
 
 } // namespace mlir::prof::worker

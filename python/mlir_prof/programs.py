@@ -45,7 +45,7 @@ def _warn(message: str) -> None:
 
 
 def run_program(name: str, *arguments: PathLike, text: str | bytes = "") -> str:
-    """Gives it `text`, and returns its output. Its warnings become `ProfWarning`s."""
+    """Gives it `text`, and returns its output. Warnings and notes become `ProfWarning`s."""
     done = subprocess.run(
         [find_program(name), *arguments],
         input=text.encode() if isinstance(text, str) else text,
@@ -59,8 +59,8 @@ def run_program(name: str, *arguments: PathLike, text: str | bytes = "") -> str:
     if done.returncode != 0:
         raise ProfError("\n".join(lines))
     for line in lines:
-        if found := re.search(r"(?:^|: )warning: (.*)|^note: (.* noisy samples.*)", line):
-            _warn(found[1] or found[2])
+        if found := re.search(r"(?:(?:^|: )warning|^note): (.*)", line):
+            _warn(found[1])
     return done.stdout.decode(errors="replace")
 
 

@@ -123,3 +123,11 @@ prof.while() : () -> () {
 prof.case %i : (tensor<i64>) -> () {
   prof.yield
 }
+
+// -----
+
+func.func @unknown_collective(%x: tensor<4xf32>) {
+  // expected-error @+1 {{failed to satisfy constraint: a kind of collective}}
+  %0 = prof.collective "all_sort"(%x) : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}

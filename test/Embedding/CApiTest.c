@@ -17,6 +17,11 @@ static void printError(MlirStringRef text, void *unused) {
   printf("error: %.*s\n", (int)text.length, text.data);
 }
 
+static void printDiagnostic(bool isWarning, MlirStringRef text, void *unused) {
+  printf("%s: %.*s\n", isWarning ? "warning" : "note", (int)text.length,
+         text.data);
+}
+
 static double show(const char *name, ProfCost cost) {
   if (cost.isKnown)
     printf("%s: %.3f %s %s\n", name, cost.timeUs, cost.source, cost.detail);
@@ -38,28 +43,31 @@ int main(int argc, char **argv) {
   mlirContextSetAllowUnregisteredDialects(context, true);
   MlirModule module =
       mlirModuleCreateParse(context, mlirStringRefCreateFromCString(kModule));
-  if (argc != 2 ||
+  if (argc != 3 ||
       profCostModelCreate(module, (ProfCostModelOptions){.device = "h900"},
                           printError, NULL))
     return 1;
   ProfCostModel *model = profCostModelCreate(
-      module, (ProfCostModelOptions){.device = "h100", .cluster = argv[1]},
+      module,
+      (ProfCostModelOptions){
+          .device = "h100", .database = argv[2], .cluster = argv[1]},
       printError, NULL);
-  MlirOperation product = getFirst(getFirst(mlirModuleGetOperation(module)));
-  MlirType type = mlirValueGetType(mlirOperationGetResult(product, 0));
+  profCostModelGetDiagnostics(model, printDiagnostic, NULL);
+  MlirOperation matmul = getFirst(getFirst(mlirModuleGetOperation(module)));
+  MlirType type = mlirValueGetType(mlirOperationGetResult(matmul, 0));
 
   ProfMesh mesh = {1, (int64_t[]){8}};
   ProfSharding rows = {mesh, (int[]){0}},
                thirds = {{1, (int64_t[]){3}}, (int[]){0}},
                whole = {mesh, (int[]){PROF_REPLICATED}},
                partial = {mesh, (int[]){PROF_PARTIAL}};
-  ProfCandidate split = {product, 1, 1, &rows, &rows};
-  show("given", profGetOpCost(model, mlirOperationGetNextInBlock(product)));
-  double wholeUs = show("whole", profGetOpCost(model, product));
+  ProfCandidate split = {matmul, 1, 1, &rows, &rows};
+  show("given", profGetOpCost(model, mlirOperationGetNextInBlock(matmul)));
+  double wholeUs = show("whole", profGetOpCost(model, matmul));
   if (show("split", profGetCandidateCost(model, split)) < wholeUs)
     puts("splitting is faster");
   show("impossible", profGetCandidateCost(
-                         model, (ProfCandidate){product, 1, 0, &thirds, NULL}));
+                         model, (ProfCandidate){matmul, 1, 0, &thirds, NULL}));
   show("all-reduce", profGetCollectiveCost(model, "all_reduce", 1 << 20, mesh,
                                            1, (int[]){0}));
   show("reshard", profGetReshardCost(model, type, partial, whole));
@@ -68,8 +76,8 @@ int main(int argc, char **argv) {
   printf("bytes: %lld of %lld\n", (long long)profGetBytesPerDevice(type, rows),
          (long long)profGetDeviceMemoryBytes(model));
   ProfStep step = profEstimateStep(model, "none");
-  // Less the product's gap.
-  printf("step: %.3f longer than the product, with %lld bytes\n",
+  // Less the matmul's gap.
+  printf("step: %.3f longer than the matmul, with %lld bytes\n",
          step.cost.timeUs - wholeUs - 0.2, (long long)step.peakMemoryBytes);
   bool measured = profCostModelMeasure(model, 1, &split, printError, NULL);
 

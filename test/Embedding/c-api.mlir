@@ -1,6 +1,7 @@
-// RUN: prof-c-api-test %examples/auto-parallel/fast.json | FileCheck %s
+// RUN: prof-c-api-test %examples/auto-parallel/fast.json %inputs/cut-results.jsonl | FileCheck %s
 
 // CHECK: error: there are no stored times for device 'h900'
+// CHECK: warning: {{.*}}cut-results.jsonl:2: the last line is cut short
 // CHECK: given: 7.000 given
 // CHECK: whole: {{.*}} modelled the datasheet's figures
 // CHECK: split: {{.*}} modelled
@@ -12,5 +13,5 @@
 // CHECK: to device: {{.*}} modelled
 // CHECK: peer: {{.*}} modelled
 // CHECK: bytes: 131072 of 85899345920
-// CHECK: step: 7.000 longer than the product, with 2097152 bytes
+// CHECK: step: 7.000 longer than the matmul, with 2097152 bytes
 // CHECK: error: 'h100' is a description

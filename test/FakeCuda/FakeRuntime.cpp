@@ -30,6 +30,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int device) {
   name.copy(properties->name, name.size());
   properties->major = 9;
   properties->multiProcessorCount = 132;
+  properties->totalGlobalMem = size_t{8} << 30;
   properties->l2CacheSize = 1 << 20;
   return cudaSuccess;
 }

@@ -99,7 +99,7 @@ static void receiveReplies(const std::string &path) {
   std::string payload;
   // The client, too, takes any exception for a bad reply.
   try {
-    Environment::of(channel.receive(payload).at("device"));
+    channel.receive(payload).at("device").get<worker::DeviceInfo>();
     while (true)
       for (const worker::Timing &timing : channel.receive(payload)
                                               .at("result")

@@ -166,7 +166,7 @@ def test_fp8_accumulates_as_in_xla(prof, precision, is_fast):
 
 
 @pytest.mark.parametrize("execute", ["isolated", "in-graph"])
-def test_a_refused_product_is_generated(prof, module, fault, execute):
+def test_a_refused_matmul_is_generated(prof, module, fault, execute):
     fault("refuses")
     row = measure(prof, module, execute=execute)["dot_general"]
     assert (row["source"], row["kernel_names"]) == ("modelled", ["prof_reduce_0"])
@@ -222,7 +222,7 @@ def test_jobs_for_a_newer_gpu_are_refused(prof, module, fault):
         ("int8", "int8", "int32", 0),
     ],
 )
-def test_descriptors_replay_to_the_product(prof, fault, lhs, rhs, result, limit):
+def test_descriptors_replay_to_the_matmul(prof, fault, lhs, rhs, result, limit):
     # The fake runs no generated code, so these are the layouts that need no transposing.
     formulas = ["mk,nk->mn", "bmk,bnk->bmn", "mk,nk->nm", "mbk,nbk->mbn", "abmk,abnk->abmn"]
     if jnp.dtype(lhs).itemsize > 1:

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import BIN, run_tool
+from harness import BIN, ROOT, run_tool
 from small_kernels import (
     ALL_MEASURED,
     SIZES,
@@ -112,3 +112,79 @@ def test_sigkill_at_random_moments(prof, kills):
     with contextlib.closing(sqlite3.connect(prof.db)) as connection:
         assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
     assert sources(prof.measure(module)) == ["measured"] * 10
+
+
+INPUTS = ROOT / "test/Inputs"
+VERSION_1_COLUMNS = [
+    "environment",
+    "kernel",
+    "settings",
+    "summary",
+    "time_us",
+    "spread",
+    "samples",
+    "noisy",
+    "fraction",
+    "compute_type",
+    "flops",
+    "bytes",
+    "timer",
+    "busy_us",
+    "launch_us",
+    "throttled",
+    "kernel_names",
+    "product",
+    "last_used",
+]
+
+
+@pytest.fixture
+def version_1(prof):
+    """The checked-in costs, in the schema of release 0.1.0."""
+    _, environment, *records = (INPUTS / "costs-v1.txt").read_text().splitlines()
+    description = json.dumps(json.loads(environment)["environment"], separators=(",", ":"))
+    defaults = {"environment": 1, "timer": "host", "kernel_names": "[]", "product": ""}
+    with contextlib.closing(sqlite3.connect(prof.db)) as database, database:
+        database.executescript(
+            f"""PRAGMA application_id = {0x70726F66}; PRAGMA user_version = 1;
+            CREATE TABLE environments (id INTEGER PRIMARY KEY, description TEXT NOT NULL UNIQUE);
+            CREATE TABLE workers (identity TEXT PRIMARY KEY, description TEXT NOT NULL);
+            CREATE TABLE costs ({", ".join(VERSION_1_COLUMNS)},
+                PRIMARY KEY (environment, kernel, settings)) WITHOUT ROWID"""
+        )
+        database.execute("INSERT INTO environments VALUES (1, ?)", [description])
+        for record in map(json.loads, records):
+            row = [(defaults | record).get(name, 0) for name in VERSION_1_COLUMNS]
+            database.execute(f"INSERT INTO costs VALUES ({', '.join('?' * len(row))})", row)
+    return prof.db
+
+
+def get_version(path):
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        return database.execute("PRAGMA user_version").fetchone()[0]
+
+
+def test_reading_leaves_version_1_as_it_is(prof, version_1):
+    assert export(version_1) == (INPUTS / "costs.txt").read_text()
+    costs = prof.measure(INPUTS / "step.mlir", execute="never", device="lab", libraries="false")
+    assert (costs["total_us"], get_version(version_1)) == (72, 1)
+
+    # What that run used is saved from pruning, the generated matmul too.
+    run_tool("prof-db", "prune", version_1, "--unused-days", "1")
+    kept = export(version_1)
+    assert ('"generated":true' in kept, '"refused":true' in kept) == (True, False)
+
+
+def test_runs_that_store_upgrade_version_1_and_lose_nothing(prof, version_1):
+    before = set(export(version_1).splitlines())
+    table = prof.write("table.csv", "lhs_type,m,n,k,time_us\nbf16,64,64,64,5\n")
+
+    def store(number):
+        run_tool("prof-db", "import", table, "--device", f"gpu{number}", "--db", version_1)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(store, range(4)))
+    after = export(version_1).splitlines()
+    assert get_version(version_1) == 2
+    assert before < set(after)
+    assert len(after) == len(before) + 2 * 4

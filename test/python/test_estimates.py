@@ -1,4 +1,4 @@
-"""Answers without the device: tables of products, stored kernels and datasheets."""
+"""Answers without the device: tables of matmuls, stored kernels and datasheets."""
 
 import json
 
@@ -9,7 +9,7 @@ from harness import ROOT, run_tool, shared_file, write_h100_table
 HEADER = "lhs_type,rhs_type,result_type,batch,m,n,k,time_us\n"
 
 
-def products(*shapes, element="bf16"):
+def matmuls(*shapes, element="bf16"):
     functions = []
     for number, (m, n, k) in enumerate(shapes):
         a, b, c = (f"tensor<{rows}x{cols}x{element}>" for rows, cols in ((m, k), (k, n), (m, n)))
@@ -37,7 +37,7 @@ def law(m, n, k):
     return 4 + 2 * m * n * k / 3e8 + m * n / 2e6
 
 
-def test_products_follow_the_law_behind_a_table(prof):
+def test_matmuls_follow_the_law_behind_a_table(prof):
     sizes = 256, 1024, 4096
     rows = (
         f"bf16,bf16,bf16,1,{m},{n},{k},{law(m, n, k)}\n"
@@ -47,12 +47,12 @@ def test_products_follow_the_law_behind_a_table(prof):
     )
     import_table(prof, HEADER + "".join(rows))
     shapes = (1024, 256, 4096), (512, 2048, 768), (3000, 3000, 3000), (8192, 8192, 8192)
-    ops = estimate(prof, products(*shapes))
+    ops = estimate(prof, matmuls(*shapes))
     assert [op["source"] for op in ops] == ["measured"] + ["interpolated"] * 3
     assert [op["run_time_us"] for op in ops] == pytest.approx([law(*s) for s in shapes], rel=0.05)
-    assert estimate(prof, products(shapes[1]), estimate="false")[0]["source"] == "unknown"
+    assert estimate(prof, matmuls(shapes[1]), estimate="false")[0]["source"] == "unknown"
     # Nothing is known of this type, and the name has no datasheet.
-    assert estimate(prof, products(shapes[1], element="f64"))[0]["source"] == "unknown"
+    assert estimate(prof, matmuls(shapes[1], element="f64"))[0]["source"] == "unknown"
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_products_follow_the_law_behind_a_table(prof):
 )
 def test_tables_as_people_save_them(prof, text):
     import_table(prof, text)
-    (op,) = estimate(prof, products((8, 16, 32), element="f32"))
+    (op,) = estimate(prof, matmuls((8, 16, 32), element="f32"))
     assert (op["run_time_us"], op["source"]) == (2.5, "measured")
 
 
@@ -86,8 +86,8 @@ def test_a_bad_row_is_named_and_nothing_is_stored(prof, row, message):
 @pytest.mark.parametrize(
     ("device", "peak"), [("a100", 312), ("h100", 989.5), ("h200", 989.5), ("b200", 2250)]
 )
-def test_a_large_product_takes_a_little_longer_than_the_datasheet_allows(prof, device, peak):
-    (op,) = estimate(prof, products((8192, 8192, 8192)), device)
+def test_a_large_matmul_takes_a_little_longer_than_the_datasheet_allows(prof, device, peak):
+    (op,) = estimate(prof, matmuls((8192, 8192, 8192)), device)
     assert op["source"] == "modelled"
     assert 0.6 < 2 * 8192**3 / peak / 1e6 / op["run_time_us"] < 0.8
 

@@ -75,7 +75,7 @@ def test_fused_attention_becomes_two_library_calls(prof, export_attention):
 
 
 def test_attention_that_cannot_run_says_why(prof, export_attention):
-    assert "only on a GPU" in get_calls(prof.measure(export_attention()))[0]["reason"]
+    assert "none has it on this CPU" in get_calls(prof.measure(export_attention()))[0]["reason"]
     lengths = jnp.full(BATCH, 100)
     module = export_attention(query_seq_lengths=lengths, key_value_seq_lengths=lengths)
     assert "sequence lengths" in get_calls(prof.measure(module))[0]["reason"]

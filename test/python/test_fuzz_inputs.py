@@ -13,7 +13,7 @@ ANSWERS = {
     "lowering/tuple-index-past-the-end": "ended",
     "lowering/do-while-with-no-results": "ended",
     "table/digit-groups": "may be a decimal mark or group digits",
-    "table/huge-sizes": "the product is too large",
+    "table/huge-sizes": "the matmul is too large",
     "table/open-quote": "it has 2 cells",
 }
 

@@ -89,7 +89,7 @@ REFUSING = f"{SIMULATED_GPU} --refuse-libraries"
 
 
 @pytest.mark.parametrize(("dtype", "limit"), [("float32", 1e-5), ("bfloat16", 1e-2)])
-def test_refused_products_are_generated(prof, dtype, limit):
+def test_refused_matmuls_are_generated(prof, dtype, limit):
     def function(a, b, batched):
         return a @ b, a.T @ a, b @ b.T, jnp.einsum("bij,bkj->bik", batched, batched)
 

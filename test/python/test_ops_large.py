@@ -19,7 +19,7 @@ pytest_plugins = ["op_cases"]
 
 # A prime, so that no wrong stride or tile lands on an equal element.
 PERIOD = 1009
-# Makes f32's tolerance 2e-3, for products whose inputs a GPU may round to 10 bits.
+# Makes f32's tolerance 2e-3, for matmuls whose inputs a GPU may round to 10 bits.
 TF32_SLACK = 100
 
 
@@ -298,7 +298,7 @@ def get_precision(dtype):
         ("int8", "int32"),
     ],
 )
-def test_matrix_products(cases, dtype, result_type):
+def test_matmuls(cases, dtype, result_type):
     dtype, precision, slack = get_precision(dtype)
 
     def operand(letters, sizes):

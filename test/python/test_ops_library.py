@@ -1,4 +1,4 @@
-"""Products and convolutions match JAX over shapes, layouts and types."""
+"""Matmuls and convolutions match JAX over shapes, layouts and types."""
 
 from functools import partial
 

@@ -212,3 +212,9 @@ def test_the_wheel_has_the_programs_and_the_version_of_the_build():
     assert f"project(prof VERSION {project['version']} " in (ROOT / "CMakeLists.txt").read_text()
     built = {path.name for path in BIN.glob("prof-*")}
     assert set(project["scripts"]) - built <= {"prof-worker-cuda"}
+
+
+def test_notes_are_warnings(monkeypatch, tmp_path):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    with pytest.warns(mlir_prof.ProfWarning, match="using the CPU, as"):
+        mlir_prof.measure(jnp.tanh, S((8,), jnp.float32), ceilings=False, db=tmp_path / "costs.db")

@@ -59,7 +59,7 @@ def cluster():
     return mlir_prof.Cluster(json.dumps(fields | {"curves": [curve]}))
 
 
-def count_product_flops(result):
+def count_matmul_flops(result):
     return sum(row["flops"] * row["executions"] for row in result.rows if "dot" in row["op"])
 
 
@@ -76,18 +76,18 @@ def test_sharded_function(cluster, shardy):
         jax.config.update("jax_use_shardy_partitioner", True)
     assert not re.search("sharding", module)
     result = mlir_prof.measure(module, device="h100", cluster=cluster)
-    products = [row for row in result.rows if "dot" in row["op"]]
-    assert [row["flops"] for row in products] == [2 * 2 * 8 * 8] * 2
-    assert [row["scope"] for row in products] == [
+    matmuls = [row for row in result.rows if "dot" in row["op"]]
+    assert [row["flops"] for row in matmuls] == [2 * 2 * 8 * 8] * 2
+    assert [row["scope"] for row in matmuls] == [
         f"jit(forward)/{name}/dot_general" for name in ("up", "down")
     ]
-    assert all("test_partition.py" in row["loc"] for row in products)
+    assert all("test_partition.py" in row["loc"] for row in matmuls)
     assert [row["run_time_us"] for row in result.rows if "all_reduce" in row["op"]] == [10]
 
 
 def test_shared_module_has_its_known_flops():
     module = mlir_prof.partition(shared_file("models/gpt_sharded_2x4.mlir"))
-    assert count_product_flops(mlir_prof.measure(module, device="h100")) == 15_250_489_344
+    assert count_matmul_flops(mlir_prof.measure(module, device="h100")) == 15_250_489_344
 
 
 def test_all_reduces_combine_as_in_xla():
@@ -116,7 +116,7 @@ def test_manual_regions_keep_their_work(name):
         mlir_prof.measure(each, device="h100") for each in (path, mlir_prof.partition(path))
     )
     assert "= sdy.manual_computation" not in after.module
-    assert count_product_flops(after) == count_product_flops(before) > 0
+    assert count_matmul_flops(after) == count_matmul_flops(before) > 0
 
 
 def test_any_state_of_the_callers_jax(tmp_path):

@@ -138,7 +138,7 @@ def test_has_no_times():
         ({"m": 3}, "outside buffer 0"),
     ],
 )
-def test_limits_of_fp8_products(change, message):
+def test_limits_of_fp8_matmuls(change, message):
     call = {"typeA": "f8E4M3FN", "typeB": "f8E5M2", "typeC": "f32", "m": 2, "n": 16, "k": 16}
     call |= {"transposeA": False, "transposeB": True, "lda": 16, "ldb": 16, "ldc": 16, "batch": []}
     arrays = np.zeros((2, 16), "u1"), np.zeros((16, 16), "u1"), np.zeros((2, 16), "f4")

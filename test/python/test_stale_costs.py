@@ -85,7 +85,7 @@ def test_a_random_edit_is_stale_or_equals_a_fresh_run(seed):
         assert kept["lower_bound"] or kept["step_time_us"] == pytest.approx(fresh["step_time_us"])
 
 
-def test_a_dead_product_that_comes_to_life_is_stale():
+def test_a_dead_matmul_that_comes_to_life_is_stale():
     module = function(
         f"%a: {SQUARE}",
         SQUARE,

@@ -16,7 +16,7 @@ from small_kernels import write_module
 HEADER = "lhs_type,m,n,k,time_us\n"
 
 
-def product(element="bf16", result=None, extra=""):
+def matmul_module(element="bf16", result=None, extra=""):
     kind, out = (f"tensor<4096x4096x{each}>" for each in (element, result or element))
     op = (
         matmul("%0", "%a", "%a", kind)
@@ -76,38 +76,41 @@ def test_no_device_is_that_fast(prof):
 )
 def test_a_table_as_people_save_it(prof, text):
     import_table(prof, text)
-    assert answer(product()) == ("measured", 500.25)
+    assert answer(matmul_module()) == ("measured", 500.25)
 
 
 def test_a_table_s_types_mean_what_they_say(prof):
     import_table(prof, HEADER + "int8,4096,4096,4096,500\nfloat32,4096,4096,4096,2700")
-    assert answer(product("i8", "i32")) == ("measured", 500)
-    assert answer(product("f32", extra=", precision = [HIGHEST, HIGHEST]")) == ("measured", 2700)
-    assert answer(product("f32")) == ("modelled", pytest.approx(375, rel=0.05))
+    assert answer(matmul_module("i8", "i32")) == ("measured", 500)
+    assert answer(matmul_module("f32", extra=", precision = [HIGHEST, HIGHEST]")) == (
+        "measured",
+        2700,
+    )
+    assert answer(matmul_module("f32")) == ("modelled", pytest.approx(375, rel=0.05))
     import_table(prof, HEADER + "tf32,4096,4096,4096,400")
-    assert answer(product("f32")) == ("measured", 400)
+    assert answer(matmul_module("f32")) == ("measured", 400)
 
 
 def test_pruning_keeps_a_row_that_was_used(prof):
     import_table(prof, HEADER + "bf16,4096,4096,4096,500\nf16,64,64,64,5")
     execute(prof.folder / "default.db", "UPDATE costs SET last_used = last_used - 60 * 86400")
-    answer(product())
+    answer(matmul_module())
     assert "removed 1 records" in run_tool("prof-db", "prune", "--unused-days", 30).stderr
-    assert answer(product()) == ("measured", 500)
+    assert answer(matmul_module()) == ("measured", 500)
 
 
 def test_only_the_default_database_may_be_missing(prof):
-    assert "does not exist" in opt(product(), f"{H100} db={prof.db}", status=1).stderr
-    opt(product(), H100, env={})
-    opt(product(), H100)
+    assert "does not exist" in opt(matmul_module(), f"{H100} db={prof.db}", status=1).stderr
+    opt(matmul_module(), H100, env={})
+    opt(matmul_module(), H100)
     assert not list(prof.folder.iterdir())
 
 
 def test_importing_a_trace_stores_nothing_unasked(prof):
     flag = f"--import-trace=files={prof.write('trace.json', make_trace())}"
-    opt(product(), flag)
+    opt(matmul_module(), flag)
     assert not (prof.folder / "default.db").exists()
-    assert "stored 1 matrix products" in opt(product(), f"{flag} db={prof.db}").stderr
+    assert "stored 1 matmuls" in opt(matmul_module(), f"{flag} db={prof.db}").stderr
 
 
 def timed(report):
@@ -199,7 +202,7 @@ def test_a_refresh_through_a_job_file_replaces(prof):
 
 def test_job_results_answer_for_the_host_that_ran_them(prof):
     module = write_module(prof)
-    prof.measure(prof.write("other.mlir", product("f32").replace("4096", "32")))
+    prof.measure(prof.write("other.mlir", matmul_module("f32").replace("4096", "32")))
     run_tool("prof-db", "merge", run_jobs(prof, module), "--db", prof.db)
     assert not prof.measure(module, execute="never", estimate="false")["lower_bound"]
 

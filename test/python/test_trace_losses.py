@@ -142,7 +142,7 @@ def test_a_marker_with_no_duration(tmp_path):
     trace = make_busy()
     next(event for event in trace.events if event["name"] == "ProfilerStep#4")["dur"] = None
     report = ask("steps", trace.save(tmp_path / "t.json"))
-    assert (flagged(report), report["summary"]["step_ms"]["maximum"]) == ([4, 5], 1)
+    assert (flagged(report), report["summary"]["step_ms"]["max"]) == ([4, 5], 1)
 
 
 def make_rank(rank, world, compute_us, group=None, end=1000):

@@ -182,7 +182,7 @@ def test_a_saved_module_remembers_its_traces_and_options(prof, monkeypatch):
         ("bmm", [[7, 2, 3], [7, 3, 5]], "float", "xmma_gemm_tf32f32", ["tf32", 7, 2, 5, 3]),
     ],
 )
-def test_a_products_time_is_that_of_its_kernels(prof, name, dims, element, kernel, expected):
+def test_a_matmuls_time_is_that_of_its_kernels(prof, name, dims, element, kernel, expected):
     shapes = {"Input Dims": dims, "Input type": [element] * len(dims)}
     trace = Kineto().step(0, 100).op(f"aten::{name}", 0, 10, args=shapes)
     trace.kernel(kernel, 20, 50, launch=2).kernel("splitKreduce", 60, 64, launch=4)

@@ -103,7 +103,7 @@ def test_compute_on_an_mi300x():
 
 
 @pytest.mark.parametrize("through_pass", [False, True])
-def test_products_reach_the_database(prof, through_pass):
+def test_matmuls_reach_the_database(prof, through_pass):
     rows = {
         tuple(int(row[f"param: {size}"]) for size in "BMNK"): row
         for row in expected(f"{BERT}.GEMM")

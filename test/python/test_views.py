@@ -253,7 +253,7 @@ def test_back_ends_are_compared_and_a_missing_one_is_skipped(prof):
     ]
     assert all(row["forward_ms"] > 0 and row["backward_ms"] > 0 for row in rows[:6])
     assert all(row["total_ms"] is None and "not available" in row["note"] for row in rows[6:])
-    assert run_tool("prof-db", "list", prof.db).stdout.count("-generated") == 3
+    assert run_tool("prof-db", "list", prof.db).stdout.count("libraries off") == 3
 
 
 def test_an_op_that_becomes_known_hides_no_regression(prof):

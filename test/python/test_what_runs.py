@@ -39,7 +39,7 @@ def export(model, *args):
     return jax.jit(model).trace(*args).lower(lowering_platforms=("cpu",)).as_text()
 
 
-def count_products(module):
+def count_matmuls(module):
     report = costs(module, H100)
     return sum(row["executions"] for row in rows(report, "dot_general")), report["lower_bound"]
 
@@ -78,7 +78,7 @@ def repeat(trips, x):
     ids=["rising", "falling", "both", "once-each"],
 )
 def test_the_busiest_device_decides(model, expected):
-    assert count_products(on_ring(model)) == expected
+    assert count_matmuls(on_ring(model)) == expected
 
 
 def test_a_device_number_with_no_count_of_devices_decides_nothing():
@@ -90,7 +90,7 @@ def test_a_device_number_with_no_count_of_devices_decides_nothing():
         loop("%l", "%rank", "%a", matmul("%l_y", "%l_x", "%a")),
         f"return %l#1 : {SQUARE}",
     )
-    assert count_products(module) == (1, True)
+    assert count_matmuls(module) == (1, True)
 
 
 @pytest.mark.parametrize(("mutable", "trips"), [("mutable", 100), ("", 3)])
@@ -227,8 +227,8 @@ def test_a_gradient_has_the_flops_of_its_forward_pass(seed):
         return y, pull(gradient)
 
     report = costs(export(both, x, w, out), H100)
-    products = rows(report, "convolution") + rows(report, "dot_general")
-    assert [row["flops"] for row in products] == [expected] * 3
+    matmuls = rows(report, "convolution") + rows(report, "dot_general")
+    assert [row["flops"] for row in matmuls] == [expected] * 3
 
 
 @pytest.mark.parametrize(
@@ -250,7 +250,7 @@ def test_memory_of_other_types(element, size):
     assert step(module, H100)["peak_memory_bytes"] == size
 
 
-def test_a_sparse_product_is_not_taken_for_a_dense_one():
+def test_a_sparse_matmul_is_not_taken_for_a_dense_one():
     encoding = "#sparse_tensor.encoding<{map = (i, j) -> (i : dense, j : compressed)}>"
     sparse, dense = f"tensor<64x64xf32, {encoding}>", "tensor<64x64xf32>"
     module = function(
@@ -448,4 +448,4 @@ def test_a_constant_decides_a_branch():
         f'%r = "stablehlo.if"(%never) ({branches}) : (tensor<i1>) -> {SQUARE}',
         f"return %r : {SQUARE}",
     )
-    assert count_products(module) == (0, False)
+    assert count_matmuls(module) == (0, False)

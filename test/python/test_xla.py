@@ -49,14 +49,14 @@ def test_each_call_and_trip_gets_its_own_kernels(prof):
     costs = prof.measure(module, device="xla")
     assert costs["device"].startswith("xla-cpu")
     assert costs["unknown_ops"] == 0
-    products = find(costs, "dot_general")
-    assert sorted((row["scope"].split("/")[1], row["executions"]) for row in products) == [
+    matmuls = find(costs, "dot_general")
+    assert sorted((row["scope"].split("/")[1], row["executions"]) for row in matmuls) == [
         ("a", 1),
         ("b", 1),
         ("loop", 5),
     ]
-    assert {row["source"] for row in products} <= TIMED
-    assert len({name for row in products for name in row["kernel_names"]}) >= 3
+    assert {row["source"] for row in matmuls} <= TIMED
+    assert len({name for row in matmuls for name in row["kernel_names"]}) >= 3
     roots = {row["kernel"] for row in costs["ops"] if row["source"] in TIMED}
     assert all(row["source"] == "fused" and row["kernel"] in roots for row in find(costs, "tanh"))
     assert costs["wall_us"] > 0
@@ -193,11 +193,11 @@ def test_dynamic_sizes_elided_weights_and_given_times(prof):
         "models/gpt_sharded_2x4.partitioned",
     ],
 )
-def test_every_product_of_a_shared_model_has_a_kernel(prof, name):
+def test_every_matmul_of_a_shared_model_has_a_kernel(prof, name):
     costs = prof.measure(shared_file(f"{name}.mlir"), device="xla", run_iters=2)
-    products = [row for row in costs["ops"] if "dot" in row["op"] and row["executions"]]
-    assert products
-    assert {row["source"] for row in products} <= TIMED
+    matmuls = [row for row in costs["ops"] if "dot" in row["op"] and row["executions"]]
+    assert matmuls
+    assert {row["source"] for row in matmuls} <= TIMED
 
 
 def test_errors(prof, monkeypatch):

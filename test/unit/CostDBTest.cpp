@@ -42,8 +42,17 @@ protected:
   static CostRecord makeRecord(const std::string &kernel, double timeUs,
                                int samples = 8, bool noisy = false,
                                double fraction = 1) {
-    return {kernel, "isolated", "a \"map\"", timeUs,           0.01, samples,
-            noisy,  fraction,   "f32",       int64_t{1} << 40, 64};
+    return {.key = {.id = kernel,
+                    .kind = KernelKind::Reduce,
+                    .fusedOps = {"mulf", "reduce"},
+                    .operandType = "f32",
+                    .flops = int64_t{1} << 40,
+                    .bytes = 64},
+            .settings = "isolated",
+            .summary = "a \"map\"",
+            .timing = {timeUs, 0.01, samples, noisy},
+            .fraction = fraction,
+            .computeType = "f32"};
   }
 
   std::string folder = testing::TempDir() + "prof-XXXXXX";
@@ -53,17 +62,31 @@ protected:
 TEST_F(CostDBTest, StoreReplacesAndPersists) {
   open().store(cpu, makeRecord("k", 1));
   open().store(cpu, makeRecord("k", 2));
-  std::vector<CostRecord> records = open().getRecords(cpu, "k");
+  std::vector<CostRecord> records = open().getRecords(cpu, {"k"});
   ASSERT_EQ(records.size(), 1U);
-  EXPECT_EQ(records[0].timeUs, 2);
-  EXPECT_EQ(records[0].flops, int64_t{1} << 40);
+  EXPECT_EQ(records[0].timing.medianUs, 2);
+  EXPECT_EQ(records[0].key.flops, int64_t{1} << 40);
+}
+
+TEST_F(CostDBTest, GeneratedCodeHasItsOwnTimes) {
+  CostRecord generated = makeRecord("k", 50);
+  generated.key.isGenerated = true;
+  open().store(cpu, {makeRecord("k", 1), generated});
+  write("costs.txt", getExport());
+  for (const char *name : {"costs.db", "costs.txt"}) {
+    EXPECT_EQ(open(name).getRecords(cpu, {"k"}).at(0).timing.medianUs, 1);
+    CostRecord read = open(name).getRecords(cpu, generated.key).at(0);
+    EXPECT_EQ(read.timing.medianUs, 50);
+    EXPECT_EQ(read.key.kind, KernelKind::Reduce);
+    EXPECT_EQ(read.key.fusedOps, generated.key.fusedOps);
+  }
 }
 
 TEST_F(CostDBTest, AnotherLibraryVersionHasItsOwnTimes) {
   open().store(cpu, makeRecord("k", 1));
   Environment upgraded = cpu;
   upgraded.libraries["onednn"] = "3.0";
-  EXPECT_TRUE(open().getRecords(upgraded, "k").empty());
+  EXPECT_TRUE(open().getRecords(upgraded, {"k"}).empty());
   EXPECT_EQ(open().getEnvironments(), std::vector{cpu});
 }
 
@@ -80,7 +103,7 @@ TEST_F(CostDBTest, MergeKeepsTheBetterRecord) {
   EXPECT_EQ(own.merge(other), 3);
   std::vector<double> times;
   for (const CostRecord &record : own.getRecords(cpu))
-    times.push_back(record.timeUs);
+    times.push_back(record.timing.medianUs);
   EXPECT_EQ(times, (std::vector<double>{2, 1, 2, 2}));
   EXPECT_EQ(own.merge(other), 0);
 }
@@ -103,7 +126,7 @@ TEST_F(CostDBTest, ExportIgnoresInsertionOrderAndReadsBackExactly) {
 
   write("costs.txt", getExport());
   EXPECT_TRUE(open("costs.txt").isText());
-  EXPECT_EQ(open("costs.txt").getRecords(cpu).at(1).timeUs, 1.0 / 3);
+  EXPECT_EQ(open("costs.txt").getRecords(cpu).at(1).timing.medianUs, 1.0 / 3);
   EXPECT_EQ(getExport("costs.txt"), getExport());
 }
 

@@ -10,6 +10,7 @@
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
 
+#include <fstream>
 #include <gmock/gmock.h>
 #include <random>
 #include <thread>
@@ -267,6 +268,19 @@ TEST_F(CostModelTest, MeasuresCandidatesOnRequest) {
     EXPECT_EQ(model.getOpCost(candidate).source, CostSource::Measured);
   EXPECT_EQ(create("cpu").getOpCost({ops[0], {whole, columns}}).source,
             CostSource::Interpolated);
+}
+
+TEST_F(CostModelTest, KeepsWarningsForItsHost) {
+  EXPECT_THAT(create().getDiagnostics(), testing::IsEmpty());
+  std::remove(database.c_str());
+  std::ofstream(database.c_str())
+      << R"({"format":"prof-results","version":1,"device":{"name":"lab",)"
+      << R"("kind":"cpu","model":"","threads":1,"libraries":{}}})"
+      << "\n{\"cut";
+  std::vector<Diagnostics::Entry> entries = create().getDiagnostics();
+  ASSERT_EQ(entries.size(), 1U);
+  EXPECT_EQ(entries[0].severity, Diagnostics::Severity::Warning);
+  EXPECT_THAT(entries[0].text, HasSubstr("cut short"));
 }
 
 TEST_F(CostModelTest, IsAnAnalysis) {

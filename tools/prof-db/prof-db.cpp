@@ -1,3 +1,4 @@
+#include "prof/Cost/CostDB.h"
 #include "prof/Cost/MatmulTable.h"
 #include "prof/Support/CommandLine.h"
 #include "prof/Support/Error.h"
@@ -33,16 +34,33 @@ static std::unique_ptr<CostDB> openToChange(const Options &options,
   return database;
 }
 
+static std::unique_ptr<CostDB> openToRead(const std::string &path) {
+  auto database = std::make_unique<CostDB>(path, CostDB::Access::Existing);
+  Diagnostics::toStandardError().append(database->getDiagnostics());
+  return database;
+}
+
+static std::string describeSettings(const CostRecord &record) {
+  std::string text = record.settings;
+  if (record.key.isGenerated)
+    text += ", libraries off";
+  if (record.isRefused)
+    text += ", refused by the library";
+  if (record.timing.noisy)
+    text += ", noisy";
+  return text;
+}
+
 static void list(const Options &options) {
-  CostDB database(getPath(options), CostDB::Access::Existing);
+  std::unique_ptr<CostDB> database = openToRead(getPath(options));
   std::string text;
   auto addLine = [&](const std::string &line) {
     text += makePrintable(line) + "\n";
   };
-  for (const Environment &environment : database.getEnvironments()) {
+  for (const Environment &environment : database->getEnvironments()) {
     if (!options.device.empty() && environment.device != options.device)
       continue;
-    std::vector<CostRecord> records = database.getRecords(environment);
+    std::vector<CostRecord> records = database->getRecords(environment);
     addLine(environment.device + ": " + std::to_string(records.size()) +
             " records, " + environment.model + ", " +
             std::to_string(environment.threads) + " threads");
@@ -50,10 +68,10 @@ static void list(const Options &options) {
       addLine(("  " + library).append(": ").append(version));
     for (const CostRecord &record : records) {
       constexpr size_t kTimeWidth = 14;
-      std::string time = formatFixed(record.timeUs, 3);
+      std::string time = formatFixed(record.timing.medianUs, 3);
       time.insert(0, kTimeWidth - std::min(time.size(), kTimeWidth), ' ');
-      addLine("  " + record.kernel + " " + time + " us  " + record.summary +
-              " [" + record.settings + (record.noisy ? ", noisy]" : "]"));
+      addLine("  " + record.key.id + " " + time + " us  " + record.summary +
+              " [" + describeSettings(record) + "]");
     }
   }
   if (text.empty() && !options.device.empty())
@@ -63,7 +81,7 @@ static void list(const Options &options) {
 
 static void exportText(const Options &options) {
   std::ostringstream text;
-  CostDB(getPath(options), CostDB::Access::Existing).exportText(text);
+  openToRead(getPath(options))->exportText(text);
   writeOutput(options.output, text.str());
 }
 
@@ -72,8 +90,7 @@ static void merge(const Options &options) {
   std::vector<std::unique_ptr<CostDB>> sources;
   sources.reserve(options.sources.size());
   for (const std::string &source : options.sources)
-    sources.push_back(
-        std::make_unique<CostDB>(source, CostDB::Access::Existing));
+    sources.push_back(openToRead(source));
   std::unique_ptr<CostDB> database =
       openToChange(options, CostDB::Access::Create);
   int64_t taken = 0;

@@ -52,6 +52,7 @@ int main(int argc, char **argv) {
       [&](PassManager &passes) -> LogicalResult {
         parsed = true;
         prof::keepDiagnosticsPrintable(*passes.getContext());
+        prof::printRemarksAsNotes(*passes.getContext());
         if (failed(given.setupPassPipeline(passes)))
           return failure();
         std::vector<std::string> outputs{outputPath};

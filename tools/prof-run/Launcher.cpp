@@ -29,9 +29,10 @@ std::optional<Launch> Launch::detect() {
   return launch.rank.count > 1 ? std::optional(launch) : std::nullopt;
 }
 
-WorkerChoice Launch::chooseWorker(StringRef device) const {
+WorkerChoice Launch::chooseWorker(StringRef device,
+                                  Diagnostics &diagnostics) const {
   WorkerChoice plain(device, "");
-  plain.explainFallback();
+  plain.explainFallback(diagnostics);
   std::string program = findProgram("prof-rank-" + plain.kind);
   if (program.empty())
     throw Error("there is no prof-rank-" + plain.kind +

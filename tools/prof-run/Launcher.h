@@ -13,7 +13,7 @@ struct Launch {
 
   /// The worker for this rank: on a GPU, the one with its number on the host.
   /// Throws `Error` if prof was built without MPI or NCCL.
-  WorkerChoice chooseWorker(StringRef device) const;
+  WorkerChoice chooseWorker(StringRef device, Diagnostics &diagnostics) const;
 
   /// "rankN" inside `folder`.
   std::string getOwnFolder(StringRef folder) const;

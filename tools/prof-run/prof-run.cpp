@@ -188,15 +188,18 @@ LogicalResult Runner::runOnce(bool needsOutputs, bool needsTime) {
   FailureOr<int> skipped = checkRunnable(body, hasInputs, needsOutputs);
   if (failed(skipped))
     return failure();
-  WorkerChoice choice = launch ? launch->chooseWorker(options.device)
-                               : WorkerChoice(options.device, options.worker);
+  Diagnostics diagnostics = Diagnostics::toStandardError();
+  WorkerChoice choice = launch
+                            ? launch->chooseWorker(options.device, diagnostics)
+                            : WorkerChoice(options.device, options.worker);
   if (options.writeJob.empty() && !client)
-    client = choice.start(options.timeout);
+    client = choice.start(options.timeout, diagnostics);
   BufferPlan plan(*lowered);
-  WholeProgram program(body, plan,
-                       client
-                           ? Target(client->getDevice())
-                           : getPortableTarget(choice.kind, options.gpuArch));
+  WholeProgram program(
+      body, plan,
+      client ? getTarget(client->getDevice())
+             : getPortableTarget(choice.kind.empty() ? "cpu" : choice.kind,
+                                 options.gpuArch));
   if (hasInputs)
     setInputs(program, *lowered);
   if (needsOutputs) {
@@ -217,7 +220,7 @@ LogicalResult Runner::runOnce(bool needsOutputs, bool needsTime) {
     return success();
   }
   worker::JobResult result =
-      program.run(*client, needsOutputs ? &outputs : nullptr);
+      program.run(*client, diagnostics, needsOutputs ? &outputs : nullptr);
   if (result.status != worker::JobResult::Status::Ok)
     throw Error(result.message);
   if (needsTime && (!rank || rank->number == 0))

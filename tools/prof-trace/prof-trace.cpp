@@ -1,5 +1,6 @@
 #include "prof/Support/CommandLine.h"
 #include "prof/Support/Files.h"
+#include "prof/Support/Json.h"
 #include "prof/Support/Terminal.h"
 #include "prof/Trace/Report.h"
 #include "prof/Trace/Views.h"
@@ -61,11 +62,8 @@ static std::string makeReport(const Options &options) {
                                                 : origin.deviceModel);
     report.addView("recorded", runs);
     report.addKernels(runs);
-    return format == Format::Json
-               ? report.data.dump(-1, ' ', false,
-                                  nlohmann::json::error_handler_t::replace) +
-                     "\n"
-               : report.render();
+    return format == Format::Json ? formatJsonLine(report.data) + "\n"
+                                  : report.render();
   }
   if (command == "phases")
     return showPhases(runs, runs.size() > 1 && format == Format::Text &&

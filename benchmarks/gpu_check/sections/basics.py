@@ -169,7 +169,7 @@ def run(host: Host, section: Section, deadline: Deadline) -> None:
         _check_timer(section, worker, "cupti", deadline.within(10))
     with section.attempt("Events"), host.start_worker(deadline, "--timer", "events") as worker:
         _check_timer(section, worker, "events", deadline.within(10))
-    section.add("Each type of product, convolutions and attention", "noted", "see `correctness`")
+    section.add("Each type of matmul, convolutions and attention", "noted", "see `correctness`")
     with section.attempt("Engines"):
         _compare_engines(host, section, deadline.within(25))
     with section.attempt("Faults"), host.start_worker(deadline) as worker:

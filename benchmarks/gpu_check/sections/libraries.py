@@ -1,4 +1,4 @@
-"""Compares the times of products and convolutions with those of PyTorch's profiler."""
+"""Compares the times of matmuls and convolutions with those of PyTorch's profiler."""
 
 import statistics
 from dataclasses import asdict

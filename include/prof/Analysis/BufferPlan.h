@@ -1,3 +1,7 @@
+// From values to memory. Each tensor gets a buffer, which is reused once the
+// tensor is dead, and each launch gets a guess at how warm its buffers are,
+// since that changes a kernel's time.
+
 #ifndef PROF_ANALYSIS_BUFFERPLAN_H
 #define PROF_ANALYSIS_BUFFERPLAN_H
 

@@ -1,3 +1,5 @@
+// Telling which of an edited module's costs still hold.
+
 #ifndef PROF_ANALYSIS_CALLSITECONTEXTS_H
 #define PROF_ANALYSIS_CALLSITECONTEXTS_H
 

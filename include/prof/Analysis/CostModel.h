@@ -5,7 +5,9 @@
 
 #include "prof/Analysis/StepEstimate.h"
 #include "prof/Comm/Collective.h"
+#include "prof/Cost/Ceilings.h"
 #include "prof/Sharding/Sharding.h"
+#include "prof/Support/Diagnostics.h"
 
 namespace mlir::prof {
 
@@ -46,8 +48,6 @@ struct ReshardStep {
 /// Slicing is free, and is not listed.
 llvm::Expected<SmallVector<ReshardStep>>
 planResharding(ShapedType type, const Sharding &from, const Sharding &to);
-
-enum class Transfer : uint8_t { OnDevice, ToDevice, ToHost };
 
 struct CostModelOptions {
   /// As for `--measure-op-cost`. An empty device is the module's, else `auto`.
@@ -109,6 +109,10 @@ public:
   /// Times the candidates' kernels in one worker and stores them, so that later
   /// answers are `measured`. No query may run meanwhile.
   llvm::Error measure(ArrayRef<Candidate> candidates);
+
+  /// The notes and warnings so far, such as that a kernel's time is a
+  /// stand-in's. The model prints nothing itself.
+  std::vector<Diagnostics::Entry> getDiagnostics() const;
 
   struct State;
 

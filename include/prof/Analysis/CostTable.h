@@ -4,6 +4,7 @@
 #define PROF_ANALYSIS_COSTTABLE_H
 
 #include "prof/Conversion/CallSiteTree.h"
+#include "prof/Cost/KernelCost.h"
 #include "prof/Dialect/IR/Work.h"
 
 namespace mlir::prof {
@@ -13,6 +14,7 @@ inline constexpr StringLiteral kCostAttr = "prof.cost";
 inline constexpr StringLiteral kTripsAttr = "prof.trips";
 inline constexpr StringLiteral kLowerBoundAttr = "prof.lower_bound";
 inline constexpr StringLiteral kDeviceAttr = "prof.device";
+inline constexpr StringLiteral kKernelsAttr = "prof.kernels";
 inline constexpr StringLiteral kClusterAttr = "prof.cluster";
 inline constexpr StringLiteral kTracesAttr = "prof.traces";
 inline constexpr StringLiteral kMeasurementAttr = "prof.measurement";
@@ -29,29 +31,9 @@ std::optional<double> readTime(Attribute attribute);
 /// The format of all these attributes, kept in `prof.measurement`.
 inline constexpr int kAttributeVersion = 1;
 
-/// The first five are in order of precedence.
-enum class CostSource : uint8_t {
-  Given,
-  Traced,
-  Measured,
-  Interpolated,
-  Modelled,
-  Fused,
-  Free,
-  Unknown,
-};
-
 StringRef getName(CostSource source);
-
-/// The source of a sum: that of its least certain part that has a time.
-inline CostSource getLessCertain(CostSource a, CostSource b) {
-  auto rank = [](CostSource source) {
-    return source == CostSource::Free    ? -2
-           : source == CostSource::Fused ? -1
-                                         : static_cast<int>(source);
-  };
-  return rank(b) > rank(a) ? b : a;
-}
+/// `Unknown` if no source has the name.
+CostSource findCostSource(StringRef name);
 
 /// The cost of a leaf op on one call path, or of the kernels that a loop or a
 /// conditional needs for itself.

@@ -1,8 +1,13 @@
+// How a pass changes a costed module: it lowers the module as it was lowered
+// for its costs, reads them, edits the table, and writes it back. Passes in a
+// row share one lowering.
+
 #ifndef PROF_ANALYSIS_COSTUPDATE_H
 #define PROF_ANALYSIS_COSTUPDATE_H
 
 #include "prof/Analysis/CallSiteContexts.h"
 #include "prof/Analysis/CostTable.h"
+#include "prof/Analysis/KernelTable.h"
 #include "prof/Conversion/Lowering.h"
 
 namespace mlir::prof {
@@ -13,32 +18,38 @@ class LoweringCache {
 public:
   explicit LoweringCache(Operation *) {}
 
+  struct Lowered {
+    LoweredProgram program;
+    LoweringOptions options;
+    /// Null unless a pass has needed it. Its costs mean nothing.
+    std::unique_ptr<KernelTable> kernels;
+  };
+
   /// The kept program if it was lowered with these options, else a new one.
   /// `cache` may be null.
-  static FailureOr<LoweredProgram> take(LoweringCache *cache, ModuleOp module,
-                                        const LoweringOptions &options);
-  void keep(LoweredProgram lowered, const LoweringOptions &used) {
-    program = std::move(lowered);
-    options = used;
-  }
+  static FailureOr<Lowered> take(LoweringCache *cache, ModuleOp module,
+                                 const LoweringOptions &options);
+  void keep(Lowered lowered) { kept = std::move(lowered); }
 
 private:
-  std::optional<LoweredProgram> program;
-  LoweringOptions options;
+  std::optional<Lowered> kept;
 };
 
 /// Changes some of a module's costs, and keeps the rest.
 class CostUpdate {
 public:
   /// Lowers the module as it was when it got its costs, where `options` do not
-  /// say otherwise. Costs that an edit has made stale become unknown. Null
-  /// after an error.
+  /// say otherwise. Costs that an edit has made stale are found again in the
+  /// module's kernel table, or become unknown. Null after an error.
   static std::unique_ptr<CostUpdate> begin(ModuleOp module,
                                            LoweringOptions options,
                                            LoweringCache *cache = nullptr);
   CostUpdate(const CostUpdate &) = delete;
   CostUpdate &operator=(const CostUpdate &) = delete;
   ~CostUpdate();
+
+  /// The program's kernel table, with no costs in it.
+  KernelTable &getEmptyKernels();
 
   /// Sets each leaf's executions, which depend on the costliest branches.
   void recount();
@@ -54,12 +65,15 @@ public:
   bool isOutOfDate = false;
 
 private:
-  CostUpdate(ModuleOp module, LoweringOptions options, LoweredProgram program)
-      : module(module), options(std::move(options)),
-        program(std::move(program)) {}
+  CostUpdate(ModuleOp module, LoweringCache::Lowered lowered)
+      : module(module), options(std::move(lowered.options)),
+        program(std::move(lowered.program)),
+        kernels(std::move(lowered.kernels)) {}
 
   void adoptCosts(CostTable stored);
+  void refillFromStoredKernels();
 
+  std::unique_ptr<KernelTable> kernels;
   std::vector<bool> wasAnalysed;
   LoweringCache *cache = nullptr;
 };

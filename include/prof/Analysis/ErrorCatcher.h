@@ -1,3 +1,5 @@
+// Turns MLIR's errors into a message, for a caller that returns its failures.
+
 #ifndef PROF_ANALYSIS_ERRORCATCHER_H
 #define PROF_ANALYSIS_ERRORCATCHER_H
 
@@ -7,12 +9,14 @@
 namespace mlir::prof {
 
 /// Keeps the first error of this thread from the user, and drops its warnings.
+/// Remarks pass.
 class ErrorCatcher {
 public:
   explicit ErrorCatcher(MLIRContext *context)
       : handler(context,
                 [this, thread = llvm::get_threadid()](Diagnostic &diagnostic) {
-                  if (llvm::get_threadid() != thread)
+                  if (llvm::get_threadid() != thread ||
+                      diagnostic.getSeverity() == DiagnosticSeverity::Remark)
                     return failure();
                   if (message.empty() &&
                       diagnostic.getSeverity() == DiagnosticSeverity::Error)

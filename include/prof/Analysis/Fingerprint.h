@@ -1,3 +1,6 @@
+// Stable hashes of ops. They name kernels in the database, and show that an op
+// has changed since it was costed.
+
 #ifndef PROF_ANALYSIS_FINGERPRINT_H
 #define PROF_ANALYSIS_FINGERPRINT_H
 
@@ -32,9 +35,6 @@ private:
 /// The same in every process.
 uint64_t hashWords(ArrayRef<uint64_t> words);
 std::string formatHash(uint64_t hash);
-
-/// A kernel in a few words, such as "contract 8x4xf32, 4x2xf32 -> 8x2xf32".
-std::string summarizeKernel(Operation *kernel);
 
 } // namespace mlir::prof
 

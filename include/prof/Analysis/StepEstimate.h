@@ -1,8 +1,14 @@
+// A sum of op times is not a step, since communication overlaps compute and
+// launches take time. This simulates the kernel table to find the step's time
+// and peak memory.
+
 #ifndef PROF_ANALYSIS_STEPESTIMATE_H
 #define PROF_ANALYSIS_STEPESTIMATE_H
 
 #include "prof/Analysis/CostTable.h"
+#include "prof/Analysis/KernelTable.h"
 #include "prof/Conversion/Lowering.h"
+#include "prof/Cost/Ceilings.h"
 #include "prof/Sim/Simulator.h"
 #include "prof/Trace/Timeline.h"
 
@@ -35,8 +41,7 @@ struct StepHardware {
   std::string deviceName;
   bool isEager = false;
   int64_t memoryBytes = 0;
-  /// To the device, then to the host: microseconds by size.
-  std::array<std::map<int64_t, double>, 2> transfers;
+  TransferCurves transfers;
   /// With `device=xla`, a step's kernels that belong to no op, and its time
   /// beyond all kernels.
   double unattributedUs = 0, dispatchUs = 0;
@@ -45,8 +50,10 @@ struct StepHardware {
 /// One simulated step. It refers to the program's sites.
 class StepEstimate {
 public:
+  /// The times are those in `kernels`; `table` says how often each op runs.
   /// Reports an error if the costs are from hardware that makes no one machine.
   static FailureOr<StepEstimate> make(const LoweredProgram &program,
+                                      const KernelTable &kernels,
                                       const CostTable &table,
                                       const StepHardware &hardware,
                                       StepOptions options);

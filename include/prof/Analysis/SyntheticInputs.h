@@ -1,3 +1,7 @@
+// A model comes without data, so kernels are timed on synthetic inputs. Their
+// values matter: an index must be in range, and a logarithm's operand positive.
+// This finds what each input is used for.
+
 #ifndef PROF_ANALYSIS_SYNTHETICINPUTS_H
 #define PROF_ANALYSIS_SYNTHETICINPUTS_H
 

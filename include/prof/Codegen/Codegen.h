@@ -1,3 +1,6 @@
+// From one kernel of a fused program to what a worker can run: generated code
+// and library calls, in stages.
+
 #ifndef PROF_CODEGEN_CODEGEN_H
 #define PROF_CODEGEN_CODEGEN_H
 
@@ -11,15 +14,14 @@ namespace mlir::prof {
 /// not reused.
 inline constexpr int kCodegenVersion = 1;
 
-/// What code generation needs to know of a device.
+class TargetBackend;
+
+/// What code generation needs to know of a device. `prof/Targets/Registry.h`
+/// makes one.
 struct Target {
-  Target() = default;
-  explicit Target(const worker::DeviceInfo &device)
-      : nativeBf16(device.nativeBf16),
-        computeCapability(device.computeCapability) {}
+  bool isGpu() const;
 
-  bool isGpu() const { return computeCapability > 0; }
-
+  const TargetBackend *backend;
   bool nativeBf16 = false;
   int computeCapability = 0;
 };

@@ -1,3 +1,6 @@
+// Fusion itself. To compute one element of a tensor, this emits the scalar code
+// of all the ops that lead to it, so that nothing between them is stored.
+
 #ifndef PROF_CODEGEN_ELEMENTEMITTER_H
 #define PROF_CODEGEN_ELEMENTEMITTER_H
 

@@ -23,14 +23,13 @@ struct LibraryTypes {
   /// The type that it computes in, if the op asked for another.
   Type substitute;
 
+  /// Those that a matmul or a convolution asks for. None for integers other
+  /// than bytes summed into at least 32 bits, which no library takes.
+  static std::optional<LibraryTypes> of(Operation *op);
+  /// These, with both operands converted.
+  LibraryTypes convertTo(Type operands, Type written) const;
   std::string getName(Type operand) const;
 };
-
-/// For a matmul or convolution that sums `depth` terms into each of its
-/// result's `columns`. None if no library computes it exactly.
-std::optional<LibraryTypes> chooseLibraryTypes(Operation *op,
-                                               const Target &target,
-                                               int64_t depth, int64_t columns);
 
 /// Builds ops that compute what a matmul or convolution does, in which each
 /// remaining matmul or convolution is one library call.
@@ -55,10 +54,6 @@ private:
   Target target;
   bool useLibraries;
 };
-
-GeneratedKernel callAttention(AttentionOp op, double fraction);
-
-std::string getTypeName(Type type);
 
 /// Shrinks a matmul or convolution of block arguments to about `fraction` of
 /// its work.

@@ -1,3 +1,5 @@
+// What the stages of all targets share: a function over buffers, and its loops.
+
 #ifndef PROF_CODEGEN_LOOPSTAGE_H
 #define PROF_CODEGEN_LOOPSTAGE_H
 

@@ -1,3 +1,5 @@
+// The last step of code generation, from upstream dialects to LLVM IR.
+
 #ifndef PROF_CODEGEN_LOWERTOLLVM_H
 #define PROF_CODEGEN_LOWERTOLLVM_H
 

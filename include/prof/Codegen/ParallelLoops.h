@@ -1,3 +1,5 @@
+// Which loops of a hand-written nest can be shared among threads.
+
 #ifndef PROF_CODEGEN_PARALLELLOOPS_H
 #define PROF_CODEGEN_PARALLELLOOPS_H
 

@@ -1,3 +1,6 @@
+// The seam between the shared code generator, which splits a kernel into
+// stages, and a target, which writes each stage's code.
+
 #ifndef PROF_CODEGEN_STAGEWRITER_H
 #define PROF_CODEGEN_STAGEWRITER_H
 
@@ -41,9 +44,6 @@ public:
   /// The code of all the stages.
   virtual FailureOr<std::string> compile() = 0;
 };
-
-std::unique_ptr<StageWriter> createCpuStageWriter(KernelDraft &draft);
-std::unique_ptr<StageWriter> createGpuStageWriter(KernelDraft &draft);
 
 } // namespace mlir::prof::codegen
 

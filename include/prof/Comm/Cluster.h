@@ -1,3 +1,7 @@
+// A cluster is the curves that were fitted to its sweeps. It answers for any
+// collective, size and group, from a curve if there is one and otherwise by
+// deriving one, and says which it did.
+
 #ifndef PROF_COMM_CLUSTER_H
 #define PROF_COMM_CLUSTER_H
 

@@ -1,3 +1,5 @@
+// The collectives that are swept, and the shapes of the groups that run them.
+
 #ifndef PROF_COMM_COLLECTIVE_H
 #define PROF_COMM_COLLECTIVE_H
 

@@ -1,3 +1,5 @@
+// One collective's time against its size, on one shape of group.
+
 #ifndef PROF_COMM_CURVE_H
 #define PROF_COMM_CURVE_H
 

@@ -1,3 +1,6 @@
+// A sweep is one collective timed over a range of sizes. This reads sweeps from
+// prof's own files and from the logs of nccl-tests.
+
 #ifndef PROF_COMM_SWEEP_H
 #define PROF_COMM_SWEEP_H
 

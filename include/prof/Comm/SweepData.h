@@ -1,3 +1,6 @@
+// What ranks send during a sweep, and what they must then receive. A time with
+// wrong data is worth nothing.
+
 #ifndef PROF_COMM_SWEEPDATA_H
 #define PROF_COMM_SWEEPDATA_H
 

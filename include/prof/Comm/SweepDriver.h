@@ -1,3 +1,5 @@
+// Runs a sweep on this job's ranks.
+
 #ifndef PROF_COMM_SWEEPDRIVER_H
 #define PROF_COMM_SWEEPDRIVER_H
 

@@ -1,3 +1,6 @@
+// Which groups of a job's ranks a sweep times, so that one launch covers
+// several shapes.
+
 #ifndef PROF_COMM_SWEEPGROUPS_H
 #define PROF_COMM_SWEEPGROUPS_H
 

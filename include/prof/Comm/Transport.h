@@ -1,3 +1,5 @@
+// What a sweep needs of MPI or NCCL.
+
 #ifndef PROF_COMM_TRANSPORT_H
 #define PROF_COMM_TRANSPORT_H
 

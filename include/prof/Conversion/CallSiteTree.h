@@ -1,3 +1,7 @@
+// A function that is called twice may cost differently each time, so costs
+// belong to call sites: an op together with the calls that lead to it. A model
+// that calls @layer twice has two sites for each op in @layer.
+
 #ifndef PROF_CONVERSION_CALLSITETREE_H
 #define PROF_CONVERSION_CALLSITETREE_H
 
@@ -64,8 +68,8 @@ FunctionOpInterface findEntryFunction(ModuleOp module, StringRef name);
 /// Whether the op communicates between devices.
 bool isCollective(Operation *op);
 
-/// Such as "all_reduce", for an op that `isCollective`.
-StringRef getCollectiveKind(Operation *op);
+/// None unless the op is a collective of a source dialect.
+std::optional<CollectiveKind> getCollectiveKind(Operation *op);
 
 /// Whether the function's argument is in the host's memory.
 bool isHostArgument(FunctionOpInterface function, unsigned position);

@@ -50,6 +50,8 @@ public:
   /// The result's declared shape, if that is static.
   FailureOr<Shape> getDeclaredShape(Value result);
 
+  /// Fails as `unsupported` if no kernel computes on one of the op's types.
+  LogicalResult checkTypes(Operation *op);
   LogicalResult unsupported(const Twine &reason);
   LogicalResult invalid(const Twine &problem);
 

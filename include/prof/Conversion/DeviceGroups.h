@@ -1,3 +1,6 @@
+// Which devices a collective joins. Each dialect says so in its own way, and
+// all become rows of device numbers.
+
 #ifndef PROF_CONVERSION_DEVICEGROUPS_H
 #define PROF_CONVERSION_DEVICEGROUPS_H
 

@@ -1,3 +1,6 @@
+// From a user's module to the program that is costed: calls are inlined, ops
+// become `prof` ops, and those are simplified and fused into kernels.
+
 #ifndef PROF_CONVERSION_LOWERING_H
 #define PROF_CONVERSION_LOWERING_H
 
@@ -32,6 +35,8 @@ struct LoweringOptions {
   std::optional<Rank> rank;
   /// If set, it replaces every float type of 16 bits or more.
   FloatType elementType;
+  /// If not, the ops are left as they were converted, with no kernels to cost.
+  bool optimizes = true;
 };
 
 /// What lowering learned about a site.
@@ -57,7 +62,6 @@ struct CallSiteFacts {
 struct LoweredProgram {
   CallSiteTree sites;
   std::vector<CallSiteFacts> facts;
-  MergedSites merged;
   /// For each argument, whether the program may overwrite it.
   std::vector<bool> donated;
   /// For each argument, whether it is in the host's memory.
@@ -82,7 +86,8 @@ FailureOr<LoweredProgram> lowerToProf(ModuleOp module,
 FloatType parseElementType(StringRef name, MLIRContext *context);
 
 /// Makes `program` the only content of the module that it was lowered from.
-void replaceWithLowered(ModuleOp module, LoweredProgram program);
+void replaceWithLowered(ModuleOp module, LoweredProgram program,
+                        bool keepsOrigins);
 
 /// Adds the dialects that lowering creates ops of.
 void registerLoweringDialects(DialectRegistry &registry);

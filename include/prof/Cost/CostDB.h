@@ -1,9 +1,15 @@
+// Timing a kernel takes far longer than looking it up, and models share
+// kernels, so every time is stored. The database is a SQLite file, or its
+// export as text.
+
 #ifndef PROF_COST_COSTDB_H
 #define PROF_COST_COSTDB_H
 
-#include "prof/Worker/Protocol.h"
+#include "prof/Cost/CostRecord.h"
+#include "prof/Support/Diagnostics.h"
 
 #include <cstdint>
+#include <functional>
 #include <iosfwd>
 #include <map>
 #include <memory>
@@ -13,61 +19,6 @@
 #include <vector>
 
 namespace mlir::prof {
-
-/// A device with the software that ran on it. Times from different
-/// environments never stand in for each other.
-struct Environment {
-  std::string device;
-  std::string kind;
-  std::string model;
-  int threads = 0;
-  std::map<std::string, std::string> libraries;
-
-  static Environment of(const worker::DeviceInfo &device) {
-    return {device.name, device.kind, device.model, device.threads,
-            device.libraries};
-  }
-
-  /// Whether its times come from a table or a trace, and not from a worker.
-  bool isImported() const { return libraries.contains("source"); }
-
-  auto operator<=>(const Environment &) const = default;
-};
-
-/// One kernel's time under one setting.
-struct CostRecord {
-  std::string kernel;
-  /// How it was timed, such as "isolated cache=hcw" or "in-graph".
-  std::string settings;
-  /// The kernel in a few words, for people.
-  std::string summary;
-  double timeUs = 0;
-  double spread = 0;
-  int samples = 0;
-  bool noisy = false;
-  /// The share of the kernel that ran; below 1, the time is scaled up.
-  double fraction = 1;
-  /// The type that stood in for one that the device lacks, if any.
-  std::string computeType;
-  int64_t flops = 0;
-  int64_t bytes = 0;
-  /// As in `worker::Timing`.
-  std::string timer = "host";
-  double busyUs = 0, launchUs = 0;
-  bool throttled = false;
-  std::vector<std::string> kernelNames;
-  /// For a matmul, its `MatmulShape`'s key.
-  std::string matmul;
-  /// Whether it was timed to replace a stored one, whatever that one's quality.
-  /// Only job files and their results hold this.
-  bool replacesStored = false;
-
-  /// Drops the digits that are noise, which would clutter exports.
-  void setTiming(const worker::Timing &timing);
-  worker::Timing getTiming() const;
-  /// All but the timing, for a job file, whose results a database can read.
-  nlohmann::json getLabel() const;
-};
 
 /// What a worker command turned out to be when it last ran.
 struct KnownWorker {
@@ -80,7 +31,9 @@ struct KnownWorker {
 /// throw `Error`. See docs/database.md.
 class CostDB {
 public:
-  static constexpr int kFormatVersion = 1;
+  static constexpr int kFormatVersion = 2;
+  /// That of the job results which it reads.
+  static constexpr int kResultsVersion = 1;
 
   enum class Access : uint8_t { Create, Existing };
 
@@ -97,12 +50,15 @@ public:
   /// Whether this was loaded from text, so that changes will not last.
   bool isText() const { return text; }
 
+  /// What was left out as text was loaded.
+  const Diagnostics &getDiagnostics() const { return diagnostics; }
+
   std::vector<Environment> getEnvironments();
 
   /// Sorted by kernel and settings.
   std::vector<CostRecord> getRecords(const Environment &environment);
   std::vector<CostRecord> getRecords(const Environment &environment,
-                                     const std::string &kernel);
+                                     const KernelKey &key);
   std::vector<CostRecord> getRecordsWithPrefix(const Environment &environment,
                                                const std::string &prefix);
 
@@ -145,11 +101,22 @@ private:
                                    const std::string &first,
                                    const std::string &last);
   void importText(std::istream &in);
+  void createCostTable(const std::string &table);
+  void insert(const std::string &table, int64_t environment,
+              const CostRecord &record, int64_t lastUsed);
+
+  // Migrations.cpp
+  void openVersion1();
+  bool isVersion1();
+  std::vector<std::string> getStoredIds(const std::string &id);
+  void upgrade();
+  void migrateCosts(const std::string &table);
 
   std::string path;
   bool text = false;
   /// The kernels and settings of loaded results that have `replacesStored`.
-  std::set<std::pair<std::string, std::string>> replacements;
+  std::set<std::tuple<std::string, bool, std::string>> replacements;
+  Diagnostics diagnostics;
   std::unique_ptr<Connection> connection;
 };
 

@@ -1,9 +1,12 @@
+// Matmuls are most of a step, so they have a model of their own.
+
 #ifndef PROF_COST_MATMULMODEL_H
 #define PROF_COST_MATMULMODEL_H
 
 #include "prof/Cost/MatmulShape.h"
 
 #include <array>
+#include <vector>
 
 namespace mlir::prof {
 

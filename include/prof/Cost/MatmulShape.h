@@ -1,7 +1,11 @@
+// What identifies a matmul where its kernel is not known.
+
 #ifndef PROF_COST_MATMULSHAPE_H
 #define PROF_COST_MATMULSHAPE_H
 
-#include "prof/Cost/CostDB.h"
+#include <cstdint>
+#include <optional>
+#include <string>
 
 namespace mlir::prof {
 
@@ -34,9 +38,8 @@ struct MatmulShape {
   double getFlops() const;
   double getBytes() const;
 
-  /// `settings` says where the time comes from.
-  CostRecord makeRecord(const std::string &settings, double timeUs,
-                        int samples) const;
+  /// Such as "1x256x512x64".
+  std::string formatSizes() const;
 
   auto operator<=>(const MatmulShape &) const = default;
 };

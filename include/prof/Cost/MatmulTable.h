@@ -1,7 +1,9 @@
+// Imports matmul times that were taken outside prof.
+
 #ifndef PROF_COST_MATMULTABLE_H
 #define PROF_COST_MATMULTABLE_H
 
-#include "prof/Cost/MatmulShape.h"
+#include "prof/Cost/CostRecord.h"
 
 namespace mlir::prof {
 

@@ -1,3 +1,5 @@
+// Lets a host compiler's own ops say what they cost. See docs/embedding.md.
+
 #ifndef PROF_DIALECT_COSTOPINTERFACE_H
 #define PROF_DIALECT_COSTOPINTERFACE_H
 

@@ -1,3 +1,5 @@
+// Compares one model across devices, types and libraries.
+
 #ifndef PROF_EXPORT_BACKENDS_H
 #define PROF_EXPORT_BACKENDS_H
 

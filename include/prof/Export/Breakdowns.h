@@ -1,3 +1,5 @@
+// Gives a module's step, recorded or predicted, to the views that traces have.
+
 #ifndef PROF_EXPORT_BREAKDOWNS_H
 #define PROF_EXPORT_BREAKDOWNS_H
 

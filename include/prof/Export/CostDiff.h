@@ -1,3 +1,5 @@
+// Compares the costs of two modules, op by op.
+
 #ifndef PROF_EXPORT_COSTDIFF_H
 #define PROF_EXPORT_COSTDIFF_H
 

@@ -1,3 +1,5 @@
+// A module's costs as tables, by op or by layer.
+
 #ifndef PROF_EXPORT_OPCOSTS_H
 #define PROF_EXPORT_OPCOSTS_H
 

@@ -1,3 +1,5 @@
+// All views of a module as one HTML page.
+
 #ifndef PROF_EXPORT_REPORT_H
 #define PROF_EXPORT_REPORT_H
 

@@ -1,3 +1,5 @@
+// Predicts a module's step, and words the result.
+
 #ifndef PROF_EXPORT_STEPREPORT_H
 #define PROF_EXPORT_STEPREPORT_H
 

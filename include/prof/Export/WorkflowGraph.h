@@ -1,3 +1,6 @@
+// The step as a picture. Scopes are folded until the graph is small enough to
+// read.
+
 #ifndef PROF_EXPORT_WORKFLOWGRAPH_H
 #define PROF_EXPORT_WORKFLOWGRAPH_H
 

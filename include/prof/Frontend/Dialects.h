@@ -1,3 +1,6 @@
+// The syntax of StableHLO, CHLO and `sdy`, so that exported models parse
+// without those projects' libraries.
+
 #ifndef PROF_FRONTEND_DIALECTS_H
 #define PROF_FRONTEND_DIALECTS_H
 

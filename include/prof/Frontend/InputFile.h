@@ -1,3 +1,5 @@
+// Reads a module as people save it, and explains why one does not parse.
+
 #ifndef PROF_FRONTEND_INPUTFILE_H
 #define PROF_FRONTEND_INPUTFILE_H
 
@@ -36,6 +38,10 @@ public:
 /// Keeps the names in a module from steering the terminal through diagnostics.
 /// Call it after the handler that prints them is registered.
 void keepDiagnosticsPrintable(MLIRContext &context);
+
+/// Remarks about the run as a whole become `note:` lines. They differ from run
+/// to run, so `--verify-diagnostics` does not see them.
+void printRemarksAsNotes(MLIRContext &context);
 
 } // namespace mlir::prof
 

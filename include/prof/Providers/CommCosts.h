@@ -1,3 +1,6 @@
+// Costs a module's collectives on a cluster. Each group of devices is mapped to
+// hosts, and looked up in the cluster's curves.
+
 #ifndef PROF_PROVIDERS_COMMCOSTS_H
 #define PROF_PROVIDERS_COMMCOSTS_H
 
@@ -5,6 +8,7 @@
 #include "prof/Comm/Cluster.h"
 #include "prof/Conversion/Lowering.h"
 #include "prof/Dialect/IR/ProfOps.h"
+#include "prof/Providers/CostProvider.h"
 
 namespace mlir::prof {
 
@@ -23,22 +27,21 @@ int64_t countDevices(ModuleOp module);
 
 CostSource getSource(comm::Estimate::Basis basis);
 
-/// A send and its receive are the two ends of one message, whose time goes to
-/// the later of them. These are the earlier ones.
-DenseSet<Operation *> findPairedTransfers(Block &body);
-
 /// Costs collectives on one cluster. It looks at each set of groups once, so
 /// that the number of devices hardly matters.
-class CollectiveCosts {
+class ClusterProvider : public CostProvider {
 public:
-  CollectiveCosts(comm::Cluster cluster, DevicePlacement placement);
-  CollectiveCosts(const CollectiveCosts &) = delete;
-  CollectiveCosts &operator=(const CollectiveCosts &) = delete;
+  ClusterProvider(comm::Cluster cluster, DevicePlacement placement);
+  ClusterProvider(const ClusterProvider &) = delete;
+  ClusterProvider &operator=(const ClusterProvider &) = delete;
 
-  /// Its slowest group's. Throws `Error` for a question that the cluster
-  /// refuses. `isPaired` says that `findPairedTransfers` has it.
-  OpCost estimate(CollectiveOp op, bool isPaired);
+  /// A collective takes as long as its slowest group.
+  void provide(KernelTable &table, ArrayRef<KernelTable::Entry *> open,
+               Diagnostics &diagnostics) override;
 
+  /// The collectives of the last table that do not fit the cluster, or that it
+  /// has no curve for. Their costs have the reasons.
+  std::vector<const KernelTable::Entry *> refused;
   const comm::Cluster cluster;
   DevicePlacement placement;
 
@@ -48,6 +51,7 @@ private:
     int64_t devices;
     comm::Route route;
   };
+  void estimate(KernelTable::Entry &entry);
   const std::vector<Group> &getGroups(DenseIntElementsAttr groups,
                                       comm::Collective collective);
 

@@ -1,3 +1,6 @@
+// `--measure-op-cost` as a function: it lowers the module, fills the kernel
+// table from the providers that the options call for, and writes the costs.
+
 #ifndef PROF_PROVIDERS_MEASURE_H
 #define PROF_PROVIDERS_MEASURE_H
 

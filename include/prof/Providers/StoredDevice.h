@@ -1,32 +1,37 @@
+// The providers behind `CostModel`, whose queries must be quick and touch no
+// file.
+
 #ifndef PROF_PROVIDERS_STOREDDEVICE_H
 #define PROF_PROVIDERS_STOREDDEVICE_H
 
 #include "prof/Analysis/CostTable.h"
 #include "prof/Cost/DeviceModel.h"
+#include "prof/Providers/CostProvider.h"
 #include "prof/Providers/Measure.h"
 
 namespace mlir::prof {
-
-CostSource getSource(DeviceModel::Estimate::Kind kind);
 
 /// All that a database knows of one device, held in memory.
 class StoredDevice {
 public:
   /// Uses the options' device, database and worker. Throws `Error`.
-  explicit StoredDevice(MeasureOptions options);
+  StoredDevice(MeasureOptions options, Diagnostics &diagnostics);
 
-  /// What `execute=never` would write. It touches no file.
-  CostTable estimate(const LoweredProgram &program,
-                     const CostTable &earlier) const;
+  /// Fills the table as `execute=never` would, with `others` among the
+  /// providers. It touches no file.
+  void provideCosts(const LoweredProgram &program, KernelTable &table,
+                    ArrayRef<CostProvider *> others,
+                    Diagnostics &diagnostics) const;
 
   /// Has the worker time what is not stored. Throws `Error`.
-  void measure(const LoweredProgram &program);
+  void measure(const LoweredProgram &program, Diagnostics &diagnostics);
 
   const Environment &getEnvironment() const { return environment; }
   const DeviceModel &getModel() const { return *model; }
 
 private:
-  void load(const std::optional<Environment> &measured);
+  void load(const std::optional<Environment> &measured,
+            Diagnostics &diagnostics);
 
   MeasureOptions options;
   Environment environment;

@@ -1,3 +1,5 @@
+// Puts a profiler's times on the ops that they came from.
+
 #ifndef PROF_PROVIDERS_TRACEDCOSTS_H
 #define PROF_PROVIDERS_TRACEDCOSTS_H
 

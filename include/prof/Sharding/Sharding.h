@@ -1,3 +1,8 @@
+// How a tensor is laid out over devices. A mesh arranges the devices along
+// named axes, and a sharding says which axes split each dimension: on the mesh
+// (data=2, model=4), the sharding {{0}, {1}} leaves each device 4x4 of an 8x16
+// tensor.
+
 #ifndef PROF_SHARDING_SHARDING_H
 #define PROF_SHARDING_SHARDING_H
 

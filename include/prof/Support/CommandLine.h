@@ -1,3 +1,5 @@
+// The parsing of options and the reporting of errors that all programs share.
+
 #ifndef PROF_SUPPORT_COMMANDLINE_H
 #define PROF_SUPPORT_COMMANDLINE_H
 

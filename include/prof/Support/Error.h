@@ -1,3 +1,5 @@
+// How the libraries that do not link MLIR fail.
+
 #ifndef PROF_SUPPORT_ERROR_H
 #define PROF_SUPPORT_ERROR_H
 

@@ -1,3 +1,5 @@
+// What this machine is, and how much of it this process may use.
+
 #ifndef PROF_SUPPORT_HOST_H
 #define PROF_SUPPORT_HOST_H
 

@@ -1,3 +1,5 @@
+// Reading JSON with limits checked, and writing it whatever bytes a name holds.
+
 #ifndef PROF_SUPPORT_JSON_H
 #define PROF_SUPPORT_JSON_H
 
@@ -15,6 +17,18 @@ namespace mlir::prof {
 inline nlohmann::json parseJson(std::string_view text) {
   checkNesting(text);
   return nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
+}
+
+/// Bytes that are not UTF-8, as names from files may have, become U+FFFD.
+template <typename Json>
+std::string formatJsonLine(const Json &value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+/// The same, indented for people, and with a final line feed.
+template <typename Json>
+std::string formatJsonDocument(const Json &value) {
+  return value.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 /// Throws `Error` where the library's own `get` would wrap or cut the number.

@@ -1,3 +1,6 @@
+// Parsers recurse, so input that nests too deeply is refused before it reaches
+// one.
+
 #ifndef PROF_SUPPORT_NESTING_H
 #define PROF_SUPPORT_NESTING_H
 

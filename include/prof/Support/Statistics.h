@@ -1,3 +1,5 @@
+// Medians and interpolation.
+
 #ifndef PROF_SUPPORT_STATISTICS_H
 #define PROF_SUPPORT_STATISTICS_H
 

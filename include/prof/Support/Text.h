@@ -1,3 +1,5 @@
+// Numbers and tables as text.
+
 #ifndef PROF_SUPPORT_TEXT_H
 #define PROF_SUPPORT_TEXT_H
 

@@ -1,3 +1,5 @@
+// The one place where a file's bytes become text.
+
 #ifndef PROF_SUPPORT_TEXTINPUT_H
 #define PROF_SUPPORT_TEXTINPUT_H
 

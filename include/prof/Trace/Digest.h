@@ -1,3 +1,6 @@
+// A timeline can take gigabytes, so each is reduced to a digest of all that the
+// reports need, and then dropped.
+
 #ifndef PROF_TRACE_DIGEST_H
 #define PROF_TRACE_DIGEST_H
 

@@ -1,3 +1,6 @@
+// Sorts a step's work into forward, backward and other phases, by rules on its
+// names.
+
 #ifndef PROF_TRACE_PHASES_H
 #define PROF_TRACE_PHASES_H
 

@@ -1,3 +1,6 @@
+// Where in the model an event comes from, as far as its names and annotations
+// tell.
+
 #ifndef PROF_TRACE_PLACES_H
 #define PROF_TRACE_PLACES_H
 

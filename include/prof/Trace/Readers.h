@@ -1,3 +1,5 @@
+// From any profiler's file to timelines.
+
 #ifndef PROF_TRACE_READERS_H
 #define PROF_TRACE_READERS_H
 

@@ -1,3 +1,5 @@
+// Builds the data of the HTML report, and its page.
+
 #ifndef PROF_TRACE_REPORT_H
 #define PROF_TRACE_REPORT_H
 

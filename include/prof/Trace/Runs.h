@@ -1,3 +1,5 @@
+// Groups trace files into runs, each with its ranks.
+
 #ifndef PROF_TRACE_RUNS_H
 #define PROF_TRACE_RUNS_H
 

@@ -1,3 +1,5 @@
+// What a run's steps have in common, and what to do about it.
+
 #ifndef PROF_TRACE_SUMMARY_H
 #define PROF_TRACE_SUMMARY_H
 

@@ -1,3 +1,7 @@
+// The one form that every recorded or predicted step takes: events on lanes,
+// with links from launches to kernels. Readers make it, and all views start
+// from it.
+
 #ifndef PROF_TRACE_TIMELINE_H
 #define PROF_TRACE_TIMELINE_H
 

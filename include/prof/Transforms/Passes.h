@@ -1,6 +1,9 @@
+// The passes, which docs/passes.md describes.
+
 #ifndef PROF_TRANSFORMS_PASSES_H
 #define PROF_TRANSFORMS_PASSES_H
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 

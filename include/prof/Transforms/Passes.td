@@ -2,6 +2,7 @@
 #define PROF_TRANSFORMS_PASSES_TD
 
 include "mlir/Pass/PassBase.td"
+include "prof/Dialect/Transforms/Passes.td"
 
 // Options that decide which program is lowered.
 defvar loweringOptions = [
@@ -200,7 +201,11 @@ def ConvertToProf : Pass<"convert-to-prof", "::mlir::ModuleOp"> {
     Shows what `--measure-op-cost` times. Calls are inlined and dead code is
     dropped. The result can itself be measured and run.
   }];
-  let options = loweringOptions;
+  let options = !listconcat([
+    Option<"optimize", "optimize", "bool", "true",
+           "`false` stops before `--prof-simplify`, `--prof-fuse` and "
+           "`--prof-in-place`, and keeps each op's origin in its location">
+  ], loweringOptions);
 }
 
 def StripOpCost : Pass<"strip-op-cost", "::mlir::ModuleOp"> {

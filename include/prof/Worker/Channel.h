@@ -1,3 +1,5 @@
+// Messages between a client and a worker, over a pair of pipes.
+
 #ifndef PROF_WORKER_CHANNEL_H
 #define PROF_WORKER_CHANNEL_H
 

@@ -1,3 +1,6 @@
+// Kernels run in another process, so that a crash costs one kernel and not the
+// compiler. This is the compiler's end.
+
 #ifndef PROF_WORKER_CLIENT_H
 #define PROF_WORKER_CLIENT_H
 

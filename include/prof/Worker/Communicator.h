@@ -1,3 +1,5 @@
+// What a worker needs of MPI or NCCL to run as one rank of several.
+
 #ifndef PROF_WORKER_COMMUNICATOR_H
 #define PROF_WORKER_COMMUNICATOR_H
 

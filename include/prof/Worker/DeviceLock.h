@@ -1,3 +1,5 @@
+// Two workers that time kernels on one device at once would slow each other.
+
 #ifndef PROF_WORKER_DEVICELOCK_H
 #define PROF_WORKER_DEVICELOCK_H
 

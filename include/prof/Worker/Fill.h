@@ -1,3 +1,5 @@
+// Generates the contents of buffers.
+
 #ifndef PROF_WORKER_FILL_H
 #define PROF_WORKER_FILL_H
 

@@ -1,3 +1,5 @@
+// Starting, watching and ending a worker process.
+
 #ifndef PROF_WORKER_PROCESS_H
 #define PROF_WORKER_PROCESS_H
 

@@ -10,6 +10,8 @@
 #include <variant>
 #include <vector>
 
+#include "prof/Support/Timing.h"
+
 namespace mlir::prof::worker {
 
 inline constexpr int kProtocolVersion = 1;
@@ -210,24 +212,7 @@ struct Job {
   uint64_t seed = 0;
 };
 
-struct Timing {
-  double medianUs = 0;
-  /// Interquartile range over the median.
-  double spread = 0;
-  /// Zero for a launch that never ran.
-  int samples = 0;
-  bool noisy = false;
-  /// "host", "cupti" or "events"; "graph" is the host's clock around a CUDA
-  /// graph.
-  std::string timer = "host";
-  /// The rest is for GPUs. The sum of the kernels' own times, without gaps.
-  double busyUs = 0;
-  /// What the host spends on queueing it.
-  double launchUs = 0;
-  /// Whether power or heat held the clocks down.
-  bool throttled = false;
-  std::vector<std::string> kernelNames;
-};
+using prof::Timing;
 
 /// What goes with a module's text to XLA's worker.
 struct ModuleJob {

@@ -1,3 +1,5 @@
+// From samples to a time that can be trusted.
+
 #ifndef PROF_WORKER_SAMPLER_H
 #define PROF_WORKER_SAMPLER_H
 

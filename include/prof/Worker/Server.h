@@ -1,3 +1,5 @@
+// The worker's end: it reads jobs and hands them to a device's backend.
+
 #ifndef PROF_WORKER_SERVER_H
 #define PROF_WORKER_SERVER_H
 

@@ -1,3 +1,5 @@
+// Elapsed time on the host's steady clock.
+
 #ifndef PROF_WORKER_STOPWATCH_H
 #define PROF_WORKER_STOPWATCH_H
 

@@ -1,3 +1,5 @@
+// The command line that all workers share.
+
 #ifndef PROF_WORKER_WORKERMAIN_H
 #define PROF_WORKER_WORKERMAIN_H
 

@@ -1,7 +1,6 @@
 #include "StepGraph.h"
 
 #include "prof/Dialect/IR/ProfOps.h"
-#include "prof/Support/Statistics.h"
 #include "prof/Support/Text.h"
 
 #include "mlir/IR/Builders.h"
@@ -96,46 +95,65 @@ findHardwareInUse(const CostTable &table, const StepHardware &hardware) {
   return used;
 }
 
-static int64_t countUnsizedTensors(const LoweredProgram &program) {
+static int64_t countUnsizedTensors(const LoweredProgram &program,
+                                   const KernelTable &kernels) {
   auto isUnsized = [](Type type) {
     return isa<TensorType>(type) && !findByteSize(type);
   };
   int64_t count = llvm::count_if(program.body->getArgumentTypes(), isUnsized);
-  program.body->walk([&](Operation *op) {
-    if (isa<OpaqueOp, CollectiveOp>(op))
-      count += llvm::count_if(op->getResultTypes(), isUnsized);
-  });
+  for (const KernelTable::Entry &entry : kernels.entries)
+    if (!isKernel(entry.op))
+      count += llvm::count_if(entry.op->getResultTypes(), isUnsized);
   return count;
 }
 
-/// Transfers to and from the host are never run, but the device's curve is
-/// known.
-static void addTransfers(const LoweredProgram &program,
-                         const StepHardware &hardware, CostTable &table) {
-  program.body->walk([&](Operation *op) {
-    std::optional<CallSiteId> id =
-        isa<OpaqueOp, CollectiveOp>(op) ? getOrigin(op) : std::nullopt;
-    HostTransfer transfer =
-        id ? program.sites[*id].transfer : HostTransfer::None;
-    const auto &curve = hardware.transfers[transfer == HostTransfer::ToHost];
-    if (transfer == HostTransfer::None || curve.empty() ||
-        table.costs[*id].timeUs)
-      return;
-    int64_t bytes = 0;
-    for (Type type : transfer == HostTransfer::ToHost
-                         ? TypeRange(op->getOperandTypes())
-                         : TypeRange(op->getResultTypes()))
-      bytes += getByteSize(type);
-    table.costs[*id].source = CostSource::Modelled;
-    table.costs[*id].timeUs = interpolate(curve, bytes);
-  });
+/// An op that no pass has looked at is a gap only if it has work to do.
+static int64_t countUnknownOps(const LoweredProgram &program,
+                               const KernelTable &kernels,
+                               const CostTable &table) {
+  DenseSet<CallSiteId> unknown;
+  auto check = [&](Operation *op) {
+    if (CallSiteId id = getOrigin(op).value_or(0);
+        table.hasRow(id) && !table.costs[id].timeUs && program.facts[id].live)
+      unknown.insert(id);
+  };
+  for (const KernelTable::Launch &launch : kernels.launches) {
+    if (isKernel(launch.op) || !kernels.entries[launch.entry].cost.isKnown())
+      check(launch.op);
+    if (auto fusion = dyn_cast<FusionOp>(launch.op))
+      for (Operation &member : fusion.getBody().front())
+        if (isLoopOp(&member))
+          check(&member);
+  }
+  return unknown.size();
+}
+
+static std::map<CostSource, double> sumBySource(const LoweredProgram &program,
+                                                const KernelTable &kernels,
+                                                const CostTable &table) {
+  std::map<CostSource, double> timesUs;
+  auto add = [&](CallSiteId id, CostSource source, double timeUs) {
+    if (timeUs > 0 && program.facts[id].live)
+      timesUs[source] +=
+          timeUs * static_cast<double>(table.costs[id].executions.value_or(0));
+  };
+  for (auto [id, cost] : llvm::enumerate(table.costs))
+    if (table.hasRow(id))
+      add(id, cost.source, cost.timeUs.value_or(0));
+  // Transfers have times in a step alone.
+  for (const KernelTable::Entry &entry : kernels.entries)
+    if (std::optional<CallSiteId> id = kernels.getSite(entry);
+        id && !isKernel(entry.op) && !table.costs[*id].timeUs)
+      add(*id, entry.cost.source, entry.cost.timing.medianUs);
+  return timesUs;
 }
 
 FailureOr<StepEstimate> StepEstimate::make(const LoweredProgram &program,
-                                           const CostTable &given,
+                                           const KernelTable &kernels,
+                                           const CostTable &table,
                                            const StepHardware &hardware,
                                            StepOptions options) {
-  std::map<std::string, std::string> used = findHardwareInUse(given, hardware);
+  std::map<std::string, std::string> used = findHardwareInUse(table, hardware);
   if (used.size() > 1 && !options.allowMixed)
     return emitError(UnknownLoc::get(program.module.get().getContext()))
            << used.begin()->first << " " << used.begin()->second << " and "
@@ -155,31 +173,16 @@ FailureOr<StepEstimate> StepEstimate::make(const LoweredProgram &program,
                         ? kGpuGapUs
                         : 0;
 
-  CostTable table = given;
-  for (OpCost &cost : table.costs)
-    cost.isOtherHardware = false;
-  addTransfers(program, hardware, table);
-  StepEstimate step{&program.sites, hardware, options,
-                    buildStepGraph(program, table, options, hardware.isEager)};
+  StepEstimate step{
+      &program.sites, hardware, options,
+      buildStepGraph(program, kernels, table, options, hardware.isEager)};
   if (double ownUs = hardware.unattributedUs + hardware.dispatchUs; ownUs > 0)
     step.graph.tasks.push_back({.timeUs = ownUs});
   step.schedule = sim::simulate(step.graph, *options.overlap);
-  step.unsizedTensors = countUnsizedTensors(program);
+  step.unsizedTensors = countUnsizedTensors(program, kernels);
   step.uncountedLoops = table.getTotals()[0].uncountedLoops;
-  // An op that no pass has looked at is a gap only if it has work to do.
-  std::vector<bool> isLaunched(program.sites.size());
-  program.body->walk([&](Operation *op) {
-    if (isKernel(op) || isLoopOp(op) || isa<OpaqueOp, CollectiveOp>(op))
-      isLaunched[getOrigin(op).value_or(0)] = true;
-  });
-  for (auto [id, cost] : llvm::enumerate(table.costs)) {
-    if (!table.hasRow(id) || !program.facts[id].live)
-      continue;
-    step.unknownOps += !cost.timeUs && isLaunched[id];
-    if (cost.timeUs > 0)
-      step.timesUs[cost.source] +=
-          *cost.timeUs * static_cast<double>(cost.executions.value_or(0));
-  }
+  step.unknownOps = countUnknownOps(program, kernels, table);
+  step.timesUs = sumBySource(program, kernels, table);
   return step;
 }
 

@@ -1,6 +1,5 @@
 #include "StepGraph.h"
 
-#include "prof/Analysis/BufferPlan.h"
 #include "prof/Dialect/IR/ProfOps.h"
 
 namespace mlir::prof {
@@ -21,38 +20,34 @@ struct BlockState {
     return static_cast<int>(graph.buffers.size()) - 1;
   }
 
+  /// How often the simulator runs the block in a step.
+  double runs = 1;
   Graph graph;
   DenseMap<Value, Source> sources;
 };
 
 class GraphBuilder {
 public:
-  GraphBuilder(const LoweredProgram &program, const CostTable &table,
-               const StepOptions &options, bool isEager)
-      : program(program), table(table), options(options), isEager(isEager),
-        totals(table.getTotals()), homes(program.sites.size()) {}
+  GraphBuilder(const LoweredProgram &program, const KernelTable &kernels,
+               const CostTable &table, const StepOptions &options, bool isEager)
+      : program(program), kernels(kernels), table(table), options(options),
+        isEager(isEager), totals(table.getTotals()) {}
 
-  Graph build();
+  Graph build() const;
 
 private:
-  /// The lowered ops that share a site's time, and their runs in a step.
-  struct Home {
-    int merit = 0;
-    SmallVector<Operation *, 1> ops;
-    double executions = 0;
-  };
+  /// What an op takes in a mean run of its block.
   struct Charge {
     double timeUs = 0, launchUs = 0;
     bool isGiven = true;
-    /// Of the runs of its block, the share in which it runs, as in a rare
-    /// branch.
+    /// The share of those runs in which it runs, as in a rare branch.
     double frequency = 0;
   };
 
   SmallVector<int64_t> getRepeats(Operation *container) const;
-  void findHomes(Block &block, double executions);
-  void addCharge(Charge &charge, CallSiteId id, double executions) const;
-  void chargeOwnKernels();
+  void addTime(Charge &charge, const KernelTable::OpTime &time,
+               std::optional<unsigned> place, double blockRuns) const;
+  Charge getCharge(Operation *op, double blockRuns) const;
   void addOverwrites(Task &task, const Graph &graph) const;
   Task makeTask(CallSiteId id, const Charge &charge) const;
   void addUses(Task &task, Operation *op, const BlockState &state) const;
@@ -62,17 +57,11 @@ private:
   Graph buildBlock(Block &block, BlockState state) const;
 
   const LoweredProgram &program;
+  const KernelTable &kernels;
   const CostTable &table;
   const StepOptions &options;
   bool isEager;
   std::vector<CostTable::Total> totals;
-  std::vector<Home> homes;
-  /// The containers' own kernels by site and place, each with its runs in a
-  /// step.
-  std::map<std::pair<CallSiteId, unsigned>,
-           SmallVector<std::pair<Operation *, double>>>
-      ownKernels;
-  DenseMap<Operation *, Charge> charges;
 };
 
 } // namespace
@@ -94,85 +83,55 @@ SmallVector<int64_t> GraphBuilder::getRepeats(Operation *container) const {
   return repeats;
 }
 
-void GraphBuilder::findHomes(Block &block, double executions) {
-  auto offer = [&](Operation *part, Operation *op, int merit) {
-    std::optional<CallSiteId> id = getOrigin(part);
-    if (!id || merit < homes[*id].merit || executions == 0)
-      return;
-    Home &home = homes[*id];
-    if (merit > home.merit)
-      home = {merit};
-    if (home.ops.empty() || home.ops.back() != op) {
-      home.ops.push_back(op);
-      home.executions += executions;
-    }
-  };
-  for (Operation &op : block.without_terminator()) {
-    if (isa<WhileOp, CaseOp>(op)) {
-      for (auto [region, repeats] : llvm::zip(op.getRegions(), getRepeats(&op)))
-        findHomes(region.front(), executions * static_cast<double>(repeats));
-      continue;
-    }
-    if (std::optional<OwnKernel> own = OwnKernel::find(program, &op);
-        own && executions > 0)
-      ownKernels[{own->site, own->place}].emplace_back(&op, executions);
-    offer(&op, &op, isKernel(&op) || isa<CollectiveOp, OpaqueOp>(op) ? 3 : 1);
-    // A trace may give a time to an op that is fused here.
-    if (auto fusion = dyn_cast<FusionOp>(op))
-      for (Operation &member : fusion.getBody().front())
-        offer(&member, &op, 2);
-  }
-}
-
-void GraphBuilder::addCharge(Charge &charge, CallSiteId id,
-                             double executions) const {
-  const OpCost &cost = table.costs[id];
-  double share = static_cast<double>(cost.executions.value_or(0)) / executions;
-  charge.timeUs += cost.timeUs.value_or(0) * share;
-  charge.launchUs += cost.launchUs * share;
+void GraphBuilder::addTime(Charge &charge, const KernelTable::OpTime &time,
+                           std::optional<unsigned> place,
+                           double blockRuns) const {
+  auto runs =
+      static_cast<double>(table.costs[time.site].executions.value_or(0));
+  if (place.value_or(0) > 0)
+    runs *= table.getRepeats(time.site, totals)[*place - 1];
+  if (time.timeUs == 0 || blockRuns == 0)
+    return;
+  double share = runs / blockRuns;
+  charge.timeUs += time.timeUs * share;
+  charge.launchUs += time.launchUs * share;
   charge.frequency = std::clamp(share, charge.frequency, 1.0);
-  charge.isGiven &= cost.source == CostSource::Given;
+  charge.isGiven &= time.isGiven;
 }
 
-/// The kernels of one place share its time by their sizes.
-void GraphBuilder::chargeOwnKernels() {
-  for (const auto &[where, kernels] : ownKernels) {
-    auto [id, place] = where;
-    const OpCost &cost = table.costs[id];
-    if (!cost.timeUs || place >= cost.ownUs.size())
-      continue;
-    double runs = static_cast<double>(cost.executions.value_or(0)) *
-                  (place == 0 ? 1 : table.getRepeats(id, totals)[place - 1]),
-           allBytes = 0;
-    for (auto [kernel, executions] : kernels)
-      allBytes += static_cast<double>(getKernelWork(kernel).bytes);
-    for (auto [kernel, executions] : kernels) {
-      Charge &charge = charges[kernel];
-      charge.timeUs += cost.ownUs[place] * runs / executions *
-                       static_cast<double>(getKernelWork(kernel).bytes) /
-                       allBytes;
-      charge.frequency = std::min(runs / executions, 1.0);
-      charge.isGiven = false;
-    }
+GraphBuilder::Charge GraphBuilder::getCharge(Operation *op,
+                                             double blockRuns) const {
+  Charge charge;
+  if (const KernelTable::Launch *launch = kernels.find(op);
+      launch && launch->site) {
+    const Timing &timing = kernels.getTiming(*launch);
+    bool isGiven =
+        kernels.entries[launch->entry].cost.source == CostSource::Given;
+    addTime(charge,
+            launch->opTime.value_or(KernelTable::OpTime{
+                *launch->site, timing.medianUs, timing.launchUs, isGiven}),
+            launch->place, blockRuns);
   }
+  for (const KernelTable::OpTime &time : kernels.addedTimes.lookup(op))
+    addTime(charge, time, std::nullopt, blockRuns);
+  return charge;
 }
 
 Task GraphBuilder::makeTask(CallSiteId id, const Charge &charge) const {
-  Operation *op = program.sites[id].op;
-  bool runs = charge.timeUs > 0;
-  return {.timeUs = charge.timeUs,
-          .stream = program.sites[id].transfer != HostTransfer::None
-                        ? sim::Stream::Copy
-                    : isCollective(op) ? sim::Stream::Communication
-                                       : sim::Stream::Compute,
-          .launchUs = !runs              ? 0
-                      : options.launchUs ? *options.launchUs * charge.frequency
-                      : isEager          ? charge.launchUs
-                                         : 0,
-          .gapUs = runs && !charge.isGiven
-                       ? options.gapUs.value_or(0) * charge.frequency
-                       : 0,
-          .label = id};
+  Task task{.timeUs = charge.timeUs, .label = id};
+  if (program.sites[id].transfer != HostTransfer::None)
+    task.stream = sim::Stream::Copy;
+  else if (isCollective(program.sites[id].op))
+    task.stream = sim::Stream::Communication;
+  if (charge.timeUs == 0)
+    return task;
+  if (options.launchUs)
+    task.launchUs = *options.launchUs * charge.frequency;
+  else if (isEager)
+    task.launchUs = charge.launchUs;
+  if (!charge.isGiven)
+    task.gapUs = options.gapUs.value_or(0) * charge.frequency;
+  return task;
 }
 
 void GraphBuilder::addUses(Task &task, Operation *op,
@@ -253,12 +212,12 @@ bool GraphBuilder::addIfFree(Operation *op, BlockState &state) const {
                          /*isInitial=*/true, /*isKept=*/isa<ConstantOp>(op)});
   } else if (isa<ReshapeOp, BarrierOp, ShardOp>(op)) {
     state.sources[op->getResult(0)] = state.sources.lookup(op->getOperand(0));
-    if (isa<BarrierOp>(op) && !charges.contains(op))
+    if (isa<BarrierOp>(op) && !kernels.addedTimes.contains(op))
       addJoin(op, state);
   } else {
     return false;
   }
-  return !charges.contains(op);
+  return !kernels.addedTimes.contains(op);
 }
 
 static bool takesTime(const Task &task, sim::Stream stream) {
@@ -274,7 +233,8 @@ Graph GraphBuilder::buildBlock(Block &block, BlockState state) const {
   for (Operation &op : block.without_terminator()) {
     if (addIfFree(&op, state))
       continue;
-    Task task = makeTask(getOrigin(&op).value_or(0), charges.lookup(&op));
+    Task task =
+        makeTask(getOrigin(&op).value_or(0), getCharge(&op, state.runs));
     addUses(task, &op, state);
     for (std::vector<int> *list : {&task.after, &task.reads}) {
       llvm::sort(*list);
@@ -282,9 +242,13 @@ Graph GraphBuilder::buildBlock(Block &block, BlockState state) const {
     }
     if (isa<WhileOp, CaseOp>(op)) {
       task.launchUs = options.launchUs.value_or(0);
-      for (auto [region, repeats] : llvm::zip(op.getRegions(), getRepeats(&op)))
-        task.bodies.emplace_back(buildBlock(region.front(), BlockState()))
-            .repeats = repeats;
+      for (auto [region, repeats] :
+           llvm::zip(op.getRegions(), getRepeats(&op))) {
+        BlockState inner;
+        inner.runs = state.runs * static_cast<double>(repeats);
+        task.bodies.push_back(buildBlock(region.front(), std::move(inner)));
+        task.bodies.back().repeats = repeats;
+      }
       if (!takesTime(task, sim::Stream::Compute) &&
           takesTime(task, sim::Stream::Communication))
         task.stream = sim::Stream::Communication;
@@ -306,27 +270,7 @@ Graph GraphBuilder::buildBlock(Block &block, BlockState state) const {
   return std::move(state.graph);
 }
 
-Graph GraphBuilder::build() {
-  findHomes(*program.body, 1);
-  chargeOwnKernels();
-  std::vector<Task> homeless;
-  for (auto [id, cost] : llvm::enumerate(table.costs)) {
-    if (program.sites[id].kind != CallSite::Kind::Leaf ||
-        cost.timeUs.value_or(0) == 0)
-      continue;
-    CallSiteId host = id;
-    for (size_t steps = 0;
-         steps < program.merged.size() && homes[host].ops.empty() &&
-         program.merged.contains(host);
-         ++steps)
-      host = program.merged.lookup(host);
-    for (Operation *op : homes[host].ops)
-      addCharge(charges[op], id, homes[host].executions);
-    if (Charge charge; homes[host].ops.empty()) {
-      addCharge(charge, id, 1);
-      homeless.push_back(makeTask(id, charge));
-    }
-  }
+Graph GraphBuilder::build() const {
   BlockState state;
   for (BlockArgument argument : program.body->getArguments())
     state.sources[argument].buffer =
@@ -336,13 +280,18 @@ Graph GraphBuilder::build() {
                          /*isInitial=*/true,
                          /*isKept=*/!program.donated[argument.getArgNumber()]});
   Graph graph = buildBlock(*program.body, std::move(state));
-  llvm::append_range(graph.tasks, homeless);
+  for (const KernelTable::OpTime &time : kernels.addedTimes.lookup(nullptr)) {
+    Charge charge;
+    addTime(charge, time, std::nullopt, /*blockRuns=*/1);
+    graph.tasks.push_back(makeTask(time.site, charge));
+  }
   return graph;
 }
 
-sim::Graph buildStepGraph(const LoweredProgram &program, const CostTable &table,
+sim::Graph buildStepGraph(const LoweredProgram &program,
+                          const KernelTable &kernels, const CostTable &table,
                           const StepOptions &options, bool isEager) {
-  return GraphBuilder(program, table, options, isEager).build();
+  return GraphBuilder(program, kernels, table, options, isEager).build();
 }
 
 } // namespace mlir::prof

@@ -5,9 +5,10 @@
 
 namespace mlir::prof {
 
-/// The lowered program's kernels, collectives and loops as tasks, which between
-/// them take each site's time as often as the table says it runs.
-sim::Graph buildStepGraph(const LoweredProgram &program, const CostTable &table,
+/// The lowered program's kernels, collectives and loops as tasks. Their times
+/// are those in `kernels`, and `table` says how often each runs.
+sim::Graph buildStepGraph(const LoweredProgram &program,
+                          const KernelTable &kernels, const CostTable &table,
                           const StepOptions &options, bool isEager);
 
 } // namespace mlir::prof

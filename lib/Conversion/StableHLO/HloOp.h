@@ -66,6 +66,9 @@ struct Handler {
   LogicalResult (*convert)(HloOp &);
   /// The least number of operands.
   unsigned operandCount;
+  /// Whether it takes types that generated kernels do not, such as complex
+  /// numbers, and so checks them itself.
+  bool checksTypes = false;
 };
 using HandlerTable = llvm::StringMap<Handler>;
 

@@ -142,21 +142,22 @@ LogicalResult convertStablehloOp(Converter &c, Operation *op) {
     hlo::addRandomHandlers(handlers);
     return handlers;
   }();
-  StringRef name = op->getName().stripDialect();
-  if (name == "custom_call") {
-    name = getCustomCallTarget(op);
-    if (!table.contains(("@" + name).str()))
-      return c.unsupported("custom call to '" + name + "'");
-  }
+  bool isCustomCall = op->getName().stripDialect() == "custom_call";
+  auto handler = isCustomCall
+                     ? table.find(("@" + getCustomCallTarget(op)).str())
+                     : table.find(op->getName().stripDialect());
+  bool checksTypes = handler != table.end() && handler->second.checksTypes;
+  if (!checksTypes && failed(c.checkTypes(op)))
+    return failure();
+  if (isCustomCall && handler == table.end())
+    return c.unsupported("custom call to '" + getCustomCallTarget(op) + "'");
+
   hlo::HloOp converted(c, op);
   if (op->getNumResults() == 0 ||
       llvm::any_of(op->getOperandTypes(), llvm::IsaPred<TupleType>) ||
-      !llvm::all_of(ValueRange(converted.operands).getTypes(),
-                    isSupportedTensor))
+      (!checksTypes && !llvm::all_of(ValueRange(converted.operands).getTypes(),
+                                     isSupportedTensor)))
     return c.unsupported("no lowering for this op");
-  auto handler = table.find(op->getName().stripDialect() == "custom_call"
-                                ? ("@" + name).str()
-                                : name.str());
   if (handler == table.end())
     return hlo::convertElementwise(converted);
   if (op->getNumOperands() < handler->second.operandCount)

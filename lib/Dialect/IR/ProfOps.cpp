@@ -3,11 +3,18 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/DialectImplementation.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include "prof/Dialect/IR/ProfDialect.cpp.inc"
+
+#include "prof/Dialect/IR/KernelOpInterface.cpp.inc"
+#include "prof/Dialect/IR/ProfEnums.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "prof/Dialect/IR/ProfAttrs.cpp.inc"
 
 #define GET_OP_CLASSES
 #include "prof/Dialect/IR/ProfOps.cpp.inc"
@@ -15,10 +22,25 @@
 namespace mlir::prof {
 
 void ProfDialect::initialize() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "prof/Dialect/IR/ProfAttrs.cpp.inc"
+      >();
   addOperations<
 #define GET_OP_LIST
 #include "prof/Dialect/IR/ProfOps.cpp.inc"
       >();
+}
+
+OpFoldResult ReshapeOp::fold(FoldAdaptor) {
+  auto inner = getInput().getDefiningOp<ReshapeOp>();
+  Value input = inner ? inner.getInput() : getInput();
+  if (input.getType() == getType())
+    return input;
+  if (!inner)
+    return {};
+  getInputMutable().assign(input);
+  return getResult();
 }
 
 Value getStorage(Value value) {
@@ -28,9 +50,7 @@ Value getStorage(Value value) {
 }
 
 unsigned getInPlaceCount(Operation *kernel) {
-  if (auto fusion = dyn_cast<FusionOp>(kernel))
-    return fusion.getInPlace() ? 1 : 0;
-  return isa<LoopNestOp>(kernel) ? kernel->getNumResults() : 0;
+  return cast<KernelOpInterface>(kernel).getInPlaceCount();
 }
 
 bool isScalarComputation(Operation *op) {

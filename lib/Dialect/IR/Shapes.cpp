@@ -67,6 +67,12 @@ std::optional<int64_t> findByteSize(Type type) {
                   : tensor.getNumElements() * (bits / 8);
 }
 
+std::string getTypeName(Type type) {
+  std::string name;
+  llvm::raw_string_ostream(name) << type;
+  return name;
+}
+
 Shape getStrides(ArrayRef<int64_t> shape) {
   Shape strides(shape.size(), 1);
   for (size_t i = shape.size(); i-- > 1;)

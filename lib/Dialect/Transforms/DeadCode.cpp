@@ -23,7 +23,8 @@ private:
       auto collective = dyn_cast<CollectiveOp>(op);
       if ((opaque && opaque.getSideEffects()) ||
           (collective &&
-           llvm::is_contained({"send", "recv"}, collective.getKind())))
+           llvm::is_contained({CollectiveKind::Send, CollectiveKind::Recv},
+                              collective.getKind())))
         mark(&op);
       if (isa<WhileOp, CaseOp>(op))
         for (Region &region : op.getRegions())

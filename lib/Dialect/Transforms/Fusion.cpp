@@ -287,8 +287,8 @@ void BlockFuser::outline() {
 /// of, or "view". See docs/models.md.
 static StringRef getEagerOp(Operation *op) {
   Location location = op->getLoc();
-  if (auto origin = dyn_cast<OpaqueLoc>(location))
-    location = origin.getFallbackLocation();
+  if (auto origin = dyn_cast<OriginAttr>(location))
+    location = origin.getSource();
   auto fused = location->findInstanceOf<FusedLocWith<StringAttr>>();
   StringRef name = fused ? fused.getMetadata().getValue() : "";
   return name.consume_front("prof.eager.") ? name : "";

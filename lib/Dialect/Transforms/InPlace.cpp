@@ -118,6 +118,11 @@ void InPlaceAssigner::run(Block &block) {
   }
 }
 
+bool isMarkedDonated(FunctionOpInterface function, unsigned position) {
+  return function.getArgAttr(position, "tf.aliasing_output") ||
+         function.getArgAttr(position, "jax.buffer_donor");
+}
+
 void assignInPlaceUpdates(Block &body, function_ref<bool(unsigned)> donated) {
   InPlaceAssigner(donated).run(body);
 }

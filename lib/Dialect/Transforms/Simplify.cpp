@@ -1,4 +1,8 @@
-#include "Simplifier.h"
+// Each op is visited once, in program order, and gets each pattern once. The
+// greedy driver would go on to a fixed point in an order of its own, and the
+// kernels that result are what stored times are keyed by.
+
+#include "SimplifyPatterns.h"
 #include "prof/Dialect/IR/ConstantEvaluator.h"
 #include "prof/Dialect/IR/TensorBuilder.h"
 
@@ -50,57 +54,65 @@ static bool isReshape(ViewOp view) {
   return true;
 }
 
-static Replacement simplifyView(ViewOp view, Simplifier &simplifier,
-                                TensorBuilder &b) {
-  if (auto inner = simplifier.getAbsorbable<ViewOp>(view.getInput(), view)) {
+static bool isLinear(AffineMap map) {
+  return llvm::all_of(map.getResults(), [&](AffineExpr expr) {
+    return getLinearForm(expr, map.getNumDims()).has_value();
+  });
+}
+
+namespace {
+
+struct ComposeViews : SimplifyPattern<ViewOp> {
+  using SimplifyPattern::SimplifyPattern;
+
+  LogicalResult matchAndRewrite(ViewOp view,
+                                PatternRewriter &rewriter) const override {
+    auto inner = state.getAbsorbable<ViewOp>(view.getInput(), view);
     // Division is not composed, as it could blur the bounds that verify it.
-    auto isLinear = [](AffineMap map) {
-      return llvm::all_of(map.getResults(), [&](AffineExpr expr) {
-        return getLinearForm(expr, map.getNumDims()).has_value();
-      });
-    };
-    if (isLinear(inner.getMap()) && isLinear(view.getMap())) {
+    if (!inner || !isLinear(inner.getMap()) || !isLinear(view.getMap()))
+      return failure();
+    rewriter.modifyOpInPlace(view, [&] {
       view.setMap(simplifyAffineMap(inner.getMap().compose(view.getMap())));
       view.getInputMutable().assign(inner.getInput());
-      simplifier.recordMerge(inner, view);
-    }
+    });
+    state.merged.add(inner, view);
+    return success();
   }
-  if (Value folded = simplifier.foldIntoProducer(view))
-    return {folded};
-  if (isReshape(view))
-    return {b.reshape(view.getInput(), getShape(view))};
-  return {};
-}
+};
 
-/// Values to use in place of the op's results; none if it stays.
-static Replacement simplifyOp(Operation *op, Simplifier &simplifier) {
-  TensorBuilder b(op->getLoc(), op);
-  if (isLoopOp(op) || isa<ContractOp, ConvOp>(op))
-    if (Replacement values = removeEmptyTensors(op, b); !values.empty())
-      return values;
+struct ViewToReshape : SimplifyPattern<ViewOp> {
+  using SimplifyPattern::SimplifyPattern;
 
-  if (auto reshape = dyn_cast<ReshapeOp>(op)) {
-    if (auto inner = reshape.getInput().getDefiningOp<ReshapeOp>())
-      reshape.getInputMutable().assign(inner.getInput());
-    if (reshape.getInput().getType() == reshape.getType())
-      return {reshape.getInput()};
-  } else if (auto view = dyn_cast<ViewOp>(op)) {
-    return simplifyView(view, simplifier, b);
-  } else if (auto contract = dyn_cast<ContractOp>(op)) {
-    simplifier.foldOperands(contract);
-  } else if (auto conv = dyn_cast<ConvOp>(op)) {
-    simplifier.foldOperands(conv);
-  } else if (auto reduce = dyn_cast<ReduceOp>(op)) {
-    // Autodiff leaves many sums over dimensions of size 1.
-    Value input = reduce.getInputs().front(), result = reduce.getResult(0);
-    if (simplifier.mode == FusionMode::Default &&
-        getNumElements(input) == getNumElements(result))
-      if (Attribute identity = getCombinerIdentity(reduce.getBody());
-          identity && identity == getSplatValue(reduce.getInits().front()))
-        return {b.reshape(input, getShape(result))};
+  LogicalResult matchAndRewrite(ViewOp view,
+                                PatternRewriter &rewriter) const override {
+    if (!isReshape(view))
+      return failure();
+    TensorBuilder b(view.getLoc(), view);
+    rewriter.replaceOp(view, b.reshape(view.getInput(), getShape(view)));
+    return success();
   }
-  return {};
-}
+};
+
+/// Autodiff leaves many sums over dimensions of size 1.
+struct ReduceToReshape : SimplifyPattern<ReduceOp> {
+  using SimplifyPattern::SimplifyPattern;
+
+  LogicalResult matchAndRewrite(ReduceOp op,
+                                PatternRewriter &rewriter) const override {
+    Value input = op.getInputs().front(), result = op.getResult(0);
+    if (state.mode != FusionMode::Default ||
+        getNumElements(input) != getNumElements(result))
+      return failure();
+    Attribute identity = getCombinerIdentity(op.getBody());
+    if (!identity || identity != getSplatValue(op.getInits().front()))
+      return failure();
+    TensorBuilder b(op.getLoc(), op);
+    rewriter.replaceOp(op, b.reshape(input, getShape(result)));
+    return success();
+  }
+};
+
+} // namespace
 
 /// Makes the loop read values that it never changes from outside.
 static void bypassUnchangedValues(WhileOp loop) {
@@ -141,34 +153,88 @@ static bool mayMergeWithEqual(Operation *op) {
   return isLoopOp(op) || isa<ReshapeOp, ContractOp, ConvOp>(op);
 }
 
-static void simplifyBlock(Block &block, Simplifier &simplifier) {
+namespace {
+
+class Simplifier : RewriterBase::Listener {
+public:
+  Simplifier(MLIRContext *context, FusionMode mode)
+      : state{mode}, patterns(context), rewriter(context) {
+    patterns.add<ComposeViews>(context, state);
+    populateLibraryFoldPatterns(patterns, state);
+    patterns.add<ViewToReshape, ReduceToReshape>(context, state);
+    rewriter.setListener(this);
+  }
+
+  void run(Block &block);
+
+  SimplifyState state;
+
+private:
+  using Listener::notifyOperationReplaced;
+  void notifyOperationReplaced(Operation *op, ValueRange values) override;
+  void rewrite(Operation *op);
+
+  RewritePatternSet patterns;
+  PatternRewriter rewriter;
+  /// Whether the op that is being visited is gone.
+  bool isReplaced = false;
+};
+
+} // namespace
+
+void Simplifier::notifyOperationReplaced(Operation *op, ValueRange values) {
+  isReplaced = true;
+  Operation *kept = values[0].getDefiningOp();
+  if (kept && !isa<ReshapeOp, ConstantOp>(op) &&
+      (kept->getName() == op->getName() || isa<ContractOp, ConvOp>(kept)))
+    state.merged.add(op, kept);
+}
+
+void Simplifier::rewrite(Operation *op) {
+  isReplaced = false;
+  if (isLoopOp(op) || isa<ContractOp, ConvOp>(op)) {
+    TensorBuilder b(op->getLoc(), op);
+    if (Replacement values = removeEmptyTensors(op, b); !values.empty())
+      return rewriter.replaceOp(op, values);
+  }
+  // A folder that leaves no results has changed the op in place.
+  if (SmallVector<OpFoldResult, 1> folded;
+      isa<ReshapeOp>(op) && succeeded(op->fold(folded)) && !folded.empty())
+    return rewriter.replaceOp(op, cast<Value>(folded[0]));
+  OperationName name = op->getName();
+  for (const auto &pattern : patterns.getNativePatterns())
+    if (!isReplaced && pattern->getRootKind() == name) {
+      rewriter.setInsertionPoint(op);
+      (void)pattern->matchAndRewrite(op, rewriter);
+    }
+}
+
+void Simplifier::run(Block &block) {
   DenseSet<Operation *, EqualOps> seen;
   for (Operation &op : llvm::make_early_inc_range(block.without_terminator())) {
     if (auto loop = dyn_cast<WhileOp>(op))
       bypassUnchangedValues(loop);
     if (isa<WhileOp, CaseOp>(op))
       for (Region &region : op.getRegions())
-        simplifyBlock(region.front(), simplifier);
+        run(region.front());
 
-    Replacement values = simplifyOp(&op, simplifier);
-    if (values.empty() && simplifier.mode == FusionMode::Default &&
-        mayMergeWithEqual(&op))
-      if (auto [first, isNew] = seen.insert(&op); !isNew)
-        values = (*first)->getResults();
-    if (values.empty())
+    rewrite(&op);
+    if (isReplaced || state.mode != FusionMode::Default ||
+        !mayMergeWithEqual(&op))
       continue;
-    if (Operation *kept = values[0].getDefiningOp();
-        kept && !isa<ReshapeOp, ConstantOp>(op) &&
-        (kept->getName() == op.getName() || isa<ContractOp, ConvOp>(kept)))
-      simplifier.recordMerge(&op, kept);
-    op.replaceAllUsesWith(values);
-    op.erase();
+    if (auto [first, isNew] = seen.insert(&op); !isNew)
+      rewriter.replaceOp(&op, (*first)->getResults());
   }
 }
 
-void simplify(Block &body, FusionMode mode, MergedSites &merged) {
-  Simplifier simplifier{mode, merged};
-  simplifyBlock(body, simplifier);
+void simplify(Block &body, FusionMode mode, function_ref<bool()> refine) {
+  Simplifier simplifier(body.getParentOp()->getContext(), mode);
+  simplifier.state.merged = MergedSites(body);
+  simplifier.run(body);
+  if (refine && refine())
+    simplifier.run(body);
+  eliminateDeadCode(body);
+  simplifier.state.merged.write(body);
 }
 
 } // namespace mlir::prof

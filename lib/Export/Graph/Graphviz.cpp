@@ -2,6 +2,7 @@
 
 #include "prof/Support/Error.h"
 #include "prof/Support/Files.h"
+#include "prof/Support/Json.h"
 #include "prof/Support/Text.h"
 #include "prof/Support/TextInput.h"
 
@@ -49,20 +50,27 @@ struct Box {
 };
 } // namespace
 
-/// From DOT that Graphviz has laid out. No name has a bare quote or line end.
-static std::vector<Box> readBoxes(StringRef placed, size_t count) {
+/// From the output of `dot -Tjson`, in which node `number` is called "nNUMBER".
+static std::vector<Box> readBoxes(const std::string &layout, size_t count) {
+  constexpr double kPointsPerInch = 72;
   std::vector<Box> boxes(count);
-  for (auto [number, box] : llvm::enumerate(boxes)) {
-    StringRef fields =
-        placed.split("\tn" + std::to_string(number) + "\t[").second;
-    auto [x, y] = fields.split("\tpos=\"").second.split('"').first.split(',');
+  for (const nlohmann::json &object :
+       parseJson(layout).value("objects", nlohmann::json::array())) {
+    std::string name = object.value("name", ""),
+                position = object.value("pos", "");
+    size_t number = 0;
+    if (StringRef digits = name; !digits.consume_front("n") ||
+                                 digits.getAsInteger(10, number) ||
+                                 number >= count)
+      continue;
+    auto [x, y] = StringRef(position).split(',');
     double middle = 0, inches = 0;
-    x.getAsDouble(middle);
-    y.getAsDouble(box.y);
-    fields.split("\twidth=")
-        .second.take_until([](char c) { return c == ']' || c == ','; })
-        .getAsDouble(inches);
-    box = {middle - 36 * inches, middle + 36 * inches, box.y};
+    Box &box = boxes[number];
+    if (x.getAsDouble(middle) || y.getAsDouble(box.y) ||
+        StringRef(object.value("width", "")).getAsDouble(inches))
+      throw Error("Graphviz gave no place for a node");
+    box.left = middle - kPointsPerInch * inches / 2;
+    box.right = middle + kPointsPerInch * inches / 2;
   }
   return boxes;
 }
@@ -92,6 +100,14 @@ static std::string routeElbow(double startX, double startY, double x,
   return "e," + text.substr(1);
 }
 
+/// Reopens a graph that has been laid out, so that edges can be added and its
+/// nodes stay where they are.
+static std::string pinNodes(const std::string &placed) {
+  return placed.substr(0, placed.rfind('}')) +
+         "  graph [layout=nop2, splines=true, esep=\"+4\", "
+         "notranslate=true];\n";
+}
+
 std::string drawGraph(const WorkflowGraph &graph, const GraphOptions &options,
                       StringRef format,
                       function_ref<void(const std::string &)> warn) {
@@ -100,7 +116,9 @@ std::string drawGraph(const WorkflowGraph &graph, const GraphOptions &options,
   // places.
   std::string placed =
       runGraphviz(writeColumns(graph, options) + "}\n", "dot", kLayoutSeconds);
-  std::vector<Box> boxes = readBoxes(placed, graph.nodes.size());
+  std::vector<Box> boxes =
+      readBoxes(runGraphviz(pinNodes(placed) + "}\n", "json", kLayoutSeconds),
+                graph.nodes.size());
   std::vector<bool> breaks = breakColumns(graph, options);
   auto route = [&](size_t from, size_t to, bool isLoop) {
     double right = boxes[from].right, left = boxes[to].left;
@@ -114,11 +132,9 @@ std::string drawGraph(const WorkflowGraph &graph, const GraphOptions &options,
                   : routeElbow(boxes[from].right, boxes[from].y,
                                (right + left) / 2, boxes[to].left, boxes[to].y);
   };
-  placed.replace(
-      std::min(placed.rfind('}'), placed.size()), std::string::npos,
-      "  graph [layout=nop2, splines=true, esep=\"+4\", notranslate=true];\n" +
-          writeDetours(graph, options,
-                       options.engine == "dot" ? Router(route) : nullptr));
+  placed = pinNodes(placed) +
+           writeDetours(graph, options,
+                        options.engine == "dot" ? Router(route) : nullptr);
   try {
     if (!graph.links.empty())
       return runGraphviz(placed + writeLinks(graph) + "}\n", format,

@@ -7,6 +7,7 @@
 #include "ScopeTree.h"
 #include "prof/Analysis/ErrorCatcher.h"
 #include "prof/Export/StepReport.h"
+#include "prof/Providers/StepCosts.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Path.h"
@@ -264,8 +265,8 @@ FailureOr<WorkflowGraph> WorkflowGraph::build(ModuleOp module,
     lowered->recount();
     StepOptions step = StepOptions::recall(module);
     step.allowMixed = true;
-    if (auto estimate = StepEstimate::make(lowered->program, lowered->table,
-                                           StepHardware::read(module), step);
+    if (auto estimate = simulateStep(*lowered, lowered->table,
+                                     StepHardware::read(module), step);
         succeeded(estimate))
       for (auto [id, timeUs] : estimate->getCriticalPath())
         criticalUs[id] += timeUs;

@@ -13,36 +13,35 @@ IsolatedJobMaker::IsolatedJobMaker(const Target &target, int threads,
                                    const MeasureOptions &options)
     : target(target), threads(threads),
       maxBytes(static_cast<double>(availableBytes) / 2), options(options) {
-  // A GPU fills its memory in no time; a CPU takes seconds.
-  constexpr double kCpuBudgetMiB = 4096;
-  if (options.memoryBudgetMiB > 0 || !target.isGpu())
-    maxBytes = std::min(maxBytes,
-                        (options.memoryBudgetMiB > 0 ? options.memoryBudgetMiB
-                                                     : kCpuBudgetMiB) *
-                            kMiB);
+  double budgetMiB = options.memoryBudgetMiB > 0
+                         ? options.memoryBudgetMiB
+                         : target.backend->scale.memoryBudgetMiB;
+  if (budgetMiB > 0)
+    maxBytes = std::min(maxBytes, budgetMiB * kMiB);
 }
 
 /// From rates that few cores or multiprocessors beat, so it slices only what
 /// clearly needs it. The worker reports the rest.
 double IsolatedJobMaker::guessFraction(Operation *kernel,
                                        bool useLibraries) const {
-  double flopsPerThread = target.isGpu() && useLibraries ? 16e12 : 80e9,
-         bytesPerThread = target.isGpu() ? 60e9 : 15e9;
+  const TargetBackend::Scale &scale = target.backend->scale;
+  double flopsPerThread = useLibraries ? scale.libraryFlopsPerThread
+                                       : scale.generatedFlopsPerThread;
   Work work = getKernelWork(kernel);
-  double seconds = std::max(static_cast<double>(work.flops) / flopsPerThread,
-                            static_cast<double>(work.bytes) / bytesPerThread) /
-                   threads;
+  double seconds =
+      std::max(static_cast<double>(work.flops) / flopsPerThread,
+               static_cast<double>(work.bytes) / scale.bytesPerThread) /
+      threads;
   return seconds > options.timeBudgetSeconds
              ? options.timeBudgetSeconds / seconds / 4
              : 1;
 }
 
-IsolatedJob IsolatedJobMaker::wrap(const DistinctKernel &kernel,
+IsolatedJob IsolatedJobMaker::wrap(const TimedKernel &kernel,
                                    GeneratedKernel code) const {
-  IsolatedJob made{
-      kernel.makeRecord(kernel.getSettings(options, code.fraction < 1),
-                        code.computeType),
-      {worker::Job::Timing::Isolated}};
+  IsolatedJob made{kernel.makeRecord(kernel.getSettings(code.fraction < 1),
+                                     code.computeType),
+                   {worker::Job::Timing::Isolated}};
   made.record.fraction = code.fraction;
   made.bytes = code.getTotalBytes();
   worker::Job &job = made.job;
@@ -51,52 +50,52 @@ IsolatedJob IsolatedJobMaker::wrap(const DistinctKernel &kernel,
   job.budgetSeconds = options.timeBudgetSeconds;
   job.seed = options.seed;
   worker::Step &launch = job.steps.emplace_back();
-  SyntheticInputs inputs(kernel.op);
+  SyntheticInputs inputs(kernel.entry.op);
   for (auto [position, bytes] : llvm::enumerate(code.bufferBytes)) {
     launch.buffers.push_back(static_cast<int>(position));
     job.buffers.push_back({bytes, {}, kernel.cache[position]});
-    if (position < kernel.op->getNumOperands())
-      job.buffers.back().fill = inputs.getFill(kernel.op->getOperand(position));
+    if (position < kernel.entry.op->getNumOperands())
+      job.buffers.back().fill =
+          inputs.getFill(kernel.entry.op->getOperand(position));
   }
   return made;
 }
 
-std::optional<IsolatedJob> IsolatedJobMaker::make(DistinctKernel &kernel,
+std::optional<IsolatedJob> IsolatedJobMaker::make(const TimedKernel &kernel,
                                                   double fraction,
                                                   bool useLibraries) const {
-  if (kernel.op
+  if (kernel.entry.op
           ->walk([](Operation *op) {
             return hasDataDependentTrips(op) ? WalkResult::interrupt()
                                              : WalkResult::advance();
           })
           .wasInterrupted()) {
-    kernel.failure = "its trip count depends on data; give trip-count=N or "
-                     "prof.trip_count on the scf.for";
+    kernel.fail("its trip count depends on data; give trip-count=N or "
+                "prof.trip_count on the scf.for");
     return std::nullopt;
   }
-  useLibraries &= kernel.mayUseLibraries();
-  fraction = std::min(fraction, guessFraction(kernel.op, useLibraries));
+  useLibraries &= !kernel.entry.key->isGenerated;
+  fraction = std::min(fraction, guessFraction(kernel.entry.op, useLibraries));
   double bytes = 0;
   for (int attempt = 0; attempt < 16; ++attempt) {
     llvm::Expected<GeneratedKernel> code =
-        generateKernel(kernel.op, {target, fraction, useLibraries});
+        generateKernel(kernel.entry.op, {target, fraction, useLibraries});
     if (!code) {
-      kernel.failure = llvm::toString(code.takeError());
+      kernel.fail(llvm::toString(code.takeError()));
       return std::nullopt;
     }
     bytes = static_cast<double>(code->getTotalBytes());
     if (bytes <= maxBytes) {
       IsolatedJob made = wrap(kernel, std::move(*code));
       made.usesLibraries = useLibraries;
-      if (!useLibraries && kernel.mayUseLibraries())
-        made.record.summary += kRefusedMark;
+      made.record.isRefused = !useLibraries && !kernel.entry.key->isGenerated;
       return made;
     }
     fraction *= std::min(0.5, maxBytes / bytes);
   }
-  kernel.failure = llvm::formatv("even a slice of it needs {0:f1} MiB, and "
-                                 "{1:f1} MiB may be used (see memory-budget=)",
-                                 bytes / kMiB, maxBytes / kMiB);
+  kernel.fail(llvm::formatv("even a slice of it needs {0:f1} MiB, and "
+                            "{1:f1} MiB may be used (see memory-budget=)",
+                            bytes / kMiB, maxBytes / kMiB));
   return std::nullopt;
 }
 

@@ -1,7 +1,10 @@
 #ifndef PROF_LIB_PROVIDERS_NATIVE_ISOLATEDJOBS_H
 #define PROF_LIB_PROVIDERS_NATIVE_ISOLATEDJOBS_H
 
-#include "../Kernels.h"
+#include "../Database/TimedKernel.h"
+
+#include "prof/Targets/Registry.h"
+#include "prof/Worker/Client.h"
 
 namespace mlir::prof {
 
@@ -21,19 +24,27 @@ public:
                    const MeasureOptions &options);
 
   /// Makes the kernel's job, or that of as large a slice as `fraction` and the
-  /// budgets allow. On failure it sets the kernel's `failure`.
-  std::optional<IsolatedJob> make(DistinctKernel &kernel, double fraction = 1,
+  /// budgets allow. On failure it gives the kernel the reason.
+  std::optional<IsolatedJob> make(const TimedKernel &kernel,
+                                  double fraction = 1,
                                   bool useLibraries = true) const;
 
 private:
   double guessFraction(Operation *kernel, bool useLibraries) const;
-  IsolatedJob wrap(const DistinctKernel &kernel, GeneratedKernel code) const;
+  IsolatedJob wrap(const TimedKernel &kernel, GeneratedKernel code) const;
 
   Target target;
   int threads;
   double maxBytes;
   const MeasureOptions &options;
 };
+
+/// Times each of `kernels` alone, and calls `done` with each record, and again
+/// if it is timed once more. A kernel that fails gets the reason.
+void timeInIsolation(
+    ArrayRef<TimedKernel> kernels, worker::Client &client,
+    const MeasureOptions &options,
+    function_ref<void(const TimedKernel &, CostRecord &)> done);
 
 } // namespace mlir::prof
 

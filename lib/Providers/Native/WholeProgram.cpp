@@ -3,6 +3,7 @@
 #include "prof/Analysis/Fingerprint.h"
 #include "prof/Analysis/SyntheticInputs.h"
 #include "prof/Codegen/Codegen.h"
+#include "prof/Codegen/TargetBackend.h"
 #include "prof/Support/Error.h"
 
 #include "mlir/IR/DialectResourceBlobManager.h"
@@ -65,8 +66,9 @@ WholeProgram::WholeProgram(Block &body, const BufferPlan &plan,
                                            : WalkResult::interrupt();
                               })
                               .wasInterrupted();
-  for (auto [buffer, offset] : llvm::zip(
-           job.buffers, plan.pack(target.isGpu() ? 512 : 64, reusesDonated)))
+  for (auto [buffer, offset] :
+       llvm::zip(job.buffers, plan.pack(target.backend->scale.bufferAlignment,
+                                        reusesDonated)))
     buffer.offset = offset;
 
   Fingerprinter fingerprints;
@@ -99,16 +101,18 @@ void WholeProgram::generate(int kernel, bool useLibraries) {
 }
 
 worker::JobResult WholeProgram::run(worker::Client &client,
+                                    Diagnostics &diagnostics,
                                     std::string *outputs) {
   worker::JobResult result = client.run(job, payload, outputs);
   if (result.status != worker::JobResult::Status::Refused)
     return result;
   for (int kernel : result.refusedKernels)
     if (kernel >= 0 && kernel < std::ssize(sources)) {
-      llvm::errs() << "note: the library refuses "
-                   << summarizeKernel(sources[kernel])
-                   << ", so it runs as generated code\n";
+      diagnostics.note("the library refuses " +
+                       summarizeKernel(sources[kernel]) +
+                       ", so it runs as generated code");
       generate(kernel, /*useLibraries=*/false);
+      refused.insert(kernel);
     }
   return client.run(job, payload, outputs);
 }

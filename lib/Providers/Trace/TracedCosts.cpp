@@ -1,10 +1,10 @@
 #include "prof/Providers/TracedCosts.h"
 
 #include "TraceMatcher.h"
+#include "prof/Analysis/EmitDiagnostics.h"
 #include "prof/Analysis/StepEstimate.h"
 #include "prof/Support/Host.h"
 #include "prof/Support/Statistics.h"
-#include "prof/Support/Terminal.h"
 #include "prof/Support/Text.h"
 
 #include "mlir/IR/Builders.h"
@@ -54,15 +54,16 @@ static void applyMatches(CostUpdate &update, const TraceMatcher &matcher) {
                  .basis = "part of " + kernel + " in the trace"});
 }
 
-static void reportMatches(Location location, const TraceMatcher &matcher) {
+static void reportMatches(Location location, const TraceMatcher &matcher,
+                          Diagnostics &diagnostics) {
   auto share = [&](double timeUs) {
     return formatFixed(matcher.totalUs > 0 ? 100 * timeUs / matcher.totalUs : 0,
                        1) +
            "%";
   };
-  llvm::errs() << "note: matched " << share(matcher.matchedUs)
-               << " of the device time, to " << matcher.samples.size()
-               << " ops\n";
+  diagnostics.note("matched " + share(matcher.matchedUs) +
+                   " of the device time, to " +
+                   std::to_string(matcher.samples.size()) + " ops");
   if (!matcher.hasNames())
     emitWarning(location, "no op has a name to match events by; ")
         << kHowToExportLocations;
@@ -109,6 +110,7 @@ LogicalResult addTracedCosts(ModuleOp module, const ImportedTraces &traces,
     matcher.emplace(*update);
   }
   Location nowhere = UnknownLoc::get(module.getContext());
+  Diagnostics diagnostics = emitDiagnosticsTo(module.getContext());
   Builder b(module);
   NamedAttrList fields;
   try {
@@ -121,7 +123,9 @@ LogicalResult addTracedCosts(ModuleOp module, const ImportedTraces &traces,
             matcher->add(timeline);
         });
     if (!database.empty())
-      trace::storeMatmuls(runs, database, printNote);
+      trace::storeMatmuls(runs, database, [&](const std::string &text) {
+        diagnostics.note(text);
+      });
     fields = traces.describe(module.getContext(), runs);
     if (runs.size() > 1 && matcher && !matcher->samples.empty())
       emitWarning(nowhere) << "the ops' times are medians over " << runs.size()
@@ -130,7 +134,7 @@ LogicalResult addTracedCosts(ModuleOp module, const ImportedTraces &traces,
     return emitError(nowhere, error.what());
   }
   if (matcher) {
-    reportMatches(nowhere, *matcher);
+    reportMatches(nowhere, *matcher, diagnostics);
     applyMatches(*update, *matcher);
     fields.set("matched_share",
                b.getF64FloatAttr(

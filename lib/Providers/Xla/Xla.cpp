@@ -2,6 +2,7 @@
 
 #include "prof/Analysis/SyntheticInputs.h"
 #include "prof/Dialect/IR/Shapes.h"
+#include "prof/Providers/Native/Workers.h"
 #include "prof/Support/Error.h"
 #include "prof/Trace/Readers.h"
 #include "prof/Worker/Process.h"
@@ -76,7 +77,7 @@ XlaTimes timeWithXla(const LoweredProgram &program,
   std::string text = printWithCallSiteNames(program.sites), profile;
   worker::ModuleJob job = makeJob(program, options);
   worker::Client client(getCommand(options), options.timeoutSeconds);
-  XlaTimes times{Environment::of(client.getDevice())};
+  XlaTimes times{getEnvironment(client.getDevice())};
   worker::JobResult result = client.profile(job, text, profile);
   if (result.status == worker::JobResult::Status::OutOfMemory)
     throw Error("the module is too large for device=xla: " + result.message +

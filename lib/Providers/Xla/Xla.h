@@ -4,7 +4,9 @@
 // `device=xla`: XLA compiles and runs the whole module, and the kernels in its
 // profile go to the ops that they were made from.
 
-#include "../Kernels.h"
+#include "prof/Analysis/CostTable.h"
+#include "prof/Cost/CostRecord.h"
+#include "prof/Providers/Measure.h"
 #include "prof/Trace/Timeline.h"
 
 namespace mlir::prof {

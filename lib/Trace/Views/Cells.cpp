@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "prof/Support/Json.h"
+
 namespace mlir::prof::trace {
 
 Format chooseFormat(const std::string &name, const std::string &file,
@@ -19,9 +21,7 @@ Format chooseFormat(const std::string &name, const std::string &file,
   return static_cast<Format>(position);
 }
 
-std::string toJsonText(const Json &value) {
-  return value.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
-}
+std::string toJsonText(const Json &value) { return formatJsonDocument(value); }
 
 std::string toCsv(const Json &rows, const std::string &columns) {
   if (rows.empty())

@@ -4,6 +4,8 @@
 
 #include "../Read/Formats.h"
 
+#include "prof/Support/Json.h"
+
 namespace mlir::prof::trace {
 
 /// Exact, which a double's digits are not.
@@ -12,9 +14,7 @@ static std::string formatUs(Nanoseconds time) {
          std::to_string(1000 + time % 1000).substr(1);
 }
 
-static std::string dump(const Json &value) {
-  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
+static std::string dump(const Json &value) { return formatJsonLine(value); }
 
 namespace {
 

@@ -1,4 +1,5 @@
 #include "prof/Trace/Report.h"
+#include "prof/Support/Json.h"
 
 #include "../Pattern.h"
 #include "Cells.h"
@@ -52,7 +53,7 @@ void Report::addKernels(const std::vector<Run> &runs) {
 std::string Report::render() const {
   // No name can then end the script that holds the data.
   std::string json;
-  for (char c : data.dump(-1, ' ', false, Json::error_handler_t::replace))
+  for (char c : formatJsonLine(data))
     json += c == '<' ? "\\u003c" : std::string_view(&c, 1);
   std::string page = kPage;
   for (auto [marker, text] :

@@ -64,7 +64,7 @@ def main():
     parser = argparse.ArgumentParser(prog="simulated_gpu", description=__doc__)
     parser.add_argument("--compute-capability", type=int, choices=(80, 90), default=90)
     parser.add_argument(
-        "--refuse-libraries", action="store_true", help="refuse products and convolutions"
+        "--refuse-libraries", action="store_true", help="refuse matmuls and convolutions"
     )
     options = parser.parse_args()
     send(device=describe_device(options.compute_capability))

@@ -1,4 +1,4 @@
-"""Products and convolutions, within the limits of cuBLASLt and cuDNN."""
+"""Matmuls and convolutions, within the limits of cuBLASLt and cuDNN."""
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided

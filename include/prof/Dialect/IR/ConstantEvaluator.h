@@ -1,3 +1,6 @@
+// Works out small values that constants decide, such as shapes, indices and
+// loop bounds.
+
 #ifndef PROF_DIALECT_IR_CONSTANTEVALUATOR_H
 #define PROF_DIALECT_IR_CONSTANTEVALUATOR_H
 

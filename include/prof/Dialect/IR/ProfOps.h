@@ -1,3 +1,6 @@
+// The `prof` dialect: the few ops that every source dialect is lowered to, so
+// that fusion, costs and code generation are written once. See docs/dialect.md.
+
 #ifndef PROF_DIALECT_IR_PROFOPS_H
 #define PROF_DIALECT_IR_PROFOPS_H
 
@@ -8,9 +11,16 @@
 #include "mlir/IR/OpDefinition.h"
 #include "mlir/IR/OpImplementation.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
+#include "prof/Cost/KernelKey.h"
 #include "prof/Dialect/IR/Shapes.h"
 
 #include "prof/Dialect/IR/ProfDialect.h.inc"
+
+#include "prof/Dialect/IR/KernelOpInterface.h.inc"
+#include "prof/Dialect/IR/ProfEnums.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "prof/Dialect/IR/ProfAttrs.h.inc"
 
 #define GET_OP_CLASSES
 #include "prof/Dialect/IR/ProfOps.h.inc"
@@ -18,10 +28,13 @@
 namespace mlir::prof {
 
 /// Whether the op, at the top level of a fused program, is one kernel launch.
-inline bool isKernel(Operation *op) {
-  return isa<FusionOp, ContractOp, ConvOp, AttentionOp, LoopNestOp, ExchangeOp>(
-      op);
-}
+inline bool isKernel(Operation *op) { return isa<KernelOpInterface>(op); }
+
+/// All of the kernel's key but its `id`, which is a fingerprint.
+KernelKey describeKernel(Operation *kernel);
+
+/// A kernel in a few words, such as "contract 8x4xf32, 4x2xf32 -> 8x2xf32".
+std::string summarizeKernel(Operation *kernel);
 
 /// Whether the op belongs inside a fusion.
 inline bool isLoopOp(Operation *op) {

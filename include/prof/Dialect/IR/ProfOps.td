@@ -4,34 +4,8 @@
 include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "mlir/IR/OpBase.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
-
-def Prof_Dialect : Dialect {
-  let name = "prof";
-  let cppNamespace = "::mlir::prof";
-  let summary = "Tensor programs as a device runs them";
-  let description = [{
-    Every source dialect is lowered to these ops. Tensors have static shapes
-    and are dense and row-major. Integers are signless: signedness lives in the
-    scalar ops.
-
-    After fusion, each op at the top level of a function, loop or branch is one
-    of these:
-
-    | Kind | Ops |
-    |---|---|
-    | A kernel launch | `fusion`, `contract`, `conv`, `attention`, `loop_nest` |
-    | A collective | `collective` |
-    | Free | `constant`, `undefined`, `reshape`, `shard`, `barrier` |
-    | Control flow | `while`, `case` |
-    | Not understood | `opaque` |
-
-    The other ops then occur only inside a `fusion`.
-  }];
-  let dependentDialects = [
-    "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
-    "::mlir::math::MathDialect"
-  ];
-}
+include "prof/Dialect/IR/KernelOpInterface.td"
+include "prof/Dialect/IR/ProfAttrs.td"
 
 class Prof_Op<string mnemonic, list<Trait> traits = []>
     : Op<Prof_Dialect, mnemonic, traits>;
@@ -81,14 +55,15 @@ def Prof_UndefinedOp : Prof_Op<"undefined", [Pure]> {
 
 def Prof_ReshapeOp : Prof_TensorOp<"reshape"> {
   let summary = "The same memory under another shape";
+  let hasFolder = 1;
   let arguments = (ins Prof_Tensor:$input);
 }
 
 def Prof_ShardOp : Prof_Op<"shard", [Pure]> {
   let summary = "Crosses between a global tensor and one device's part of it";
   let description = [{
-    No data moves, as each device only ever holds its part. The result is made
-    up when the program runs.
+    No data moves, as each device only ever holds its part. The result is
+    synthetic when the program runs.
   }];
   let arguments = (ins AnyType:$input);
   let results = (outs Prof_Tensor:$result);
@@ -232,7 +207,7 @@ def Prof_SortOp : Prof_ScalarBodyOp<"sort"> {
 // Kernels
 //===----------------------------------------------------------------------===//
 
-def Prof_ContractOp : Prof_TensorOp<"contract"> {
+def Prof_ContractOp : Prof_TensorOp<"contract", [Prof_Kernel<>]> {
   let summary = "A matmul, in Einstein notation";
   let description = [{
     Each dimension has a label. A label occurs in at least two of the three
@@ -254,7 +229,7 @@ def Prof_ContractOp : Prof_TensorOp<"contract"> {
                        OptionalAttr<StrAttr>:$precision);
 }
 
-def Prof_ConvOp : Prof_TensorOp<"conv"> {
+def Prof_ConvOp : Prof_TensorOp<"conv", [Prof_Kernel<>]> {
   let summary = "A convolution, or one of its gradients";
   let description = [{
     The semantics are those of `stablehlo.convolution`. `input_dims` and
@@ -274,7 +249,7 @@ def Prof_ConvOp : Prof_TensorOp<"conv"> {
                        UnitAttr:$reverse, OptionalAttr<StrAttr>:$precision);
 }
 
-def Prof_AttentionOp : Prof_Op<"attention", [Pure]> {
+def Prof_AttentionOp : Prof_Op<"attention", [Pure, Prof_Kernel<>]> {
   let summary = "cuDNN's fused attention, or its gradients";
   let description = [{
     `softmax(scale * q·kᵀ + bias)·v`. `roles` names each operand and then each
@@ -284,7 +259,8 @@ def Prof_AttentionOp : Prof_Op<"attention", [Pure]> {
     the bias and the statistics. A positive `window` is how many keys a query
     sees. It runs only on a GPU.
   }];
-  let arguments = (ins Variadic<Prof_Tensor>:$inputs, StrArrayAttr:$roles,
+  let arguments = (ins Variadic<Prof_Tensor>:$inputs,
+                       TypedArrayAttrBase<Prof_AttentionRoleAttr, "roles">:$roles,
                        F64Attr:$scale, F64Attr:$dropout, I64Attr:$window,
                        UnitAttr:$causal, UnitAttr:$positions_first);
   let results = (outs Variadic<Prof_Tensor>:$results);
@@ -293,15 +269,17 @@ def Prof_AttentionOp : Prof_Op<"attention", [Pure]> {
   }];
   let hasVerifier = 1;
   let extraClassDeclaration = [{
+    ::llvm::SmallVector<AttentionRole> getRoleList();
     /// Null if no tensor has the role.
-    ::mlir::Value getTensor(::llvm::StringRef role);
+    ::mlir::Value getTensor(AttentionRole role);
     /// Its sizes and strides along batch, head, position and feature.
-    std::pair<Shape, Shape> getLayout(::llvm::StringRef role);
-    bool isBackward() { return static_cast<bool>(getTensor("do")); }
+    std::pair<Shape, Shape> getLayout(AttentionRole role);
+    bool isBackward() { return static_cast<bool>(getTensor(AttentionRole::Do)); }
   }];
 }
 
-def Prof_FusionOp : Prof_Op<"fusion", [Pure, IsolatedFromAbove]> {
+def Prof_FusionOp : Prof_Op<"fusion",
+    [Pure, IsolatedFromAbove, Prof_Kernel<["getInPlaceCount"]>]> {
   let summary = "Loop ops that run as one generated kernel";
   let description = [{
     With `in_place`, the root is a `scatter` that overwrites its input, which
@@ -316,7 +294,8 @@ def Prof_FusionOp : Prof_Op<"fusion", [Pure, IsolatedFromAbove]> {
   let hasRegionVerifier = 1;
 }
 
-def Prof_LoopNestOp : Prof_Op<"loop_nest", [Pure, IsolatedFromAbove]> {
+def Prof_LoopNestOp : Prof_Op<"loop_nest",
+    [Pure, IsolatedFromAbove, Prof_Kernel<["getInPlaceCount"]>]> {
   let summary = "Hand-written loops over memrefs, compiled as they are";
   let description = [{
     The body sees each operand as a memref. It overwrites the first operands,
@@ -343,7 +322,7 @@ def Prof_CollectiveOp : Prof_Op<"collective"> {
     group, or per pair for a permutation; -1 pads a shorter group. It is absent
     if they are not known. The other devices wait for it, so it has effects.
   }];
-  let arguments = (ins Variadic<AnyType>:$inputs, StrAttr:$kind,
+  let arguments = (ins Variadic<AnyType>:$inputs, Prof_CollectiveKindAttr:$kind,
                        OptionalAttr<I64ElementsAttr>:$groups);
   let results = (outs Variadic<AnyType>:$results);
   let assemblyFormat = [{
@@ -351,7 +330,7 @@ def Prof_CollectiveOp : Prof_Op<"collective"> {
   }];
 }
 
-def Prof_ExchangeOp : Prof_Op<"exchange"> {
+def Prof_ExchangeOp : Prof_Op<"exchange", [Prof_Kernel<>]> {
   let summary = "One rank's part in a collective that is run";
   let description = [{
     Only `prof-run` under a launcher makes these. The tensors are taken as flat,
@@ -359,8 +338,8 @@ def Prof_ExchangeOp : Prof_Op<"exchange"> {
     has the source and the target, either of which may be -1. A `reduction` is
     `sum`, `product`, `min` or `max`, on elements of type `element`.
   }];
-  let arguments = (ins Prof_Tensor:$input, StrAttr:$kind,
-                       DenseI64ArrayAttr:$group, StrAttr:$reduction,
+  let arguments = (ins Prof_Tensor:$input, Prof_ExchangeKindAttr:$kind,
+                       DenseI64ArrayAttr:$group, Prof_ReductionAttr:$reduction,
                        StrAttr:$element);
   let results = (outs Prof_Tensor:$result);
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";

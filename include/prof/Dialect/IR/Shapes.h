@@ -46,6 +46,9 @@ std::optional<int64_t> findByteSize(Type type);
 
 inline int64_t getByteSize(Type type) { return findByteSize(type).value_or(0); }
 
+/// Such as "bf16".
+std::string getTypeName(Type type);
+
 /// Row-major strides, in elements.
 Shape getStrides(ArrayRef<int64_t> shape);
 

@@ -1,3 +1,5 @@
+// Builds `prof` ops as one would write NumPy, with result types inferred.
+
 #ifndef PROF_DIALECT_IR_TENSORBUILDER_H
 #define PROF_DIALECT_IR_TENSORBUILDER_H
 

@@ -1,3 +1,5 @@
+// Counts FLOPs and bytes, which rooflines and estimates rest on.
+
 #ifndef PROF_DIALECT_IR_WORK_H
 #define PROF_DIALECT_IR_WORK_H
 
@@ -11,6 +13,19 @@ struct Work {
   int64_t flops = 0;
   int64_t bytes = 0;
 };
+
+/// Counts of work stop at `INT64_MAX`.
+inline int64_t addSaturating(int64_t a, int64_t b) {
+  int64_t sum = 0;
+  return llvm::AddOverflow(a, b, sum) ? INT64_MAX : sum;
+}
+inline int64_t multiplySaturating(int64_t a, int64_t b) {
+  int64_t product = 0;
+  return llvm::MulOverflow(a, b, product) ? INT64_MAX : product;
+}
+
+/// Whether a scalar op computes, rather than converts or passes on.
+bool isArithmetic(Operation &op);
 
 /// Two per multiply-add of a matmul, and otherwise one per element computed or
 /// combined. Moving data and changing its type count none.

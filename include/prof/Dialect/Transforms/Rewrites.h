@@ -6,6 +6,8 @@
 
 #include "prof/Dialect/IR/Origin.h"
 
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
 namespace mlir::prof {
 
 enum class FusionMode : uint8_t {
@@ -21,8 +23,10 @@ bool mayMerge(FusionMode mode, Operation *producer, Operation *user);
 void eliminateDeadCode(Block &body);
 
 /// Merges equal ops, composes views, folds them into library calls, and takes
-/// unchanged values out of loops. Leaves dead ops behind.
-void simplify(Block &body, FusionMode mode, MergedSites &merged);
+/// unchanged values out of loops. `refine` gets the simplified ops before the
+/// dead ones go, and returns whether it has made more simplification possible.
+void simplify(Block &body, FusionMode mode,
+              function_ref<bool()> refine = nullptr);
 
 /// Wraps every loop op in a `prof.fusion`.
 void fuse(Block &body, FusionMode mode);
@@ -30,6 +34,9 @@ void fuse(Block &body, FusionMode mode);
 /// The kernels that read only constants, and that a compiler would therefore
 /// run once, as it compiles.
 DenseSet<Operation *> findFoldedKernels(Block &body);
+
+/// Whether the argument has one of JAX's marks for a donated buffer.
+bool isMarkedDonated(FunctionOpInterface function, unsigned position);
 
 /// Lets updates overwrite their input where nothing else needs it, and copies
 /// what a loop or a loop nest may not overwrite. `donated` tells which of the

@@ -1,8 +1,11 @@
+// Runs all of a program at once, for `prof-run` and `execute=in-graph`.
+
 #ifndef PROF_PROVIDERS_NATIVE_WHOLEPROGRAM_H
 #define PROF_PROVIDERS_NATIVE_WHOLEPROGRAM_H
 
 #include "prof/Analysis/BufferPlan.h"
 #include "prof/Codegen/Codegen.h"
+#include "prof/Support/Diagnostics.h"
 #include "prof/Worker/Client.h"
 
 namespace mlir::prof {
@@ -16,11 +19,17 @@ public:
                bool useLibraries = true);
 
   /// Kernels that a library refuses are generated instead.
-  worker::JobResult run(worker::Client &client, std::string *outputs = nullptr);
+  worker::JobResult run(worker::Client &client, Diagnostics &diagnostics,
+                        std::string *outputs = nullptr);
 
   /// The type that stands in, in that launch, for one that the device lacks.
   const std::string &getComputeType(size_t launch) const {
     return computeTypes[kernelOfLaunch[launch]];
+  }
+
+  /// Whether that launch has run as generated code, since a library refused it.
+  bool isRefused(size_t launch) const {
+    return refused.contains(kernelOfLaunch[launch]);
   }
 
   /// Starts `buffer` with `bytes`, repeated if they are fewer than it holds.
@@ -42,6 +51,7 @@ private:
   std::vector<Operation *> sources;
   std::vector<std::string> computeTypes;
   std::vector<int> kernelOfLaunch;
+  DenseSet<int> refused;
 };
 
 } // namespace mlir::prof

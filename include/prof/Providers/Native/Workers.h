@@ -1,7 +1,11 @@
+// From `device=` to a running worker process.
+
 #ifndef PROF_PROVIDERS_NATIVE_WORKERS_H
 #define PROF_PROVIDERS_NATIVE_WORKERS_H
 
-#include "prof/Codegen/Codegen.h"
+#include "prof/Cost/CostRecord.h"
+#include "prof/Support/Diagnostics.h"
+#include "prof/Targets/Registry.h"
 #include "prof/Worker/Client.h"
 
 namespace mlir::prof {
@@ -18,22 +22,25 @@ public:
 
   /// Throws `Error` unless the worker runs on the device. With `auto`, a GPU
   /// that fails gives way to the CPU.
-  std::unique_ptr<worker::Client> start(double timeoutSeconds);
+  std::unique_ptr<worker::Client> start(double timeoutSeconds,
+                                        Diagnostics &diagnostics);
 
-  /// Says once, on standard error, why `auto` chose the CPU, if it did.
-  void explainFallback();
+  /// Notes once why `auto` chose the CPU, if it did.
+  void explainFallback(Diagnostics &diagnostics);
 
   /// All that could change which worker answers, and how.
   std::string getIdentity() const;
+  bool isGpu() const;
   bool isLocal() const { return command.empty(); }
 
-  /// "cpu" or "cuda"; empty if either will do.
+  /// A registered target's; empty if any will do.
   std::string kind;
   /// Empty unless a device was asked for by its name.
   std::string name;
   bool isAuto = false;
 
 private:
+  void chooseLocalDevice();
   std::string getCommand() const;
 
   std::string command;
@@ -41,9 +48,7 @@ private:
   std::string fallbackReason;
 };
 
-/// The target for a device that is not at hand. `architecture` is such as
-/// "sm_90", or empty for the default. Throws `Error` if it is malformed.
-Target getPortableTarget(StringRef kind, StringRef architecture);
+Environment getEnvironment(const worker::DeviceInfo &device);
 
 } // namespace mlir::prof
 

@@ -1,3 +1,5 @@
+// The worker's side of the CPU target.
+
 #ifndef PROF_TARGETS_CPU_CPUBACKEND_H
 #define PROF_TARGETS_CPU_CPUBACKEND_H
 

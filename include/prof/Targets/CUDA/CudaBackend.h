@@ -1,3 +1,5 @@
+// The worker's side of the CUDA target.
+
 #ifndef PROF_TARGETS_CUDA_CUDABACKEND_H
 #define PROF_TARGETS_CUDA_CUDABACKEND_H
 

@@ -1,3 +1,4 @@
+#include "CpuCodegen.h"
 #include "CpuStage.h"
 #include "prof/Codegen/LowerToLLVM.h"
 #include "prof/Codegen/ParallelLoops.h"

@@ -5,3 +5,4 @@ add_prof_library(ProfWorkerCPU INTERNAL
        -l:libgomp.so.1) # conda has no unversioned name for it.
 target_include_directories(ProfWorkerCPU SYSTEM PRIVATE
   ${LLVM_INCLUDE_DIRS} ${PROF_DNNL_INCLUDE_DIR} ${PROF_OPENBLAS_INCLUDE_DIR})
+prof_link_re2(ProfWorkerCPU)

@@ -10,12 +10,12 @@
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/Passes/PassBuilder.h"
-#include "llvm/Support/Regex.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/TargetParser/Host.h"
 
 #include <atomic>
+#include <re2/re2.h>
 #include <unordered_map>
 
 using namespace llvm;
@@ -33,13 +33,13 @@ static T orThrow(Expected<T> value) {
 }
 
 static bool isAllowedSymbol(const orc::SymbolStringPtr &symbol) {
-  static const Regex allowed(
+  static const RE2 allowed(
       "^(malloc|free|mem(cpy|move|set)|"
       "__(extend|trunc)[a-z]f[a-z]f2|__powi[sd]f2|"
       "(a?(sin|cos|tan)h?|atan2|sincos|exp(2|10|m1)?|log(2|10|1p)?|pow|cbrt|"
       "sqrt|erfc?|fmod|fma|fmin|fmax|ldexp|floor|ceil|trunc|round(even)?|rint|"
       "nearbyint)f?)$");
-  return allowed.match(*symbol);
+  return RE2::FullMatch((*symbol).str(), allowed);
 }
 
 static void optimize(Module &module, TargetMachine &machine, bool vectorize) {

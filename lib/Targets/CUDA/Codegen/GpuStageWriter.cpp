@@ -1,3 +1,4 @@
+#include "CudaCodegen.h"
 #include "GpuStage.h"
 
 namespace mlir::prof::codegen {

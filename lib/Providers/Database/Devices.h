@@ -1,12 +1,18 @@
-#ifndef PROF_LIB_PROVIDERS_DEVICES_H
-#define PROF_LIB_PROVIDERS_DEVICES_H
+#ifndef PROF_LIB_PROVIDERS_DATABASE_DEVICES_H
+#define PROF_LIB_PROVIDERS_DATABASE_DEVICES_H
 
-#include "Kernels.h"
+#include "prof/Cost/CostDB.h"
+#include "prof/Cost/DeviceModel.h"
+#include "prof/Providers/Native/Workers.h"
 
 namespace mlir::prof {
 
 /// What this side adds to a worker's libraries.
 std::map<std::string, std::string> describeCodegen(const Target &target);
+
+/// The same for a job file, whose code must suit any such device.
+std::map<std::string, std::string>
+describePortableCodegen(const Target &target);
 
 /// What the worker was when it last ran, if nothing has changed since. This is
 /// what lets a warm database answer with no worker.
@@ -21,14 +27,12 @@ Environment identifyWorker(CostDB &database, const worker::DeviceInfo &device,
 /// `kernels`, among those that `isUsable`. Its device is empty if there is
 /// none.
 Environment chooseStoredEnvironment(
-    CostDB &database, ArrayRef<DistinctKernel> kernels,
-    const WorkerChoice &choice,
+    CostDB &database, ArrayRef<KernelKey> kernels, const WorkerChoice &choice,
     function_ref<bool(const Environment &)> isUsable = nullptr);
 
 /// The same, or else a built-in device. Throws `Error` if there is neither,
 /// unless nothing was named and nothing is stored.
-Environment chooseKnownDevice(CostDB &database,
-                              ArrayRef<DistinctKernel> kernels,
+Environment chooseKnownDevice(CostDB &database, ArrayRef<KernelKey> kernels,
                               const WorkerChoice &choice,
                               const std::string &asked);
 
@@ -40,6 +44,9 @@ std::string findDatabaseToRead(const std::string &named, bool mustExist);
 std::vector<Environment>
 getConsultedEnvironments(CostDB &database, const Environment &environment);
 
+/// The device's measured limits, or if no worker has seen it, its datasheet's.
+Ceilings loadCeilings(CostDB &database, const Environment &environment);
+
 /// From the environment's records, the device's tables and traces, and its
 /// datasheet if it has one.
 std::shared_ptr<const DeviceModel>
@@ -50,4 +57,4 @@ std::string listDevices(CostDB &database);
 
 } // namespace mlir::prof
 
-#endif // PROF_LIB_PROVIDERS_DEVICES_H
+#endif // PROF_LIB_PROVIDERS_DATABASE_DEVICES_H

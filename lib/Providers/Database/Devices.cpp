@@ -1,5 +1,6 @@
 #include "Devices.h"
 
+#include "prof/Cost/Datasheets.h"
 #include "prof/Support/Error.h"
 #include "prof/Support/Host.h"
 
@@ -13,8 +14,16 @@ namespace mlir::prof {
 std::map<std::string, std::string> describeCodegen(const Target &target) {
   std::map<std::string, std::string> libraries{
       {"codegen", std::to_string(kCodegenVersion)}};
-  if (target.isGpu())
-    libraries["target"] = "sm_" + std::to_string(target.computeCapability);
+  if (std::string architecture = target.backend->getArchitecture(target);
+      !architecture.empty())
+    libraries["target"] = architecture;
+  return libraries;
+}
+
+std::map<std::string, std::string>
+describePortableCodegen(const Target &target) {
+  std::map<std::string, std::string> libraries = describeCodegen(target);
+  libraries.try_emplace("target", "portable");
   return libraries;
 }
 
@@ -47,8 +56,8 @@ std::optional<Environment> recallEnvironment(CostDB &database,
 
 Environment identifyWorker(CostDB &database, const worker::DeviceInfo &device,
                            const WorkerChoice &choice) {
-  KnownWorker known{Environment::of(device)};
-  known.environment.libraries.merge(describeCodegen(Target(device)));
+  KnownWorker known{getEnvironment(device)};
+  known.environment.libraries.merge(describeCodegen(getTarget(device)));
   // Another host's files cannot be checked from here.
   if (choice.isLocal())
     for (const std::string &file : device.files)
@@ -65,13 +74,13 @@ static std::string chooseName(CostDB &database, const WorkerChoice &choice) {
   std::set<std::string> names =
       getDeviceNames(database, choice.isAuto ? "" : choice.kind);
   if (names.size() == 1 &&
-      (database.isText() || (choice.kind == "cuda" && !choice.isAuto)))
+      (database.isText() || (choice.isGpu() && !choice.isAuto)))
     return *names.begin();
-  return choice.kind == "cuda" && !choice.isAuto ? "" : getHostDeviceName();
+  return choice.isGpu() && !choice.isAuto ? "" : getHostDeviceName();
 }
 
 Environment
-chooseStoredEnvironment(CostDB &database, ArrayRef<DistinctKernel> kernels,
+chooseStoredEnvironment(CostDB &database, ArrayRef<KernelKey> kernels,
                         const WorkerChoice &choice,
                         function_ref<bool(const Environment &)> isUsable) {
   std::optional<Environment> recalled =
@@ -82,7 +91,7 @@ chooseStoredEnvironment(CostDB &database, ArrayRef<DistinctKernel> kernels,
   auto isHere = [&](Environment environment) {
     if (!recalled)
       return !choice.name.empty() || !choice.isLocal() || database.isText() ||
-             environment.kind != "cpu" ||
+             environment.isGpu() ||
              environment.libraries["threading"] == describeThreadingVariables();
     Environment own = *recalled;
     own.libraries.erase("target");
@@ -95,8 +104,8 @@ chooseStoredEnvironment(CostDB &database, ArrayRef<DistinctKernel> kernels,
     if (environment.device != name || !isHere(environment) ||
         (isUsable && !isUsable(environment)))
       continue;
-    int64_t hits = llvm::count_if(kernels, [&](const DistinctKernel &kernel) {
-      return !database.getRecords(environment, kernel.key).empty();
+    int64_t hits = llvm::count_if(kernels, [&](const KernelKey &key) {
+      return !database.getRecords(environment, key).empty();
     });
     bool winsTie = !recalled || environment == recalled;
     if (hits >= mostHits + !winsTie &&
@@ -106,8 +115,7 @@ chooseStoredEnvironment(CostDB &database, ArrayRef<DistinctKernel> kernels,
   return best;
 }
 
-Environment chooseKnownDevice(CostDB &database,
-                              ArrayRef<DistinctKernel> kernels,
+Environment chooseKnownDevice(CostDB &database, ArrayRef<KernelKey> kernels,
                               const WorkerChoice &choice,
                               const std::string &asked) {
   Environment environment = chooseStoredEnvironment(database, kernels, choice);
@@ -143,18 +151,24 @@ getConsultedEnvironments(CostDB &database, const Environment &environment) {
   return consulted;
 }
 
+Ceilings loadCeilings(CostDB &database, const Environment &environment) {
+  Ceilings measured = Ceilings::read(
+      database.getRecordsWithPrefix(environment, Ceilings::kPrefix));
+  std::optional<Datasheet> sheet =
+      Datasheet::find(environment.device, /*orAlike=*/true);
+  return sheet && measured.isEmpty() && environment.isImported()
+             ? sheet->ceilings
+             : measured;
+}
+
 std::shared_ptr<const DeviceModel>
 loadDeviceModel(CostDB &database, const Environment &environment) {
   std::vector<CostRecord> records;
-  for (const auto &[name, record] : Ceilings(database, environment).records)
-    records.push_back(record);
   for (const Environment &other :
        getConsultedEnvironments(database, environment))
-    for (CostRecord &record : database.getRecords(other))
-      if (!StringRef(record.summary).ends_with(kRefusedMark) &&
-          !StringRef(record.kernel).ends_with(kGeneratedSuffix))
-        records.push_back(std::move(record));
-  return std::make_shared<DeviceModel>(records, environment.kind != "cpu");
+    llvm::append_range(records, database.getRecords(other));
+  return std::make_shared<DeviceModel>(loadCeilings(database, environment),
+                                       records, environment.isGpu());
 }
 
 } // namespace mlir::prof

@@ -1,0 +1,165 @@
+#include "DeviceSession.h"
+
+#include "Database/Devices.h"
+#include "Native/NativeProviders.h"
+#include "prof/Cost/Datasheets.h"
+#include "prof/Providers/Model/ModelProviders.h"
+#include "prof/Providers/ModuleProviders.h"
+#include "prof/Support/Error.h"
+
+namespace mlir::prof {
+
+/// No worker is called by a built-in name.
+static bool onlyReads(const MeasureOptions &options) {
+  return options.jobFile.empty() &&
+         (options.execute == ExecuteMode::Never ||
+          Datasheet::find(options.device, /*orAlike=*/false));
+}
+
+static std::string chooseDatabase(const MeasureOptions &options) {
+  // A job file's results are merged later, into a database that may be new.
+  if (onlyReads(options) || !options.jobFile.empty())
+    return findDatabaseToRead(options.database,
+                              /*mustExist=*/options.jobFile.empty());
+  return options.database.empty() ? CostDB::getDefaultPath() : options.database;
+}
+
+DeviceSession::DeviceSession(KernelTable &table, const MeasureOptions &options,
+                             Diagnostics &diagnostics)
+    : table(table), options(options), diagnostics(diagnostics),
+      choice(options.device, options.worker),
+      database(chooseDatabase(options), CostDB::Access::Create),
+      stored([this](const KernelKey &key) { return getRecords(key); },
+             environment, options,
+             [this](const CostRecord &record) {
+               return record.timing.noisy && !onlyReads(this->options) &&
+                      !database.isResting(environment, record);
+             }) {
+  diagnostics.append(database.getDiagnostics());
+  for (KernelTable::Entry &entry : table.entries)
+    if (isKernel(entry.op))
+      entry.key->isGenerated =
+          !options.libraries && getInfo(entry.key->kind).isLibraryCall;
+
+  if (!options.jobFile.empty())
+    chooseJobFileTarget();
+  else if (onlyReads(options))
+    environment =
+        chooseKnownDevice(database, getKeys(), choice, options.device);
+  else
+    chooseWorker();
+}
+
+std::vector<KernelKey> DeviceSession::getKeys() const {
+  std::vector<KernelKey> keys;
+  for (const KernelTable::Entry &entry : table.entries)
+    if (isKernel(entry.op))
+      keys.push_back(*entry.key);
+  return keys;
+}
+
+bool DeviceSession::hasEveryKernel() {
+  return llvm::all_of(table.entries, [&](KernelTable::Entry &entry) {
+    return !isKernel(entry.op) ||
+           stored.findRecord(TimedKernel(entry, options));
+  });
+}
+
+/// The database may have the results of earlier job files for the same target.
+void DeviceSession::chooseJobFileTarget() {
+  std::string kind = choice.kind, architecture = options.gpuArch;
+  if (Environment known = chooseStoredEnvironment(database, getKeys(), choice);
+      !known.device.empty() && !choice.isAuto) {
+    kind = known.kind;
+    if (architecture.empty())
+      architecture = known.libraries["target"];
+  } else if (choice.isAuto || !choice.name.empty()) {
+    throw Error("job-file= needs device=cpu, device=cuda or the name of a "
+                "stored device; " +
+                listDevices(database));
+  }
+  jobFileTarget = getPortableTarget(kind, architecture);
+  std::map<std::string, std::string> libraries =
+      describePortableCodegen(*jobFileTarget);
+  environment = chooseStoredEnvironment(
+      database, getKeys(), choice, [&](const Environment &each) {
+        return std::ranges::includes(each.libraries, libraries);
+      });
+}
+
+void DeviceSession::chooseWorker() {
+  choice.explainFallback(diagnostics);
+  // Only the worker itself can say what is behind a command today.
+  if (options.execute == ExecuteMode::Isolated && choice.isLocal())
+    if (std::optional<Environment> known =
+            recallEnvironment(database, choice)) {
+      environment = *known;
+      if (hasEveryKernel())
+        return;
+    }
+  try {
+    client = choice.start(options.timeoutSeconds, diagnostics);
+  } catch (const Error &error) {
+    throw Error(error.what() +
+                (choice.name.empty() ? "" : "; " + listDevices(database)));
+  }
+  environment = identifyWorker(database, client->getDevice(), choice);
+}
+
+/// Saves the records that estimates rest on from pruning.
+static void markEstimatesUsed(CostDB &database, const Environment &environment,
+                              const DeviceModelProvider &estimates) {
+  if (estimates.usedKernels.empty() && estimates.usedMatmulTypes.empty())
+    return;
+  for (const Environment &each :
+       getConsultedEnvironments(database, environment)) {
+    database.markUsed(
+        each, {estimates.usedKernels.begin(), estimates.usedKernels.end()});
+    for (const std::string &type : estimates.usedMatmulTypes)
+      database.markMatmulsUsed(each, type);
+  }
+}
+
+void DeviceSession::provideCosts(const LoweredProgram &program,
+                                 const BufferPlan &plan,
+                                 ArrayRef<CostProvider *> others) {
+  OpInterfaceProvider ownCosts(program, environment.device);
+  std::unique_ptr<CostProvider> measured;
+  if (client)
+    measured = std::make_unique<WorkerProvider>(*client, database, environment,
+                                                *program.body, plan, options);
+  else if (jobFileTarget)
+    measured = std::make_unique<JobFileProvider>(*jobFileTarget, database,
+                                                 environment, options);
+  std::shared_ptr<const DeviceModel> model;
+  DeviceModelProvider modelled(
+      [&]() -> const DeviceModel & {
+        if (!model)
+          model = loadDeviceModel(database, environment);
+        return *model;
+      },
+      /*estimatesKernels=*/onlyReads(options) && options.estimate);
+
+  // A time in place is for this program alone, so none is ever reused.
+  bool timesInPlace = client && options.execute == ExecuteMode::InGraph;
+  SmallVector<CostProvider *> providers(others);
+  providers.append(
+      {&ownCosts, timesInPlace ? nullptr : &stored, measured.get(), &modelled});
+  prof::provideCosts(table, providers, diagnostics);
+  table.explainUnknownKernels(
+      "its kernel is not in the database, and execute=never");
+
+  if (options.ceilings)
+    ceilings = loadCeilings(database, environment);
+  std::vector<std::string> used = ceilings.ids;
+  for (KernelTable::Entry &entry : table.entries)
+    if (isKernel(entry.op)) {
+      entry.cost.rooflineUs =
+          ceilings.getRooflineUs(*entry.key, entry.cost.computeType);
+      used.push_back(entry.key->id);
+    }
+  database.markUsed(environment, used);
+  markEstimatesUsed(database, environment, modelled);
+}
+
+} // namespace mlir::prof

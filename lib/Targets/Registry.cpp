@@ -1,0 +1,49 @@
+#include "prof/Targets/Registry.h"
+
+#include "Builtin.h"
+#include "prof/Support/Error.h"
+
+namespace mlir::prof {
+
+static std::vector<std::unique_ptr<TargetBackend>> &getRegistered() {
+  static auto backends = [] {
+    std::vector<std::unique_ptr<TargetBackend>> builtin;
+    builtin.push_back(createCpuTarget());
+    builtin.push_back(createCudaTarget());
+    return builtin;
+  }();
+  return backends;
+}
+
+void registerTarget(std::unique_ptr<TargetBackend> backend) {
+  getRegistered().push_back(std::move(backend));
+}
+
+ArrayRef<std::unique_ptr<TargetBackend>> getTargets() {
+  return getRegistered();
+}
+
+const TargetBackend *findTarget(StringRef kind) {
+  for (const auto &backend : getTargets())
+    if (backend->kind == kind)
+      return backend.get();
+  return nullptr;
+}
+
+static const TargetBackend &requireTarget(StringRef kind) {
+  if (const TargetBackend *backend = findTarget(kind))
+    return *backend;
+  throw Error("prof cannot generate kernels for a device of the kind '" +
+              kind.str() + "'");
+}
+
+Target getTarget(const worker::DeviceInfo &device) {
+  return {&requireTarget(device.kind), device.nativeBf16,
+          device.computeCapability};
+}
+
+Target getPortableTarget(StringRef kind, StringRef architecture) {
+  return requireTarget(kind).getPortableTarget(architecture);
+}
+
+} // namespace mlir::prof
