@@ -1,6 +1,6 @@
 add_prof_library(ProfDialect MLIR
   SOURCES IR/AttentionOp.cpp IR/ConstantEvaluator.cpp IR/CostOpInterface.cpp
-          IR/Kernels.cpp IR/LoopNestOp.cpp IR/MatmulOps.cpp
+          IR/FftOp.cpp IR/Kernels.cpp IR/LoopNestOp.cpp IR/MatmulOps.cpp
           IR/OpAttributes.cpp IR/Origin.cpp IR/Precision.cpp IR/ProfOps.cpp
           IR/Shapes.cpp IR/TensorBuilder.cpp IR/Verifiers.cpp IR/Work.cpp
           Transforms/DeadCode.cpp Transforms/FoldedKernels.cpp

@@ -141,7 +141,7 @@ def test_captured_weights_are_not_printed():
 
 def test_unknown_ops_warn_at_the_caller():
     with pytest.warns(mlir_prof.ProfWarning, match="lower bound") as caught:
-        result = estimate(jnp.fft.fft, S((64,), jnp.complex64))
+        result = estimate(jnp.conj, S((64,), jnp.complex64))
     assert caught[0].filename == __file__
     assert result.lower_bound
     assert "at least" in repr(result)

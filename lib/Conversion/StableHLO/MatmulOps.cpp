@@ -1,4 +1,4 @@
-// Matmuls and convolutions.
+// The ops that libraries run: matmuls, convolutions and FFTs.
 
 #include "HloOp.h"
 
@@ -177,7 +177,33 @@ static LogicalResult convertConvolution(HloOp &op) {
           .getResult());
 }
 
+static LogicalResult convertFft(HloOp &op) {
+  auto input = dyn_cast<RankedTensorType>(op.operands[0].getType());
+  auto result =
+      dyn_cast<RankedTensorType>(lowerType(op.op->getResult(0).getType()));
+  if (!input || !result || !input.hasStaticShape() || input.getEncoding() ||
+      !isSupportedShape(input.getShape()))
+    return op.c.unsupported(
+        "its operand is not a dense tensor of a known shape");
+  std::string type = getEnum(op.op, "fft_type");
+  Shape lengths = op.getList("fft_length"), shape(input.getShape());
+  if (!op.check(llvm::is_contained({"FFT", "IFFT", "RFFT", "IRFFT"}, type),
+                "its fft_type is not known") ||
+      !op.check(!lengths.empty() && lengths.size() <= shape.size() &&
+                    isSupportedShape(lengths),
+                "its fft_length does not fit its operand"))
+    return failure();
+  if (type == "RFFT" && shape.back() > 0)
+    shape.back() = shape.back() / 2 + 1;
+  if (type == "IRFFT")
+    shape.back() = lengths.back();
+  return op.define(FftOp::create(op.b, result.clone(shape), op.operands[0],
+                                 lengths, /*inverse=*/type.front() == 'I')
+                       .getResult());
+}
+
 void addMatmulHandlers(HandlerTable &table) {
+  table["fft"] = {convertFft, 1, /*checksTypes=*/true};
   table["dot"] = table["dot_general"] = {convertDot, 2};
   table["einsum"] = {convertEinsum, 2};
   table["convolution"] = table["dynamic_conv"] = {convertConvolution, 2};

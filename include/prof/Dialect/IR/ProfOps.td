@@ -278,6 +278,24 @@ def Prof_AttentionOp : Prof_Op<"attention", [Pure, Prof_Kernel<>]> {
   }];
 }
 
+def Prof_FftOp : Prof_Op<"fft", [Pure, Prof_Kernel<>]> {
+  let summary = "A discrete Fourier transform over the last dimensions";
+  let description = [{
+    `lengths` are those of the signal. If the input or the result is real, the
+    other holds only the first `length / 2 + 1` frequencies of the last one.
+
+    ```mlir
+    %f = prof.fft %x {lengths = array<i64: 64>}
+        : (tensor<8x64xf32>) -> tensor<8x33xcomplex<f32>>
+    ```
+  }];
+  let arguments = (ins StaticShapeTensorOf<[AnyFloat, AnyComplex]>:$input,
+                       DenseI64ArrayAttr:$lengths, UnitAttr:$inverse);
+  let results = (outs StaticShapeTensorOf<[AnyFloat, AnyComplex]>:$result);
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+}
+
 def Prof_FusionOp : Prof_Op<"fusion",
     [Pure, IsolatedFromAbove, Prof_Kernel<["getInPlaceCount"]>]> {
   let summary = "Loop ops that run as one generated kernel";
