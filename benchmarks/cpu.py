@@ -237,8 +237,8 @@ def benchmark_warm(rounds: int, folder: Path) -> None:
         "Warm measurement / parse and print",
         "gpt2",
         f"{ours / theirs:.2f}, {starts} workers",
-        "≤ 5, no worker",
-        ours / theirs <= 5 and starts == 0,
+        "≤ 2, no worker",
+        ours / theirs <= 2 and starts == 0,
         f"{ours:.2f} s / {theirs:.2f} s",
         plain,
     )

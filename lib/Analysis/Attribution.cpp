@@ -129,9 +129,8 @@ CostTable makeFreeTable(const LoweredProgram &program) {
   return table;
 }
 
-CostTable attributeCosts(const LoweredProgram &program,
-                         const KernelTable &kernels) {
-  CostTable table = makeFreeTable(program);
+void attributeCosts(CostTable &table, const LoweredProgram &program,
+                    const KernelTable &kernels) {
   auto forEachKernelLaunch =
       [&](function_ref<void(const KernelTable::Launch &)> visit) {
         for (const Entry &entry : kernels.entries)
@@ -158,6 +157,12 @@ CostTable attributeCosts(const LoweredProgram &program,
       cost.work = before.work;
   }
   addMergedSites(table, program);
+}
+
+CostTable attributeCosts(const LoweredProgram &program,
+                         const KernelTable &kernels) {
+  CostTable table = makeFreeTable(program);
+  attributeCosts(table, program, kernels);
   return table;
 }
 

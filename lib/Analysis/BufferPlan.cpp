@@ -281,8 +281,9 @@ BufferPlan::BufferPlan(const LoweredProgram &program) {
     planner.addFilled(argument);
   results = planner.planBlock(body, steps, 1);
   DenseMap<Operation *, int> positions;
-  for (Operation &op : body)
-    positions.try_emplace(&op, positions.size());
+  if (llvm::is_contained(program.donated, true))
+    for (Operation &op : body)
+      positions.try_emplace(&op, positions.size());
   for (BlockArgument argument : body.getArguments())
     if (program.donated[argument.getArgNumber()] &&
         isSupportedTensor(argument.getType()) &&

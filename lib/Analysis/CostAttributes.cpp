@@ -152,6 +152,7 @@ using Paths = llvm::MapVector<Operation *, SmallVector<CallSiteId, 1>>;
 
 static Paths groupByOp(const CallSiteTree &sites) {
   Paths paths;
+  paths.reserve(sites.size());
   for (CallSiteId id = 0; id < sites.size(); ++id)
     paths[sites[id].op].push_back(id);
   return paths;
@@ -196,39 +197,39 @@ static OpCost readCost(Operation *op, size_t path, size_t count,
   return cost;
 }
 
-FailureOr<CostTable> CostTable::read(const CallSiteTree &sites) {
-  CostTable table(sites);
+LogicalResult CostTable::readAttributes(StringRef hash) {
   ModuleOp module = getCostedModule(sites[0].op);
   if (auto fields =
           module ? module->getAttrOfType<DictionaryAttr>(kMeasurementAttr)
                  : DictionaryAttr())
-    if (auto hash = fields.getAs<StringAttr>("program"))
-      table.program = hash == Fingerprinter::getForModule(module)
-                          ? Program::Same
-                          : Program::Edited;
+    if (auto stored = fields.getAs<StringAttr>("program"))
+      program = stored == (hash.empty() ? Fingerprinter::getForModule(module)
+                                        : hash.str())
+                    ? Program::Same
+                    : Program::Edited;
   Fingerprinter fingerprints;
   DecodedCosts decoded;
   llvm::StringSet<> rooted;
   for (auto &[op, ids] : groupByOp(sites))
     for (auto [path, id] : llvm::enumerate(ids)) {
       if (sites[id].kind != CallSite::Kind::Leaf) {
-        Attribute trips = op->getDiscardableAttr(kTripsAttr);
-        if (auto list = dyn_cast_if_present<ArrayAttr>(trips))
-          trips = list.size() == ids.size() ? list[path] : Attribute();
-        table.trips[id] = readInteger(trips);
+        Attribute count = op->getDiscardableAttr(kTripsAttr);
+        if (auto list = dyn_cast_if_present<ArrayAttr>(count))
+          count = list.size() == ids.size() ? list[path] : Attribute();
+        trips[id] = readInteger(count);
         // A count that the user gave after measuring is not in the executions.
         if (Attribute given = op->getDiscardableAttr(kTripCountAttr);
-            given && readInteger(given) != table.trips[id])
-          table.trips[id].reset();
+            given && readInteger(given) != trips[id])
+          trips[id].reset();
         if (op->getDiscardableAttr(kCostAttr))
-          table.costs[id] = readCost(op, path, ids.size(), nullptr, decoded);
-        if (table.costs[id].source < CostSource::Fused)
-          rooted.insert(table.costs[id].kernel);
+          costs[id] = readCost(op, path, ids.size(), nullptr, decoded);
+        if (costs[id].source < CostSource::Fused)
+          rooted.insert(costs[id].kernel);
         continue;
       }
-      OpCost &cost = table.costs[id] = readCost(
-          op, path, ids.size(),
-          table.program == Program::Same ? nullptr : &fingerprints, decoded);
+      OpCost &cost = costs[id] =
+          readCost(op, path, ids.size(),
+                   program == Program::Same ? nullptr : &fingerprints, decoded);
       cost.ownUs.clear();
       if (cost.source < CostSource::Fused || cost.isFusedInTrace())
         rooted.insert(cost.kernel);
@@ -240,14 +241,21 @@ FailureOr<CostTable> CostTable::read(const CallSiteTree &sites) {
       if (given)
         cost = {CostSource::Given, readTime(given), cost.executions, cost.work};
     }
-  for (OpCost &cost : table.costs)
+  for (OpCost &cost : costs)
     if (cost.source == CostSource::Fused && !cost.kernel.empty() &&
         !rooted.contains(cost.kernel)) {
       cost = {CostSource::Unknown, {}, cost.executions, cost.work};
       cost.reason = "stale: the op that held its kernel's time has changed";
     }
-  table.applyHardware();
-  table.sumOwnTimes();
+  applyHardware();
+  sumOwnTimes();
+  return success();
+}
+
+FailureOr<CostTable> CostTable::read(const CallSiteTree &sites) {
+  CostTable table(sites);
+  if (failed(table.readAttributes(/*hash=*/"")))
+    return failure();
   return table;
 }
 

@@ -6,10 +6,14 @@
 #include "prof/Analysis/StoredKernels.h"
 
 #include "mlir/IR/Builders.h"
+#include "llvm/Support/BuryPointer.h"
+
+#include <atomic>
 
 namespace mlir::prof {
 
-void describeLowering(ModuleOp module, const LoweredProgram &program,
+void describeLowering(ModuleOp module, StringRef hash,
+                      const LoweredProgram &program,
                       const LoweringOptions &options) {
   Builder b(module);
   NamedAttrList fields(module->getAttrOfType<DictionaryAttr>(kMeasurementAttr));
@@ -19,7 +23,7 @@ void describeLowering(ModuleOp module, const LoweredProgram &program,
   fields.set(
       "fusion",
       b.getStringAttr(options.fusion == FusionMode::None ? "none" : "default"));
-  fields.set("program", b.getStringAttr(Fingerprinter::getForModule(module)));
+  fields.set("program", b.getStringAttr(hash));
   fields.erase("unpartitioned");
   if (isUnpartitioned(module))
     fields.set("unpartitioned", b.getBoolAttr(true));
@@ -111,12 +115,23 @@ LoweringCache::take(LoweringCache *cache, ModuleOp module,
   FailureOr<LoweredProgram> program = lowerToProf(module, options);
   if (failed(program))
     return failure();
-  return Lowered{std::move(*program), options};
+  return Lowered{std::move(*program), options, nullptr,
+                 Fingerprinter::getForModule(module)};
+}
+
+static std::atomic<bool> leaksPrograms = false;
+
+void LoweringCache::leakPrograms() { leaksPrograms = true; }
+
+LoweringCache::~LoweringCache() {
+  if (kept && leaksPrograms)
+    llvm::BuryPointer(std::make_unique<Lowered>(std::move(*kept)));
 }
 
 CostUpdate::~CostUpdate() {
   if (cache)
-    cache->keep({std::move(program), std::move(options), std::move(kernels)});
+    cache->keep(
+        {std::move(program), std::move(options), std::move(kernels), hash});
 }
 
 KernelTable &CostUpdate::getEmptyKernels() {
@@ -157,10 +172,9 @@ std::unique_ptr<CostUpdate> CostUpdate::begin(ModuleOp module,
     return nullptr;
   std::unique_ptr<CostUpdate> update(
       new CostUpdate(module, std::move(*lowered)));
-  FailureOr<CostTable> table = CostTable::read(update->program.sites);
-  if (failed(table))
+  if (failed(update->table.readAttributes(update->hash)))
     return nullptr;
-  update->adoptCosts(std::move(*table));
+  update->checkCosts();
   update->cache = cache;
   return update;
 }
@@ -211,10 +225,8 @@ void CostUpdate::refillFromStoredKernels() {
       table.costs[id] = std::move(cost);
 }
 
-void CostUpdate::adoptCosts(CostTable stored) {
-  table.costs = std::move(stored.costs);
-  table.trips = std::move(stored.trips);
-  table.program = stored.program;
+/// Brings the costs that were read in line with the lowered program.
+void CostUpdate::checkCosts() {
   for (const OpCost &cost : table.costs)
     wasAnalysed.push_back(cost.executions.has_value());
   bool wasCosted = module->hasAttr(kMeasurementAttr);
@@ -292,7 +304,7 @@ void CostUpdate::commit() {
                table.costs[id].context.empty();
       }))
     CallSiteContexts(program, BufferPlan(program)).stamp(table);
-  describeLowering(module, program, options);
+  describeLowering(module, hash, program, options);
   table.write();
 }
 

@@ -62,7 +62,9 @@ static SmallVector<Type> flatten(TypeRange types) {
 Converter::Converter(LoweredProgram &program, const LoweringOptions &options,
                      Block &target)
     : b(program.module->getLoc(), &target, target.end()), program(program),
-      options(options) {}
+      options(options) {
+  values.reserve(program.sites.size());
+}
 
 SmallVector<Value> Converter::get(ValueRange sources) {
   SmallVector<Value> lowered;
@@ -315,6 +317,21 @@ static std::string findVerifierError(ArrayRef<Operation *> ops) {
   return problem;
 }
 
+/// If `source` became one op, a hash of all that makes that op valid or not.
+/// Layers repeat, so most ops are like one that has been verified.
+static std::optional<size_t> hashLowering(Operation *source,
+                                          ArrayRef<Operation *> created) {
+  if (created.size() != 1 || source->getNumRegions() > 0)
+    return std::nullopt;
+  auto hash = [](Operation *op) {
+    return llvm::hash_combine(
+        op->getName(), op->getRawDictionaryAttrs(), op->hashProperties(),
+        TypeRange(op->getOperandTypes()), TypeRange(op->getResultTypes()));
+  };
+  // A map's body follows from its source.
+  return llvm::hash_combine(hash(source), hash(created[0]));
+}
+
 LogicalResult Converter::convertLeaf(CallSiteId id) {
   Operation *op = program.sites[id].op;
   Block *block = b.getInsertionBlock();
@@ -337,7 +354,10 @@ LogicalResult Converter::convertLeaf(CallSiteId id) {
   SmallVector<Operation *> created = getNewOps();
   if (converted) {
     // Later handlers trust their operands' types, so this cannot wait.
-    if (std::string problem = findVerifierError(created); !problem.empty())
+    std::optional<size_t> hash = hashLowering(op, created);
+    bool isVerified = hash && !verified.insert(*hash).second;
+    if (std::string problem = isVerified ? "" : findVerifierError(created);
+        !problem.empty())
       return invalid("its types and attributes do not fit together: " +
                      problem);
     if (created.size() == 1 && isKernel(created[0]))

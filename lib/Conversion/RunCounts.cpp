@@ -98,6 +98,11 @@ static void addCommonCounts(Block &body, const DeviceNumbers &numbers,
 
 bool countRuns(LoweredProgram &program, const LoweringOptions &options) {
   Block &body = *program.body;
+  if (llvm::none_of(body, [](Operation &op) {
+        return isa<WhileOp, CaseOp>(op) ||
+               (isa<ConstantOp>(op) && op.hasAttr(kDeviceNumberAttr));
+      }))
+    return false;
   DeviceNumbers numbers(program);
   Assumptions anyDevice = numbers.assume(std::nullopt);
   SmallVector<WhileOp> loops, uncounted;

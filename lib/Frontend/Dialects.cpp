@@ -54,9 +54,9 @@ public:
       return nullptr;
     StringRef name = op->getName().getStringRef();
     if (const syntax::IrregularOp *irregular = syntax::lookupIrregularOp(name))
-      return irregular->getPrinter(op);
+      return irregular->getPrinter(op, attributes);
     const syntax::Format *format = syntax::lookupFormat(name);
-    return format ? syntax::getFormatPrinter(*format, op) : nullptr;
+    return format ? syntax::getFormatPrinter(*format, op, attributes) : nullptr;
   }
 
   void *getRegisteredInterfaceForOp(TypeID id, OperationName) override {
@@ -76,6 +76,7 @@ private:
   }
 
   ValueNames valueNames;
+  mutable syntax::AttributePrinter attributes;
 };
 
 template <const char *Name>

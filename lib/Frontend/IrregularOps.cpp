@@ -26,13 +26,13 @@ static ParseResult parseConstant(OpAsmParser &parser, OperationState &op) {
   return success();
 }
 
-static Printer getConstantPrinter(Operation *op) {
+static Printer getConstantPrinter(Operation *op, AttributePrinter &attributes) {
   auto value = op->getAttrOfType<ElementsAttr>("value");
   if (!value || op->getNumOperands() != 0 || op->getNumRegions() != 0 ||
       op->getNumResults() != 1 || op->getResult(0).getType() != value.getType())
     return nullptr;
-  return [value](Operation *op, OpAsmPrinter &printer) {
-    printer.printOptionalAttrDict(op->getAttrs(), {"value"});
+  return [value, &attributes](Operation *op, OpAsmPrinter &printer) {
+    attributes.print(op, {"value"}, printer);
     printer << " " << Attribute(value);
   };
 }
@@ -130,7 +130,8 @@ static Operation *getAppliedOp(Operation *reduce) {
              : nullptr;
 }
 
-static void printReduce(Operation *op, OpAsmPrinter &printer) {
+static void printReduce(Operation *op, AttributePrinter &attributes,
+                        OpAsmPrinter &printer) {
   unsigned count = op->getNumOperands() / 2;
   llvm::interleaveComma(llvm::seq(count), printer, [&](unsigned i) {
     printer << "(" << op->getOperand(i)
@@ -142,7 +143,7 @@ static void printReduce(Operation *op, OpAsmPrinter &printer) {
   printer << " across dimensions = ["
           << op->getAttrOfType<DenseI64ArrayAttr>("dimensions").asArrayRef()
           << "]";
-  printer.printOptionalAttrDict(op->getAttrs(), {"dimensions"});
+  attributes.print(op, {"dimensions"}, printer);
   printer << " : ";
   printer.printFunctionalType(op);
   if (applied)
@@ -160,14 +161,16 @@ static void printReduce(Operation *op, OpAsmPrinter &printer) {
   printer.printRegion(body, /*printEntryBlockArgs=*/false);
 }
 
-static Printer getReducePrinter(Operation *op) {
+static Printer getReducePrinter(Operation *op, AttributePrinter &attributes) {
   unsigned count = op->getNumOperands();
   if (count == 0 || count % 2 != 0 || op->getNumRegions() != 1 ||
       !op->getRegion(0).hasOneBlock() ||
       op->getRegion(0).getNumArguments() != count ||
       !op->getAttrOfType<DenseI64ArrayAttr>("dimensions"))
     return nullptr;
-  return printReduce;
+  return [&attributes](Operation *op, OpAsmPrinter &printer) {
+    printReduce(op, attributes, printer);
+  };
 }
 
 static ParseResult parseWhile(OpAsmParser &parser, OperationState &op) {
@@ -206,7 +209,7 @@ static void printWhile(Operation *op, OpAsmPrinter &printer) {
   printer.printRegion(op->getRegion(1), /*printEntryBlockArgs=*/false);
 }
 
-static Printer getWhilePrinter(Operation *op) {
+static Printer getWhilePrinter(Operation *op, AttributePrinter &) {
   auto carriesOperands = [&](Region &region) {
     return region.hasOneBlock() &&
            llvm::equal(region.getArgumentTypes(), op->getOperandTypes());
@@ -247,7 +250,9 @@ static ParseResult parseScan(OpAsmParser &parser, OperationState &op) {
   return success();
 }
 
-static Printer useGenericForm(Operation *) { return nullptr; }
+static Printer useGenericForm(Operation *, AttributePrinter &) {
+  return nullptr;
+}
 
 const IrregularOp *lookupIrregularOp(StringRef opName) {
   static constexpr IrregularOp kScan{parseScan, useGenericForm};

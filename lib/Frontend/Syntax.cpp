@@ -186,7 +186,7 @@ static void printTypes(Types style, Operation *op, OpAsmPrinter &printer) {
     printer << " : ";
     printer.printFunctionalType(op);
   } else if (!listed.empty()) {
-    printer << " : " << listed;
+    printer << " : " << TypeRange(listed);
     if (style == Types::Arrow)
       printer.printArrowTypeList(op->getResultTypes());
   } else if (style == Types::Pairwise) {
@@ -194,7 +194,8 @@ static void printTypes(Types style, Operation *op, OpAsmPrinter &printer) {
   }
 }
 
-Printer getFormatPrinter(const Format &format, Operation *op) {
+Printer getFormatPrinter(const Format &format, Operation *op,
+                         AttributePrinter &attributes) {
   SmallVector<std::string> texts;
   SmallVector<StringRef> elided;
   bool takesOperands = false;
@@ -217,11 +218,12 @@ Printer getFormatPrinter(const Format &format, Operation *op) {
       (format.types == Types::None && op->getNumResults() > 0))
     return nullptr;
 
-  return [&format, texts, elided](Operation *op, OpAsmPrinter &printer) {
+  return [&format, &attributes, texts = std::move(texts),
+          elided](Operation *op, OpAsmPrinter &printer) {
     bool first = true,
          attributesFirst = hasAttributesFirst(format, op->getName());
     if (attributesFirst)
-      printer.printOptionalAttrDict(op->getAttrs(), elided);
+      attributes.print(op, elided, printer);
     for (auto [piece, text] : llvm::zip(format.pieces, texts)) {
       bool isEmptyList = piece.print && piece.separator.ends_with(" ") &&
                          op->getNumOperands() == 0 && op->getNumRegions() == 0;
@@ -238,7 +240,7 @@ Printer getFormatPrinter(const Format &format, Operation *op) {
         printer << text;
     }
     if (!attributesFirst)
-      printer.printOptionalAttrDict(op->getAttrs(), elided);
+      attributes.print(op, elided, printer);
     printTypes(format.types, op, printer);
   };
 }

@@ -4,6 +4,8 @@
 #ifndef PROF_LIB_FRONTEND_SYNTAX_H
 #define PROF_LIB_FRONTEND_SYNTAX_H
 
+#include "AttributePrinter.h"
+
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/OpImplementation.h"
 #include "llvm/ADT/StringExtras.h"
@@ -83,7 +85,8 @@ using Printer = llvm::unique_function<void(Operation *, OpAsmPrinter &)>;
 ParseResult parseWithFormat(const Format &format, OpAsmParser &parser,
                             OperationState &op);
 /// Null if only the generic form can express the op.
-Printer getFormatPrinter(const Format &format, Operation *op);
+Printer getFormatPrinter(const Format &format, Operation *op,
+                         AttributePrinter &attributes);
 
 /// Null for an op with no format.
 const Format *lookupFormat(StringRef opName);
@@ -122,7 +125,7 @@ ParseResult parseTmTensorOp(OpAsmParser &parser, OperationState &op);
 // IrregularOps.cpp
 struct IrregularOp {
   ParseResult (*parse)(OpAsmParser &, OperationState &);
-  Printer (*getPrinter)(Operation *);
+  Printer (*getPrinter)(Operation *, AttributePrinter &);
 };
 /// Null unless the op's syntax is beyond a `Format`.
 const IrregularOp *lookupIrregularOp(StringRef opName);

@@ -14,6 +14,8 @@
 #include "prof/Providers/TracedCosts.h"
 #include "prof/Support/Text.h"
 
+#include "mlir/IR/Threading.h"
+#include "prof/Analysis/Fingerprint.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -108,11 +110,11 @@ struct Measurement {
 };
 } // namespace
 
-static Measurement measureKernels(const LoweredProgram &program,
-                                  const BufferPlan &plan, KernelTable &kernels,
-                                  const MeasureOptions &options,
-                                  EarlierCosts &earlier,
-                                  Diagnostics &diagnostics) {
+static void measureKernels(Measurement &measurement,
+                           const LoweredProgram &program,
+                           const BufferPlan &plan, KernelTable &kernels,
+                           const MeasureOptions &options, EarlierCosts &earlier,
+                           Diagnostics &diagnostics) {
   DeviceSession device(kernels, options, diagnostics);
   earlier.keepForDevice(device.getEnvironment());
   std::vector<CallSiteId> opTimes = earlier.findOpTimes(program);
@@ -124,20 +126,19 @@ static Measurement measureKernels(const LoweredProgram &program,
   if (options.printInputs)
     printInputs(kernels, options);
 
-  Measurement measurement{attributeCosts(program, kernels),
-                          device.getEnvironment()};
+  attributeCosts(measurement.table, program, kernels);
+  measurement.environment = device.getEnvironment();
   keepOpTimes(measurement.table, program, earlier.table, opTimes);
   if (!device.getCeilings().isEmpty())
     measurement.details.set("ceilings",
                             describeCeilings(program.sites[0].op->getContext(),
                                              device.getCeilings()));
-  return measurement;
 }
 
-static Measurement measureWithXla(const LoweredProgram &program,
-                                  const MeasureOptions &options,
-                                  EarlierCosts &earlier) {
-  Measurement measurement{makeFreeTable(program)};
+static void measureWithXla(Measurement &measurement,
+                           const LoweredProgram &program,
+                           const MeasureOptions &options,
+                           EarlierCosts &earlier) {
   auto [environment, step] = timeWithXla(program, options, measurement.table);
   earlier.keepForDevice(environment);
   keepOpTimes(measurement.table, program, earlier.table,
@@ -154,7 +155,6 @@ static Measurement measureWithXla(const LoweredProgram &program,
                               {"profiled_us", step.profiledUs},
                               {"dispatch_us", step.dispatchUs}})
     measurement.details.set(name, b.getF64FloatAttr(roundToDigits(timeUs, 6)));
-  return measurement;
 }
 
 /// The collectives are costed again, since their sizes or groups may have
@@ -178,10 +178,24 @@ LogicalResult measureOpCosts(ModuleOp module, const MeasureOptions &options,
   FailureOr<LoweredProgram> program = lowerToProf(module, options.lowering);
   if (failed(program))
     return failure();
-  FailureOr<CostTable> stored = CostTable::read(program->sites);
-  if (failed(stored))
+  // One reads the source ops and the other the lowered ones, side by side.
+  std::optional<CostTable> stored;
+  LogicalResult read = failure();
+  std::optional<BufferPlan> planned;
+  std::optional<Measurement> measurement;
+  std::string hash;
+  parallelFor(module.getContext(), 0, 2, [&](size_t task) {
+    if (task == 0) {
+      planned.emplace(*program);
+      return;
+    }
+    hash = Fingerprinter::getForModule(module);
+    read = stored.emplace(program->sites).readAttributes(hash);
+    measurement.emplace(makeFreeTable(*program));
+  });
+  if (failed(read))
     return failure();
-  BufferPlan plan(*program);
+  const BufferPlan &plan = *planned;
   CallSiteContexts contexts(*program, plan);
   EarlierCosts earlier(module, std::move(*stored), *program, options.lowering,
                        contexts);
@@ -195,13 +209,12 @@ LogicalResult measureOpCosts(ModuleOp module, const MeasureOptions &options,
 
   Diagnostics diagnostics = emitDiagnosticsTo(module.getContext());
   auto kernels = std::make_unique<KernelTable>(*program, plan);
-  std::optional<Measurement> measurement;
   try {
     if (options.device == "xla")
-      measurement.emplace(measureWithXla(*program, options, earlier));
+      measureWithXla(*measurement, *program, options, earlier);
     else
-      measurement.emplace(measureKernels(*program, plan, *kernels, options,
-                                         earlier, diagnostics));
+      measureKernels(*measurement, *program, plan, *kernels, options, earlier,
+                     diagnostics);
   } catch (const std::exception &error) {
     return emitError(nowhere, error.what());
   }
@@ -218,7 +231,7 @@ LogicalResult measureOpCosts(ModuleOp module, const MeasureOptions &options,
   stripCosts(module);
   for (NamedAttribute attribute : kept)
     module->setAttr(attribute.getName(), attribute.getValue());
-  describeLowering(module, *program, options.lowering);
+  describeLowering(module, hash, *program, options.lowering);
   if (!options.libraries) {
     NamedAttrList fields(
         module->getAttrOfType<DictionaryAttr>(kMeasurementAttr));
@@ -232,7 +245,8 @@ LogicalResult measureOpCosts(ModuleOp module, const MeasureOptions &options,
   table.write();
   warnOfMixedTimes(module, table);
   if (cache)
-    cache->keep({std::move(*program), options.lowering, std::move(kernels)});
+    cache->keep(
+        {std::move(*program), options.lowering, std::move(kernels), hash});
   return refreshCommCosts(module, cache);
 }
 

@@ -229,4 +229,10 @@ std::optional<std::string> getOutputFile(Pass &pass) {
   return file.empty() ? std::nullopt : std::optional(file);
 }
 
+bool onlyAnnotates(Pass &pass) {
+  return dynamic_cast<Exporter *>(&pass) != nullptr ||
+         llvm::is_contained({"fit-comm-cost", "import-trace"},
+                            pass.getArgument());
+}
+
 } // namespace mlir::prof

@@ -9,6 +9,7 @@
 #include "mlir/InitAllPasses.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "prof/Analysis/CostUpdate.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/WithColor.h"
@@ -55,6 +56,12 @@ int main(int argc, char **argv) {
         prof::printRemarksAsNotes(*passes.getContext());
         if (failed(given.setupPassPipeline(passes)))
           return failure();
+        // The module was verified as it was parsed.
+        if (llvm::all_of(passes.getPasses(), prof::onlyAnnotates)) {
+          passes.enableVerifier(false);
+          if (given.inputSplitMarker().empty())
+            prof::LoweringCache::leakPrograms();
+        }
         std::vector<std::string> outputs{outputPath};
         for (Pass &pass : passes.getPasses())
           if (std::optional<std::string> file = prof::getOutputFile(pass))
@@ -72,8 +79,8 @@ int main(int argc, char **argv) {
       });
 
   // Held back, so that a failed run leaves an existing output file alone.
-  std::string text;
-  llvm::raw_string_ostream output(text);
+  SmallString<0> text;
+  llvm::raw_svector_ostream output(text);
   if (failed(MlirOptMain(output, llvm::MemoryBuffer::getMemBuffer(*input),
                          registry, config))) {
     if (!parsed)
@@ -85,7 +92,7 @@ int main(int argc, char **argv) {
   try {
     // What passes have printed comes first.
     llvm::outs().flush();
-    prof::writeOutput(outputPath, text);
+    prof::writeOutput(outputPath, output.str());
   } catch (const std::exception &error) {
     llvm::WithColor::error() << error.what() << "\n";
     return 1;

@@ -16,6 +16,9 @@ CostTable makeFreeTable(const LoweredProgram &program);
 /// Its executions are still those of every branch.
 CostTable attributeCosts(const LoweredProgram &program,
                          const KernelTable &kernels);
+/// The same, into a table from `makeFreeTable`.
+void attributeCosts(CostTable &table, const LoweredProgram &program,
+                    const KernelTable &kernels);
 
 /// For an entry that is not run, and so is one op.
 OpCost toOpCost(const KernelTable::Entry &entry);

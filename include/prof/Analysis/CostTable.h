@@ -100,6 +100,9 @@ public:
   /// finds those that other edits have made stale. Reports an error for a
   /// malformed `prof.given_us`.
   static FailureOr<CostTable> read(const CallSiteTree &sites);
+  /// The same, into a new table. `hash` is the module's fingerprint, or empty
+  /// if the caller does not have it.
+  LogicalResult readAttributes(StringRef hash);
 
   /// Writes the attributes of the leaves that have executions, and the totals
   /// on their containers.

@@ -17,12 +17,21 @@ namespace mlir::prof {
 class LoweringCache {
 public:
   explicit LoweringCache(Operation *) {}
+  LoweringCache(const LoweringCache &) = delete;
+  LoweringCache &operator=(const LoweringCache &) = delete;
+  ~LoweringCache();
+
+  /// For a tool that exits after one module: freeing a lowered program op by op
+  /// takes a twentieth of the run.
+  static void leakPrograms();
 
   struct Lowered {
     LoweredProgram program;
     LoweringOptions options;
     /// Null unless a pass has needed it. Its costs mean nothing.
     std::unique_ptr<KernelTable> kernels;
+    /// The source module's fingerprint, which its costs are no part of.
+    std::string hash;
   };
 
   /// The kept program if it was lowered with these options, else a new one.
@@ -68,12 +77,13 @@ private:
   CostUpdate(ModuleOp module, LoweringCache::Lowered lowered)
       : module(module), options(std::move(lowered.options)),
         program(std::move(lowered.program)),
-        kernels(std::move(lowered.kernels)) {}
+        kernels(std::move(lowered.kernels)), hash(std::move(lowered.hash)) {}
 
-  void adoptCosts(CostTable stored);
+  void checkCosts();
   void refillFromStoredKernels();
 
   std::unique_ptr<KernelTable> kernels;
+  std::string hash;
   std::vector<bool> wasAnalysed;
   LoweringCache *cache = nullptr;
 };
@@ -84,7 +94,9 @@ bool hasSameShapes(ModuleOp module, const LoweredProgram &program,
                    const LoweringOptions &options);
 
 /// Writes `prof.measurement`, which says what program the costs are for.
-void describeLowering(ModuleOp module, const LoweredProgram &program,
+/// `hash` is from `Fingerprinter::getForModule`.
+void describeLowering(ModuleOp module, StringRef hash,
+                      const LoweredProgram &program,
                       const LoweringOptions &options);
 
 } // namespace mlir::prof

@@ -78,6 +78,8 @@ private:
   /// For a tuple's type, how many leaves come before each element, and then
   /// all.
   DenseMap<Type, SmallVector<size_t, 0>> leafOffsets;
+  /// Hashes of the lowerings that have been verified.
+  DenseSet<size_t> verified;
   std::string unsupportedReason;
   CallSiteId current = 0;
   bool sawInvalidOp = false;

@@ -18,6 +18,10 @@ namespace mlir::prof {
 /// The file that the pass writes, if any; "-" is standard output.
 std::optional<std::string> getOutputFile(Pass &pass);
 
+/// Whether the pass is one of prof's that change nothing but `prof.`
+/// attributes.
+bool onlyAnnotates(Pass &pass);
+
 } // namespace mlir::prof
 
 #endif // PROF_TRANSFORMS_PASSES_H

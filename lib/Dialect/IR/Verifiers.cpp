@@ -217,7 +217,7 @@ static LogicalResult verifyMatmulTypes(Operation *op) {
 }
 
 LogicalResult ContractOp::verify() {
-  llvm::SmallDenseMap<int64_t, std::pair<int64_t, int>> sizeAndUses;
+  llvm::SmallDenseMap<int64_t, std::pair<int64_t, int>, 16> sizeAndUses;
   for (auto [tensor, labels] :
        {std::pair<Value, ArrayRef<int64_t>>{getLhs(), getLhsLabels()},
         {getRhs(), getRhsLabels()},

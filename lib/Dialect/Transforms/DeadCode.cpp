@@ -2,6 +2,16 @@
 #include "prof/Dialect/Transforms/Rewrites.h"
 
 namespace mlir::prof {
+
+static bool hasEffects(Operation *op) {
+  if (auto opaque = dyn_cast<OpaqueOp>(op))
+    return opaque.getSideEffects();
+  auto collective = dyn_cast<CollectiveOp>(op);
+  return collective &&
+         llvm::is_contained({CollectiveKind::Send, CollectiveKind::Recv},
+                            collective.getKind());
+}
+
 namespace {
 
 class Liveness {
@@ -19,12 +29,7 @@ public:
 private:
   void markRoots(Block &block) {
     for (Operation &op : block) {
-      auto opaque = dyn_cast<OpaqueOp>(op);
-      auto collective = dyn_cast<CollectiveOp>(op);
-      if ((opaque && opaque.getSideEffects()) ||
-          (collective &&
-           llvm::is_contained({CollectiveKind::Send, CollectiveKind::Recv},
-                              collective.getKind())))
+      if (hasEffects(&op))
         mark(&op);
       if (isa<WhileOp, CaseOp>(op))
         for (Region &region : op.getRegions())
@@ -120,6 +125,16 @@ static void sweep(Block &block, const Liveness &liveness) {
   }
 }
 
-void eliminateDeadCode(Block &body) { sweep(body, Liveness(body)); }
+void eliminateDeadCode(Block &body) {
+  // An op's users come after it, so one pass backwards is enough, unless values
+  // go round loops or through branches.
+  for (Operation &op :
+       llvm::make_early_inc_range(llvm::drop_begin(llvm::reverse(body)))) {
+    if (isa<WhileOp, CaseOp>(op))
+      return sweep(body, Liveness(body));
+    if (op.use_empty() && !hasEffects(&op))
+      op.erase();
+  }
+}
 
 } // namespace mlir::prof

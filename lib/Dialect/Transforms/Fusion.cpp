@@ -44,6 +44,9 @@ public:
   BlockFuser(Block &block, FusionMode mode) : block(block), mode(mode) {}
 
   void run() {
+    size_t count = block.getOperations().size();
+    demands.reserve(count);
+    members.reserve(count);
     for (Operation &op : llvm::reverse(block))
       decide(&op);
     outline();
@@ -64,6 +67,8 @@ private:
   llvm::MapVector<Operation *, Kernel> kernels;
   /// Pairs of a kernel and an op that it computes.
   DenseSet<std::pair<Operation *, Operation *>> members;
+  /// For an op with a body, the kernels that have yet to copy it.
+  DenseMap<Operation *, unsigned> copiesLeft;
 };
 
 } // namespace
@@ -177,7 +182,9 @@ void BlockFuser::decide(Operation *op) {
     demand.recomputedCost += getScalarCost(op);
   }
   for (const Evaluation &evaluation : demand.evaluations) {
-    members.insert({evaluation.first, op});
+    if (members.insert({evaluation.first, op}).second &&
+        op->getNumRegions() > 0)
+      ++copiesLeft[op];
     kernels[evaluation.first].size += !isIndexOp(op);
   }
   passDemandToOperands(op, demand);
@@ -243,7 +250,13 @@ FusionOp BlockFuser::outline(Operation *root, const Kernel &kernel) {
     }
     for (Value operand : op->getOperands())
       self(self, operand);
-    inside.clone(*op, mapping);
+    // The last copy takes the body, which is quicker than cloning it.
+    if (op->getNumRegions() == 1 && --copiesLeft[op] == 0)
+      inside.cloneWithoutRegions(*op, mapping)
+          ->getRegion(0)
+          .takeBody(op->getRegion(0));
+    else
+      inside.clone(*op, mapping);
   };
   for (Operation *output : kernel.outputs)
     for (Value result : output->getResults()) {

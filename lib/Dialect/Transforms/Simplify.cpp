@@ -128,20 +128,18 @@ static void bypassUnchangedValues(WhileOp loop) {
 }
 
 namespace {
-struct EqualOps : DenseMapInfo<Operation *> {
-  static unsigned getHashValue(const Operation *op) {
-    return OperationEquivalence::computeHash(
-        const_cast<Operation *>(op), OperationEquivalence::directHashValue,
-        OperationEquivalence::ignoreHashValue,
-        OperationEquivalence::IgnoreLocations);
-  }
-  static bool isEqual(const Operation *lhs, const Operation *rhs) {
-    for (const Operation *special : {getEmptyKey(), getTombstoneKey()})
+/// An op with its hash, which is slow to compute and quick to compare.
+using HashedOp = std::pair<Operation *, unsigned>;
+
+struct EqualOps : DenseMapInfo<HashedOp> {
+  static unsigned getHashValue(const HashedOp &op) { return op.second; }
+  static bool isEqual(const HashedOp &lhs, const HashedOp &rhs) {
+    for (const HashedOp &special : {getEmptyKey(), getTombstoneKey()})
       if (lhs == special || rhs == special)
         return lhs == rhs;
-    return OperationEquivalence::isEquivalentTo(
-        const_cast<Operation *>(lhs), const_cast<Operation *>(rhs),
-        OperationEquivalence::IgnoreLocations);
+    return lhs.second == rhs.second &&
+           OperationEquivalence::isEquivalentTo(
+               lhs.first, rhs.first, OperationEquivalence::IgnoreLocations);
   }
 };
 } // namespace
@@ -210,7 +208,7 @@ void Simplifier::rewrite(Operation *op) {
 }
 
 void Simplifier::run(Block &block) {
-  DenseSet<Operation *, EqualOps> seen;
+  DenseSet<HashedOp, EqualOps> seen;
   for (Operation &op : llvm::make_early_inc_range(block.without_terminator())) {
     if (auto loop = dyn_cast<WhileOp>(op))
       bypassUnchangedValues(loop);
@@ -222,8 +220,12 @@ void Simplifier::run(Block &block) {
     if (isReplaced || state.mode != FusionMode::Default ||
         !mayMergeWithEqual(&op))
       continue;
-    if (auto [first, isNew] = seen.insert(&op); !isNew)
-      rewriter.replaceOp(&op, (*first)->getResults());
+    unsigned hash = OperationEquivalence::computeHash(
+        &op, OperationEquivalence::directHashValue,
+        OperationEquivalence::ignoreHashValue,
+        OperationEquivalence::IgnoreLocations);
+    if (auto [first, isNew] = seen.insert({&op, hash}); !isNew)
+      rewriter.replaceOp(&op, first->first->getResults());
   }
 }
 
