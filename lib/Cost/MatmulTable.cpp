@@ -204,7 +204,8 @@ std::vector<CostRecord> readMatmulTable(const std::string &path,
       if (std::string why = explainImpossible(shape, timeUs, peaks);
           !why.empty() && impossibleRows[shape.type]++ == 0 &&
           firstImpossible.empty())
-        firstImpossible = path + ":" + std::to_string(number) + ": " + why;
+        firstImpossible =
+            (path + ":" + std::to_string(number) + ": ").append(why);
       times[shape].push_back(timeUs);
     } catch (const Error &error) {
       throw Error(path + ":" + std::to_string(number) + ": " + error.what());

@@ -124,8 +124,8 @@ std::string makeDeviceName(const std::string &kind, std::string model) {
     for (size_t at = model.find(word); at != std::string::npos;
          at = model.find(word, at))
       model.erase(at, word.size());
-  std::string name;
-  for (char c : kind + " " + model)
+  std::string words = kind + " " + model, name;
+  for (char c : words)
     if ((c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == '.')
       name += c;
     else if (!name.ends_with('-'))

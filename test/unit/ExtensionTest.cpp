@@ -97,6 +97,7 @@ TEST_F(ExtensionTest, ProvidersAreAskedByPrecedenceForWhatIsOpen) {
                diagnostics);
 
   std::vector<double> times;
+  times.reserve(table.launches.size());
   for (const KernelTable::Launch &launch : table.launches)
     times.push_back(table.entries[launch.entry].cost.timing.medianUs);
   EXPECT_THAT(times, ElementsAre(1, 2, 3, 4, 1));
