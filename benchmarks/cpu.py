@@ -225,7 +225,9 @@ def benchmark_warm(rounds: int, folder: Path) -> None:
 
     reprint = prof_opt, SHARED_DATA / "models/gpt2_train.mlir", "-o", os.devnull
     flag = measure_flag(new_database(folder))
-    run(*reprint, flag)
+    # The second run times again the kernels that were noisy in the first.
+    for _ in range(2):
+        run(*reprint, flag)
     log.unlink()
     plain, warm = [], []
     for _ in range(3 * rounds):
