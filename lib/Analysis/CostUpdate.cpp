@@ -55,10 +55,7 @@ static LoweringOptions recallLowering(DictionaryAttr fields) {
   if (auto results = fields.getAs<DenseI64ArrayAttr>("results"))
     options.results.assign(results.asArrayRef().begin(),
                            results.asArrayRef().end());
-  if (auto shapes = fields.getAs<ArrayAttr>("arg_shapes"))
-    for (Attribute shape : shapes)
-      if (auto text = dyn_cast<StringAttr>(shape))
-        options.argShapes.push_back(text.str());
+  options.argShapes = readTexts(fields.get("arg_shapes"));
   return options;
 }
 

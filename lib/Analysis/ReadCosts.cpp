@@ -42,16 +42,26 @@ std::optional<double> readTime(Attribute attribute) {
   return time && *time >= 0 && std::isfinite(*time) ? time : std::nullopt;
 }
 
+std::string readText(Attribute attribute) {
+  auto text = dyn_cast_if_present<StringAttr>(attribute);
+  return text ? text.str() : "";
+}
+
+std::vector<std::string> readTexts(Attribute attribute) {
+  std::vector<std::string> texts;
+  if (auto list = dyn_cast_if_present<ArrayAttr>(attribute))
+    for (Attribute each : list)
+      if (auto text = dyn_cast<StringAttr>(each))
+        texts.push_back(text.str());
+  return texts;
+}
+
 static OpCost decode(DictionaryAttr fields, Attribute time) {
-  auto getText = [&](StringRef name) {
-    auto text = fields.getAs<StringAttr>(name);
-    return text ? text.str() : "";
-  };
   auto getCount = [&](StringRef name) {
     return readInteger(fields.get(name)).value_or(0);
   };
   OpCost cost;
-  if (CostSource source = findCostSource(getText("source"));
+  if (CostSource source = findCostSource(readText(fields.get("source")));
       source != CostSource::Unknown && readTime(time)) {
     cost.source = source;
     cost.timeUs = readTime(time);
@@ -59,14 +69,14 @@ static OpCost decode(DictionaryAttr fields, Attribute time) {
   cost.executions = readInteger(fields.get("executions"));
   if (fields.contains("flops"))
     cost.work = {getCount("flops"), getCount("bytes")};
-  cost.kernel = getText("kernel");
+  cost.kernel = readText(fields.get("kernel"));
   cost.kernelWork = {getCount("kernel_flops"), getCount("kernel_bytes")};
   cost.samples = getCount("samples");
   cost.spread = getNumber(fields.get("spread")).value_or(0);
   cost.noisy = fields.contains("noisy");
-  cost.computeType = getText("compute_type");
-  cost.reason = getText("reason");
-  cost.context = getText("context");
+  cost.computeType = readText(fields.get("compute_type"));
+  cost.reason = readText(fields.get("reason"));
+  cost.context = readText(fields.get("context"));
   if (auto own = fields.getAs<DenseF64ArrayAttr>("own_us"))
     for (double timeUs : own.asArrayRef())
       cost.ownUs.push_back(timeUs >= 0 && std::isfinite(timeUs) ? timeUs : 0);
@@ -74,17 +84,14 @@ static OpCost decode(DictionaryAttr fields, Attribute time) {
     for (int64_t count : counts.asArrayRef())
       cost.branchCounts.push_back(std::max<int64_t>(count, 0));
   cost.rooflineUs = readTime(fields.get("roofline_us")).value_or(0);
-  cost.basis = getText("basis");
+  cost.basis = readText(fields.get("basis"));
   cost.lowUs = readTime(fields.get("low_us")).value_or(0);
   cost.highUs = readTime(fields.get("high_us")).value_or(0);
   cost.untracedUs = readTime(fields.get("untraced_us"));
-  cost.timer = getText("timer");
+  cost.timer = readText(fields.get("timer"));
   cost.launchUs = readTime(fields.get("launch_us")).value_or(0);
   cost.throttled = fields.contains("throttled");
-  if (auto names = fields.getAs<ArrayAttr>("kernel_names"))
-    for (Attribute name : names)
-      if (auto text = dyn_cast<StringAttr>(name))
-        cost.kernelNames.push_back(text.str());
+  cost.kernelNames = readTexts(fields.get("kernel_names"));
   return cost;
 }
 

@@ -69,36 +69,28 @@ void StoredKernels::write(ModuleOp module, const KernelTable &table) {
     module->setAttr(kKernelsAttr, b.getArrayAttr(kernels));
 }
 
-static std::string getText(DictionaryAttr fields, StringRef name) {
-  auto text = fields.getAs<StringAttr>(name);
-  return text ? text.str() : "";
-}
-
 static KernelCost decode(DictionaryAttr fields) {
   std::optional<double> timeUs = readTime(fields.get("median_us"));
-  CostSource source = findCostSource(getText(fields, "from"));
+  CostSource source = findCostSource(readText(fields.get("from")));
   if (!timeUs || source >= CostSource::Fused)
     return {};
   KernelCost cost{
       .source = source,
       .timing = {.medianUs = *timeUs,
                  .launchUs = readTime(fields.get("queue_us")).value_or(0)},
-      .basis = getText(fields, "basis"),
-      .computeType = getText(fields, "computed_in"),
+      .basis = readText(fields.get("basis")),
+      .computeType = readText(fields.get("computed_in")),
       .rooflineUs = readTime(fields.get("least_us")).value_or(0)};
   Timing &timing = cost.timing;
   if (auto sampling = fields.getAs<DictionaryAttr>("sampling")) {
     timing.samples = static_cast<int>(std::clamp<int64_t>(
         readInteger(sampling.get("count")).value_or(0), 0, INT_MAX));
     timing.spread = readTime(sampling.get("iqr")).value_or(0);
-    timing.timer = getText(sampling, "clock");
+    timing.timer = readText(sampling.get("clock"));
     timing.noisy = sampling.contains("disturbed");
     timing.throttled = sampling.contains("slowed");
   }
-  if (auto names = fields.getAs<ArrayAttr>("names"))
-    for (Attribute name : names)
-      if (auto text = dyn_cast<StringAttr>(name))
-        timing.kernelNames.push_back(text.str());
+  timing.kernelNames = readTexts(fields.get("names"));
   return cost;
 }
 
@@ -108,14 +100,14 @@ StoredKernels::StoredKernels(ModuleOp module) {
     auto fields = dyn_cast<DictionaryAttr>(each);
     if (!fields)
       continue;
-    Kernel kernel{decode(fields), getText(fields, "cache")};
+    Kernel kernel{decode(fields), readText(fields.get("cache"))};
     if (auto times = fields.getAs<DenseF64ArrayAttr>("in_graph_us"))
       kernel.inGraphUs = times.asArrayRef().vec();
     if (kernel.cost.isKnown() &&
         llvm::all_of(kernel.inGraphUs, [](double timeUs) {
           return timeUs >= 0 && std::isfinite(timeUs);
         }))
-      kernels[getText(fields, "id")] = std::move(kernel);
+      kernels[readText(fields.get("id"))] = std::move(kernel);
   }
 }
 

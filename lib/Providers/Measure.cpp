@@ -178,7 +178,7 @@ LogicalResult measureOpCosts(ModuleOp module, const MeasureOptions &options,
   FailureOr<LoweredProgram> program = lowerToProf(module, options.lowering);
   if (failed(program))
     return failure();
-  // One reads the source ops and the other the lowered ones, side by side.
+  // The source ops' costs are read while the lowered ops' buffers are planned.
   std::optional<CostTable> stored;
   LogicalResult read = failure();
   std::optional<BufferPlan> planned;

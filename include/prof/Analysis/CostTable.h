@@ -27,6 +27,10 @@ inline constexpr StringLiteral kPeakMemoryAttr = "prof.peak_memory_bytes";
 /// negative.
 std::optional<int64_t> readInteger(Attribute attribute);
 std::optional<double> readTime(Attribute attribute);
+/// Empty for an attribute that is null or of another kind.
+std::string readText(Attribute attribute);
+/// The strings in an array.
+std::vector<std::string> readTexts(Attribute attribute);
 
 /// The format of all these attributes, kept in `prof.measurement`.
 inline constexpr int kAttributeVersion = 1;
