@@ -21,6 +21,7 @@ dependencies:
   - python>=3.11
   - re2
   - simdjson
+  - eigen
   - sqlite
   - zlib
   - zstd

@@ -12,6 +12,7 @@ include(AddLLVM)
 include(AddMLIR)
 
 find_package(SQLite3 REQUIRED)
+find_path(PROF_EIGEN_INCLUDE_DIR Eigen/Core PATH_SUFFIXES eigen3 REQUIRED)
 
 find_package(ZLIB REQUIRED)
 find_package(simdjson REQUIRED)

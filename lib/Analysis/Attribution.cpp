@@ -18,6 +18,13 @@ static void addToRoot(OpCost &cost, const Entry &kernel, const Timing &timing) {
   cost.launchUs += timing.launchUs;
   cost.throttled |= timing.throttled;
   llvm::append_range(cost.kernelNames, timing.kernelNames);
+  // A kernel with no range counts as exact.
+  if (bool hasRange = kernel.cost.highUs > 0; hasRange || cost.highUs > 0) {
+    if (cost.highUs == 0)
+      cost.lowUs = cost.highUs = cost.timeUs.value_or(0);
+    cost.lowUs += hasRange ? kernel.cost.lowUs : timing.medianUs;
+    cost.highUs += hasRange ? kernel.cost.highUs : timing.medianUs;
+  }
   cost.timeUs = cost.timeUs.value_or(0) + timing.medianUs;
   if (!hasTime || kernel.cost.source > cost.source) {
     cost.source = kernel.cost.source;
@@ -74,18 +81,15 @@ static void addKernel(CostTable &table, const KernelTable &kernels,
 
 static void addMembers(CostTable &table, const KernelTable &kernels,
                        const KernelTable::Launch &launch) {
-  auto fusion = dyn_cast<FusionOp>(launch.op);
-  if (!fusion)
-    return;
   // A root of several kernels names one of them, and so must its members.
   std::string kernel =
       launch.site && !launch.place ? table.costs[*launch.site].kernel : "";
-  for (Operation &member : fusion.getBody().front())
-    if (std::optional<CallSiteId> id = getOrigin(&member);
-        id && table.sites[*id].kind == CallSite::Kind::Leaf &&
-        isLoopOp(&member))
+  forEachMember(launch.op, [&](Operation *member) {
+    if (std::optional<CallSiteId> id = getOrigin(member);
+        id && table.sites[*id].kind == CallSite::Kind::Leaf && isLoopOp(member))
       markFused(table.costs[*id], kernel,
                 kernels.entries[launch.entry].cost.reason);
+  });
 }
 
 static void addMergedSites(CostTable &table, const LoweredProgram &program) {

@@ -31,12 +31,12 @@ CallSiteContexts::CallSiteContexts(const LoweredProgram &program,
       for (worker::CacheState state : launch.cache)
         context.caches = 3 * context.caches + static_cast<uint64_t>(state) + 1;
     }
-    if (auto fusion = dyn_cast<FusionOp>(launch.kernel))
-      for (Operation &member : fusion.getBody().front())
-        if (CallSiteId id = getOrigin(&member).value_or(0);
-            id != root && program.sites[id].kind == CallSite::Kind::Leaf &&
-            isLoopOp(&member))
-          mix(contexts[id].kernels, key);
+    forEachMember(launch.kernel, [&](Operation *member) {
+      if (CallSiteId id = getOrigin(member).value_or(0);
+          id != root && program.sites[id].kind == CallSite::Kind::Leaf &&
+          isLoopOp(member))
+        mix(contexts[id].kernels, key);
+    });
   }
   Fingerprinter fingerprints;
   DenseMap<Attribute, uint64_t> groupHashes;

@@ -23,10 +23,17 @@ void describeLowering(ModuleOp module, StringRef hash,
   fields.set(
       "fusion",
       b.getStringAttr(options.fusion == FusionMode::None ? "none" : "default"));
+  if (readText(fields.get("program")) != hash)
+    fields.erase("notes");
   fields.set("program", b.getStringAttr(hash));
   fields.erase("unpartitioned");
   if (isUnpartitioned(module))
     fields.set("unpartitioned", b.getBoolAttr(true));
+  fields.erase("unmerged");
+  if (options.merges)
+    fields.set("unmerged", b.getDenseI64ArrayAttr(options.unmerged));
+  if (options.routingSkew > 0)
+    fields.set("routing_skew", b.getF64FloatAttr(options.routingSkew));
   if (options.elementType)
     fields.set("element_type", TypeAttr::get(options.elementType));
   if (options.batchSize > 0)
@@ -56,6 +63,13 @@ static LoweringOptions recallLowering(DictionaryAttr fields) {
     options.results.assign(results.asArrayRef().begin(),
                            results.asArrayRef().end());
   options.argShapes = readTexts(fields.get("arg_shapes"));
+  options.routingSkew = readTime(fields.get("routing_skew")).value_or(0);
+  // Without the list, the costs are for kernels that were all apart.
+  auto unmerged = fields.getAs<DenseI64ArrayAttr>("unmerged");
+  options.merges = static_cast<bool>(unmerged);
+  if (unmerged)
+    options.unmerged = unmerged.asArrayRef().vec();
+  llvm::sort(options.unmerged);
   return options;
 }
 
@@ -88,6 +102,9 @@ static StringRef adopt(const LoweringOptions &stored,
   take(&LoweringOptions::batchSize, "batch-size");
   take(&LoweringOptions::argShapes, "arg-shapes");
   take(&LoweringOptions::results, "results");
+  take(&LoweringOptions::routingSkew, "routing-skew");
+  options.merges = stored.merges;
+  options.unmerged = stored.unmerged;
   // A count that was not known changes no op's time.
   if (stored.tripCount >= 0)
     take(&LoweringOptions::tripCount, "trip-count");
@@ -99,7 +116,8 @@ LoweringCache::take(LoweringCache *cache, ModuleOp module,
                     const LoweringOptions &options) {
   auto tie = [](const LoweringOptions &each) {
     return std::tie(each.fusion, each.elementType, each.batchSize,
-                    each.argShapes, each.results, each.tripCount);
+                    each.argShapes, each.results, each.tripCount,
+                    each.routingSkew, each.merges, each.unmerged);
   };
   std::optional<Lowered> kept =
       cache ? std::exchange(cache->kept, std::nullopt) : std::nullopt;

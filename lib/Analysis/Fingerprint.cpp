@@ -65,7 +65,10 @@ void Fingerprinter::add(Operation *op) {
   for (NamedAttribute attribute : sorted) {
     if (StringRef name = attribute.getName();
         name.starts_with("prof.") &&
-        !(isForModule && (name == kGivenAttr || name == kTripCountAttr)))
+        !(isForModule &&
+          llvm::is_contained({kGivenAttr, kTripCountAttr, kGroupSizesAttr,
+                              kSequenceLengthsAttr},
+                             name)))
       continue;
     addPrinted<Attribute>(attribute.getName());
     addPrinted(attribute.getValue());

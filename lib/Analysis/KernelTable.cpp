@@ -1,5 +1,7 @@
 #include "prof/Analysis/KernelTable.h"
 
+#include <cmath>
+
 namespace mlir::prof {
 
 using worker::CacheState;
@@ -79,9 +81,26 @@ KernelTable::KernelTable(const LoweredProgram &program, const BufferPlan &plan)
     }
     addLaunch(std::move(launch));
   }
-  for (Entry &entry : llvm::drop_begin(entries, firstKernel))
+  for (Entry &entry : llvm::drop_begin(entries, firstKernel)) {
     for (auto [buffer, state] : llvm::enumerate(entry.cache))
       state = getTypicalState(*this, entry, plan, buffer);
+    entry.describeCaches(entry.cache);
+  }
+}
+
+void KernelTable::Entry::describeCaches(ArrayRef<CacheState> states) {
+  std::array<double, 3> bytes{};
+  for (auto [tensor, state] : llvm::zip(
+           llvm::concat<Value>(op->getOperands(), op->getResults().drop_front(
+                                                      getInPlaceCount(op))),
+           states))
+    bytes[static_cast<size_t>(state)] +=
+        static_cast<double>(getByteSize(tensor.getType()));
+  // It may touch only a part of each.
+  double share =
+      static_cast<double>(key->bytes) / std::max(llvm::sum_of(bytes), 1.0);
+  key->shape.traffic.setCached(std::llround(share * bytes[0]),
+                               std::llround(share * bytes[1]));
 }
 
 const KernelTable::Launch *KernelTable::find(Operation *op) const {

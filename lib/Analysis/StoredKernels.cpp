@@ -32,6 +32,8 @@ static DictionaryAttr encode(Builder &b, const KernelTable &table,
   fields.append("median_us", b.getF64FloatAttr(timing.medianUs));
   setText("basis", cost.basis);
   setText("computed_in", cost.computeType);
+  setNumber("likely_low_us", cost.lowUs);
+  setNumber("likely_high_us", cost.highUs);
   setNumber("least_us", cost.rooflineUs);
   setNumber("queue_us", timing.launchUs);
   if (timing.samples > 0) {
@@ -78,6 +80,8 @@ static KernelCost decode(DictionaryAttr fields) {
       .source = source,
       .timing = {.medianUs = *timeUs,
                  .launchUs = readTime(fields.get("queue_us")).value_or(0)},
+      .lowUs = readTime(fields.get("likely_low_us")).value_or(0),
+      .highUs = readTime(fields.get("likely_high_us")).value_or(0),
       .basis = readText(fields.get("basis")),
       .computeType = readText(fields.get("computed_in")),
       .rooflineUs = readTime(fields.get("least_us")).value_or(0)};

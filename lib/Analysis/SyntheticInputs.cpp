@@ -62,6 +62,11 @@ void SyntheticInputs::visit(Operation *op) {
     add(gather.getInput(), uses.lookup(gather));
   } else if (auto scatter = dyn_cast<ScatterOp>(op)) {
     limitStarts(scatter);
+  } else if (auto attention = dyn_cast<AttentionOp>(op)) {
+    for (AttentionRole role :
+         {AttentionRole::KeyPages, AttentionRole::ValuePages})
+      if (Value pages = attention.getTensor(role))
+        add(pages, {getShape(attention.getTensor(AttentionRole::K))[0] - 1});
   } else if (isa<SortOp>(op)) {
     // Equal keys are sorted already.
     for (Value operand : op->getOperands())

@@ -238,7 +238,7 @@ Value LibraryLowering::callCudnn(ConvOp op, ConvCall call, Value input,
       tensor = relayout(b, tensor, given, *layout);
   }
   conv->setOperands({input, filter});
-  calls[conv] = {{call}, tensors};
+  calls[conv] = {{call}, llvm::to_vector<4>(tensors)};
   return restored;
 }
 
@@ -279,7 +279,8 @@ Value LibraryLowering::lower(ConvOp op) {
   Value result = conv->getResult(0);
   result.setType(op.getType().clone(types->result));
   calls[conv] = {{*call},
-                 orderAsForward(call->direction, input, filter, result)};
+                 llvm::to_vector<4>(
+                     orderAsForward(call->direction, input, filter, result))};
   return b.convert(result, getElementType(op));
 }
 

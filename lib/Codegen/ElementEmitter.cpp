@@ -163,6 +163,8 @@ Index ElementEmitter::redirectMaskedLanes(const Index &offset, Value mask,
 }
 
 Value ElementEmitter::get(Value tensor, const Indices &index, Value mask) {
+  if (Value value = pinned.lookup(tensor))
+    return value;
   auto key =
       std::tuple(tensor.getAsOpaquePointer(), mask.getAsOpaquePointer(), index);
   if (auto found = known.find(key);

@@ -1,131 +1,119 @@
-// Turns one kernel into stages: library calls, and generated functions for the
-// tensors that must be in memory.
-
-#include "prof/Codegen/Codegen.h"
-
-#include "prof/Codegen/LibraryCalls.h"
+#include "KernelBuilder.h"
 #include "prof/Codegen/NumberFormats.h"
-#include "prof/Codegen/StageWriter.h"
 #include "prof/Codegen/TargetBackend.h"
 #include "prof/Dialect/IR/Work.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 
-namespace mlir::prof {
+namespace mlir::prof::codegen {
 
-using namespace codegen;
+KernelBuilder::KernelBuilder(Operation *source, const KernelOptions &options)
+    : source(source), location(UnknownLoc::get(source->getContext())),
+      draft{options, ModuleOp::create(location), KernelBuffers()},
+      buffers(draft.buffers),
+      writer(options.target.backend->createStageWriter(draft)),
+      tensors(location, source->getContext()), libraries(tensors, options) {}
 
-bool Target::isGpu() const { return backend->isGpu; }
-
-int64_t GeneratedKernel::getTotalBytes() const {
-  return llvm::sum_of(bufferBytes) + llvm::sum_of(kernel.scratchBytes);
+KernelBuilder::~KernelBuilder() {
+  for (Part &part : parts)
+    part.body.dropAllReferences();
 }
 
-namespace {
+KernelBuilder::Part &KernelBuilder::addPart(TypeRange operands) {
+  Part &part = parts.emplace_back();
+  for (Type type : operands)
+    part.body.addArgument(type, location);
+  tensors.setInsertionPointToEnd(&part.body);
+  return part;
+}
 
-class KernelBuilder {
-public:
-  KernelBuilder(Operation *source, const KernelOptions &options)
-      : source(source), location(UnknownLoc::get(source->getContext())),
-        draft{options, ModuleOp::create(location), KernelBuffers()},
-        buffers(draft.buffers),
-        writer(options.target.backend->createStageWriter(draft)),
-        tensors(location, source->getContext()), libraries(tensors, options) {}
-  KernelBuilder(const KernelBuilder &) = delete;
-  KernelBuilder &operator=(const KernelBuilder &) = delete;
-  ~KernelBuilder() { body.dropAllReferences(); }
-
-  FailureOr<GeneratedKernel> build();
-
-private:
-  void expandFusion(FusionOp fusion);
-  void expandMatmul();
-  void emitStages();
-  void emitRoot(Operation *op, ArrayRef<int> targets);
-  void addStages(Value made, function_ref<void()> add);
-  int getBuffer(Value tensor);
-
-  Operation *source;
-  Location location;
-  KernelDraft draft;
-  KernelBuffers &buffers;
-  std::unique_ptr<StageWriter> writer;
-  /// The kernel's ops on tensors, and its results among them.
-  Block body;
-  SmallVector<Value> results;
-  TensorBuilder tensors;
-  LibraryLowering libraries;
-  /// For a matmul that was shrunk: how many times larger each operand and the
-  /// result really are, and the whole's multiple of its work.
-  SmallVector<double> shrinkage;
-  double workScale = 1;
-  GeneratedKernel built;
-};
-
-} // namespace
-
-void KernelBuilder::expandFusion(FusionOp fusion) {
+SmallVector<Value> KernelBuilder::expand(FusionOp fusion, ValueRange operands) {
+  Block &body = fusion.getBody().front();
   IRMapping mapping;
-  mapping.map(fusion.getBody().getArguments(), body.getArguments());
-  for (Operation &op : fusion.getBody().front().without_terminator())
-    if (auto reduce = dyn_cast<ReduceOp>(tensors.clone(op, mapping)))
-      writer->prepare(reduce);
-  for (Value result : fusion.getBody().front().back().getOperands())
-    results.push_back(mapping.lookup(result));
+  mapping.map(body.getArguments(), operands);
+  for (Operation &op : body.without_terminator())
+    tensors.clone(op, mapping);
+  return llvm::map_to_vector(body.back().getOperands(), [&](Value result) {
+    return mapping.lookup(result);
+  });
 }
 
-void KernelBuilder::expandMatmul() {
-  Operation *op = tensors.clone(*source);
-  op->setOperands(body.getArguments());
-  shrinkMatmul(op, std::exchange(draft.options.fraction, 1));
-  workScale =
-      static_cast<double>(getFlops(source)) / static_cast<double>(getFlops(op));
-  for (auto [whole, part] : llvm::zip(
-           llvm::concat<Value>(source->getOperands(), source->getResults()),
+KernelBuilder::Part &KernelBuilder::expandMatmul(Operation *matmul,
+                                                 TypeRange operands) {
+  Part &part = addPart(operands);
+  Operation *op = tensors.clone(*matmul);
+  op->setOperands(part.body.getArguments());
+  shrinkMatmul(op, draft.options.fraction);
+  if (getFlops(op) > 0)
+    part.workScale = static_cast<double>(getFlops(matmul)) /
+                     static_cast<double>(getFlops(op));
+  for (auto [whole, kept] : llvm::zip(
+           llvm::concat<Value>(matmul->getOperands(), matmul->getResults()),
            llvm::concat<Value>(op->getOperands(), op->getResults())))
-    shrinkage.push_back(static_cast<double>(getNumElements(whole)) /
-                        static_cast<double>(getNumElements(part)));
-  results.push_back(isa<ConvOp>(op) ? libraries.lower(cast<ConvOp>(op))
-                                    : libraries.lower(cast<ContractOp>(op)));
+    part.shrinkage.push_back(static_cast<double>(getNumElements(whole)) /
+                             static_cast<double>(getNumElements(kept)));
+  part.results.push_back(
+      llvm::TypeSwitch<Operation *, Value>(op)
+          .Case<ContractOp, ConvOp, GroupedMatmulOp>(
+              [&](auto own) { return libraries.lower(own); }));
   op->erase();
+  return part;
+}
+
+void KernelBuilder::addKernel(Operation *kernel, ArrayRef<int> operands,
+                              ArrayRef<int> outputs) {
+  auto fusion = dyn_cast<FusionOp>(kernel);
+  if (!fusion)
+    return emit(expandMatmul(kernel, kernel->getOperandTypes()), operands,
+                outputs);
+  Part &part = addPart(kernel->getOperandTypes());
+  part.results = expand(fusion, part.body.getArguments());
+  for (ReduceOp reduce : llvm::to_vector(part.body.getOps<ReduceOp>()))
+    writer->prepare(reduce);
+  emit(part, operands, outputs);
 }
 
 /// `made` is the tensor that the stages compute.
-void KernelBuilder::addStages(Value made, function_ref<void()> add) {
+void KernelBuilder::addStages(Part &part, Value made,
+                              function_ref<void()> add) {
   size_t first = draft.kernel.stages.size();
   add();
-  if (shrinkage.empty())
+  if (part.shrinkage.empty())
     return;
   // Around a shrunk matmul, a stage scales with the tensor that it converts.
   bool multiplies = isa<ReduceOp>(made.getDefiningOp());
-  while (made.getDefiningOp() && made.getDefiningOp()->getNumOperands() > 0 &&
-         !isa<ContractOp, ConvOp, ReduceOp>(made.getDefiningOp()))
+  while (
+      made.getDefiningOp() && made.getDefiningOp()->getNumOperands() > 0 &&
+      !isa<ContractOp, ConvOp, GroupedMatmulOp, ReduceOp>(made.getDefiningOp()))
     made = made.getDefiningOp()->getOperand(0);
   auto argument = dyn_cast<BlockArgument>(made);
   for (worker::Stage &stage : llvm::drop_begin(draft.kernel.stages, first))
-    stage.scale = multiplies ? workScale
-                             : shrinkage[argument && !libraries.calls.empty()
-                                             ? argument.getArgNumber()
-                                             : 2];
+    stage.scale = multiplies
+                      ? part.workScale
+                      : part.shrinkage[argument && !libraries.calls.empty()
+                                           ? argument.getArgNumber()
+                                           : part.shrinkage.size() - 1];
 }
 
 /// The buffer that holds `tensor`, which is stored first if need be.
-int KernelBuilder::getBuffer(Value tensor) {
+int KernelBuilder::getBuffer(Part &part, Value tensor) {
   tensor = getStorage(tensor);
   if (auto found = buffers.positions.find(tensor);
       found != buffers.positions.end())
     return found->second;
   int buffer = buffers.add();
-  addStages(tensor, [&] { writer->addMap({{tensor, buffer}}); });
+  addStages(part, tensor, [&] { writer->addMap({{tensor, buffer}}); });
   return buffers.positions[tensor] = buffer;
 }
 
-void KernelBuilder::emitRoot(Operation *op, ArrayRef<int> targets) {
+void KernelBuilder::emitRoot(Part &part, Operation *op, ArrayRef<int> targets) {
   Value result = op->getResult(0);
   if (auto reduce = dyn_cast<ReduceOp>(op)) {
-    addStages(result, [&] { writer->addReduce(reduce, targets); });
+    addStages(part, result, [&] { writer->addReduce(reduce, targets); });
   } else if (auto scan = dyn_cast<ScanOp>(op)) {
     writer->addScan(scan, targets[0]);
   } else if (auto sort = dyn_cast<SortOp>(op)) {
@@ -140,67 +128,110 @@ void KernelBuilder::emitRoot(Operation *op, ArrayRef<int> targets) {
     writer->addConcat(concat, targets[0]);
   } else {
     LibraryCall call = libraries.calls.lookup(op);
-    call.stage.scale = workScale;
+    call.stage.scale = part.workScale;
+    // Buffers that the stage has already go after those of its tensors.
+    std::vector<int> extras = std::exchange(call.stage.buffers, {});
     for (Value tensor : call.tensors) {
-      int buffer = tensor == result ? targets[0] : getBuffer(tensor);
+      int buffer = tensor == result ? targets[0] : getBuffer(part, tensor);
       call.stage.buffers.push_back(buffer);
-      buffers.touchedBytes[buffer] = getByteSize(tensor.getType());
+      int64_t &touched = buffers.touchedBytes[buffer];
+      touched = std::max(touched, getByteSize(tensor.getType()));
     }
+    llvm::append_range(call.stage.buffers, extras);
     draft.kernel.stages.push_back(std::move(call.stage));
   }
 }
 
-void KernelBuilder::emitStages() {
-  for (Value argument : body.getArguments())
-    buffers.positions[argument] = buffers.add();
+void KernelBuilder::emit(Part &part, ArrayRef<int> operands,
+                         ArrayRef<int> targets) {
+  // A matmul has been shrunk instead.
+  llvm::SaveAndRestore fraction(draft.options.fraction,
+                                part.shrinkage.empty() ? draft.options.fraction
+                                                       : 1);
+  for (auto [argument, buffer] : llvm::zip(part.body.getArguments(), operands))
+    buffers.positions[argument] = buffer;
   llvm::MapVector<Value, int> outputs;
-  for (auto [position, result] : llvm::enumerate(results))
-    outputs[getStorage(result)] =
-        position < getInPlaceCount(source) ? 0 : buffers.add();
-  built.bufferBytes.resize(buffers.touchedBytes.size());
+  for (auto [result, buffer] : llvm::zip(part.results, targets))
+    outputs[getStorage(result)] = buffer;
 
-  for (Operation &op : body) {
-    if (!isa<ReduceOp, ScanOp, SortOp, ScatterOp, ConcatOp, ContractOp, ConvOp>(
-            op))
+  for (Operation &op : part.body) {
+    if (!isa<ReduceOp, ScanOp, SortOp, ScatterOp, ConcatOp>(op) &&
+        !libraries.calls.contains(&op))
       continue;
-    SmallVector<int> targets;
+    SmallVector<int> own;
     for (Value result : op.getResults())
-      targets.push_back(outputs.contains(result) ? outputs.lookup(result)
-                                                 : buffers.add());
-    emitRoot(&op, targets);
-    for (auto [result, target] : llvm::zip(op.getResults(), targets)) {
-      buffers.positions[result] = target;
+      own.push_back(outputs.contains(result) ? outputs.lookup(result)
+                                             : buffers.add());
+    emitRoot(part, &op, own);
+    for (auto [result, buffer] : llvm::zip(op.getResults(), own)) {
+      buffers.positions[result] = buffer;
       outputs.erase(result);
     }
   }
+
   // The other results are maps; those of one shape share their loops.
   llvm::MapVector<ArrayRef<int64_t>, SmallVector<std::pair<Value, int>>>
       byShape;
   for (auto output : outputs)
     byShape[getShape(output.first)].push_back(output);
   for (auto &group : llvm::make_second_range(byShape))
-    addStages(group[0].first, [&] { writer->addMap(group); });
+    addStages(part, group[0].first, [&] { writer->addMap(group); });
+}
+
+SmallVector<int> KernelBuilder::getSlots(ValueRange values) {
+  return llvm::map_to_vector(values, [&](Value value) {
+    auto [slot, isNew] = slots.try_emplace(skipReshapes(value));
+    return isNew ? slot->second = buffers.add() : slot->second;
+  });
+}
+
+KernelBuilder::Part &KernelBuilder::addCompoundPart(IRMapping &mapping) {
+  Part &part = addPart(source->getOperandTypes());
+  mapping.map(source->getRegion(0).getArguments(), part.body.getArguments());
+  return part;
+}
+
+SmallVector<Value> KernelBuilder::lookUp(const IRMapping &mapping,
+                                         ValueRange values) {
+  return llvm::map_to_vector(values, [&](Value value) {
+    return tensors.reshape(mapping.lookup(skipReshapes(value)),
+                           getShape(value));
+  });
+}
+
+void KernelBuilder::emitCompoundPart(Part &part, ArrayRef<int> outputs) {
+  emit(part, getSlots(source->getRegion(0).getArguments()), outputs);
 }
 
 FailureOr<GeneratedKernel> KernelBuilder::build() {
+  GeneratedKernel built;
   if (auto nest = dyn_cast<LoopNestOp>(source)) {
     if (failed(writer->addLoopNest(nest)))
       return failure();
     built.bufferBytes =
         llvm::map_to_vector(source->getOperandTypes(), getByteSize);
   } else {
-    for (Type type : source->getOperandTypes())
-      body.addArgument(type, location);
-    tensors.setInsertionPointToEnd(&body);
-    if (auto fusion = dyn_cast<FusionOp>(source))
-      expandFusion(fusion);
-    else
-      expandMatmul();
-    emitStages();
+    SmallVector<int> operands(source->getNumOperands()),
+        outputs(source->getNumResults());
+    for (int &buffer : llvm::concat<int>(
+             operands, llvm::drop_begin(outputs, getInPlaceCount(source))))
+      buffer = buffers.add();
+    size_t count = buffers.touchedBytes.size();
+    if (isCompound(source)) {
+      Block &body = source->getRegion(0).front();
+      for (auto [value, buffer] :
+           llvm::zip(llvm::concat<Value>(body.getArguments(),
+                                         body.back().getOperands()),
+                     llvm::concat<int>(operands, outputs)))
+        slots[value] = buffer;
+    }
+    llvm::TypeSwitch<Operation *>(source)
+        .Case([&](NormOp op) { addNorm(op); })
+        .Case([&](FusedMatmulOp op) { addFusedMatmul(op); })
+        .Default([&](Operation *op) { addKernel(op, operands, outputs); });
     ArrayRef<int64_t> touched = buffers.touchedBytes;
-    built.bufferBytes.assign(touched.take_front(built.bufferBytes.size()));
-    draft.kernel.scratchBytes =
-        touched.drop_front(built.bufferBytes.size()).vec();
+    built.bufferBytes.assign(touched.take_front(count));
+    draft.kernel.scratchBytes = touched.drop_front(count).vec();
   }
 
   for (const worker::Stage &stage : draft.kernel.stages)
@@ -224,40 +255,4 @@ FailureOr<GeneratedKernel> KernelBuilder::build() {
   return built;
 }
 
-llvm::Expected<GeneratedKernel> generateKernel(Operation *kernel,
-                                               const KernelOptions &options) {
-  if (auto op = dyn_cast<ExchangeOp>(kernel)) {
-    worker::ExchangeCall call{op.getKindAttr().str(),
-                              op.getReductionAttr().str(),
-                              op.getElement().str(),
-                              {op.getGroup().begin(), op.getGroup().end()},
-                              getByteSize(op.getInput().getType()),
-                              getByteSize(op.getType())};
-    return GeneratedKernel{{.stages = {{call, {0, 1}}}},
-                           {call.sentBytes, call.receivedBytes}};
-  }
-  const TargetBackend &backend = *options.target.backend;
-  if (const auto *call = backend.findLibraryKernel(kernel);
-      call && options.useLibraries)
-    return (*call)(kernel, options);
-  if (!isa<FusionOp, ContractOp, ConvOp, LoopNestOp>(kernel))
-    return llvm::createStringError(
-        kernel->getName().stripDialect() +
-        " runs only in a library, and none has it on this " +
-        (backend.isGpu ? "GPU" : "CPU"));
-
-  // A kernel that cannot be compiled costs only itself.
-  std::string problem;
-  ScopedDiagnosticHandler capture(kernel->getContext(),
-                                  [&](Diagnostic &diagnostic) {
-                                    if (problem.empty())
-                                      problem = diagnostic.str().substr(0, 300);
-                                    return success();
-                                  });
-  FailureOr<GeneratedKernel> built = KernelBuilder(kernel, options).build();
-  if (failed(built))
-    return llvm::createStringError("code generation failed: " + problem);
-  return std::move(*built);
-}
-
-} // namespace mlir::prof
+} // namespace mlir::prof::codegen

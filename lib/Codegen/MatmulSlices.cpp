@@ -1,6 +1,8 @@
 #include "prof/Codegen/LibraryCalls.h"
 #include "prof/Dialect/IR/Work.h"
 
+#include "llvm/ADT/TypeSwitch.h"
+
 namespace mlir::prof::codegen {
 
 static void resize(Value tensor, int64_t dim, int64_t size) {
@@ -66,11 +68,27 @@ static bool shrinkOnce(ConvOp op) {
   return false;
 }
 
+/// Halves the longer side of the matrices, which leaves the routing as it is.
+static bool shrinkOnce(GroupedMatmulOp op) {
+  GroupedShape shape = op.getGroupedShape();
+  if (shape.n >= shape.k) {
+    resize(op.getRhs(), op.getTransposed() ? 1 : getRank(op.getRhs()) - 1,
+           halve(shape.n));
+    resize(op, getRank(op) - 1, halve(shape.n));
+  } else {
+    resize(op.getLhs(), 1, halve(shape.k));
+    resize(shape.sumsRows ? Value(op) : op.getRhs(), op.getTransposed() ? 2 : 1,
+           halve(shape.k));
+  }
+  return std::max(shape.n, shape.k) > 1;
+}
+
 void shrinkMatmul(Operation *op, double fraction) {
   double target = static_cast<double>(getFlops(op)) * fraction;
   while (static_cast<double>(getFlops(op)) > target &&
-         (isa<ConvOp>(op) ? shrinkOnce(cast<ConvOp>(op))
-                          : shrinkOnce(cast<ContractOp>(op))))
+         llvm::TypeSwitch<Operation *, bool>(op)
+             .Case<ContractOp, ConvOp, GroupedMatmulOp>(
+                 [](auto own) { return shrinkOnce(own); }))
     continue;
 }
 

@@ -237,4 +237,17 @@ SmallVector<Value> emitBody(ImplicitLocOpBuilder &b, Region &body,
   return SmallVector<Value>(getOperands(body.front().back()));
 }
 
+Value foldLanes(ImplicitLocOpBuilder &b, Region &body, Value vector) {
+  int64_t lanes = getLaneCount(vector), half = lanes / 2;
+  if (lanes == 1)
+    return vector;
+  Value folded = foldLanes(b, body,
+                           emitBody(b, body,
+                                    {takeLanes(b, vector, 0, half),
+                                     takeLanes(b, vector, half, half)})[0]);
+  return lanes % 2 ? emitBody(b, body,
+                              {folded, takeLanes(b, vector, lanes - 1, 1)})[0]
+                   : folded;
+}
+
 } // namespace mlir::prof::codegen

@@ -7,7 +7,10 @@ add_prof_library(ProfConversion MLIR
           Linalg/LinalgMatmuls.cpp Linalg/LinalgToProf.cpp
           LoopNest/LoopNestToProf.cpp
           MLProgram/MLProgramToProf.cpp
-          StableHLO/AttentionCalls.cpp StableHLO/Elementwise.cpp
+          StableHLO/Attention.cpp StableHLO/AttentionCalls.cpp
+          StableHLO/AttentionComposites.cpp StableHLO/Elementwise.cpp
+          StableHLO/GroupedMatmuls.cpp StableHLO/PackedTypes.cpp
+          StableHLO/TransformerEngine.cpp
           StableHLO/HloOp.cpp StableHLO/IndexingOps.cpp StableHLO/MatmulOps.cpp
           StableHLO/NormalizationOps.cpp StableHLO/RandomOps.cpp
           StableHLO/ReductionOps.cpp StableHLO/ShapeOps.cpp

@@ -49,6 +49,8 @@ static LogicalResult convertCall(Converter &c, const CallSite &site) {
         c.get(operand) != c.get(argument) &&
         failed(c.store(operand, c.get(argument))))
       return c.invalid("it writes a memref from outside its loop or branch");
+  if (Value attention = convertAttentionComposite(c, site))
+    return c.define(site.op, attention);
   SmallVector<Value> results = getYielded(c, body);
   if (isManual &&
       failed(cross(results, site.op->getResultTypes(), /*enters=*/false)))

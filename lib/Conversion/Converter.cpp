@@ -1,4 +1,6 @@
 #include "prof/Conversion/Converter.h"
+
+#include "StableHLO/PackedTypes.h"
 #include "prof/Conversion/Registry.h"
 
 #include "mlir/AsmParser/AsmParser.h"
@@ -9,7 +11,24 @@
 
 namespace mlir::prof {
 
+bool isStoredAsBytes(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (!tensor || tensor.getEncoding())
+    return false;
+  Type element = tensor.getElementType();
+  return isa<Float8E8M0FNUType>(element) ||
+         ((element.isInteger(4) || isa<Float4E2M1FNType>(element)) &&
+          tensor.hasStaticShape() && tensor.getRank() > 0 &&
+          tensor.getShape().back() % 2 == 0);
+}
+
 Type lowerType(Type type) {
+  if (isStoredAsBytes(type)) {
+    Shape shape(cast<ShapedType>(type).getShape());
+    if (getElementTypeOrSelf(type).getIntOrFloatBitWidth() == 4)
+      shape.back() /= 2;
+    return RankedTensorType::get(shape, IntegerType::get(type.getContext(), 8));
+  }
   // A token orders side effects and carries nothing.
   if (type.getDialect().getNamespace().ends_with("hlo") ||
       (isa<OpaqueType>(type) &&
@@ -132,7 +151,9 @@ FailureOr<Shape> Converter::getDeclaredShape(Value result) {
   Type type = lowerType(result.getType());
   if (!isSupportedTensor(type))
     return unsupported("its result's shape is not static");
-  return Shape(cast<RankedTensorType>(type).getShape());
+  return Shape(cast<RankedTensorType>(
+                   isStoredAsBytes(result.getType()) ? result.getType() : type)
+                   .getShape());
 }
 
 LogicalResult Converter::unsupported(const Twine &reason) {
@@ -236,6 +257,11 @@ LogicalResult Converter::convertOp(Operation *op) {
       op->getName().getStringRef() == "shard.sharding")
     return define(op, SmallVector<Value>(op->getNumResults(),
                                          b.splat({}, b.getI1Type(), 0)));
+  for (Type type :
+       llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes()))
+    if (isStoredAsBytes(type) && !hlo::takesBytes(op))
+      return unsupported("type " + getTypeName(getElementTypeOrSelf(type)) +
+                         " can only be moved and converted");
   if (isBufferOp(op))
     return convertBufferOp(*this, op);
 

@@ -124,6 +124,8 @@ static void markLiveSites(LoweredProgram &program) {
   };
   program.body->walk<WalkOrder::PreOrder>([&](Operation *op) {
     mark(getOrigin(op).value_or(0));
+    if (auto origin = dyn_cast<OriginAttr>(op->getLoc()))
+      llvm::for_each(origin.getMerged(), mark);
     return isa<WhileOp, CaseOp>(op) ? WalkResult::advance()
                                     : WalkResult::skip();
   });
@@ -217,6 +219,15 @@ FailureOr<LoweredProgram> lowerToProf(ModuleOp module,
   simplify(body, options.fusion, [&] { return countRuns(program, options); });
   localizeSignature(program);
   fuse(body, options.fusion);
+  if (options.merges) {
+    eliminateDeadCode(body);
+    // What a compiler runs once is no part of a kernel of the step.
+    DenseSet<Operation *> folded = findFoldedKernels(body);
+    mergeKernels(body, options.fusion, [&](Operation *kernel) {
+      return !folded.contains(kernel) &&
+             options.mayMerge(getOrigin(kernel).value_or(0));
+    });
+  }
   assignInPlaceUpdates(
       body, [&](unsigned position) { return program.donated[position]; });
   eliminateDeadCode(body);

@@ -23,7 +23,7 @@ public:
     double getReal(int column) const;
     std::string getText(int column) const;
     /// From a whole row of `costs`, the columns that every version has.
-    CostRecord getRecord(const std::string &path) const;
+    CostRecord getRecord(const std::string &path, int64_t version) const;
 
   private:
     sqlite3_stmt *statement;

@@ -104,6 +104,7 @@ void CostDB::createCostTable(const std::string &table) {
       " last_used INTEGER NOT NULL, kind TEXT NOT NULL,"
       " fused_ops TEXT NOT NULL, operand_type TEXT NOT NULL,"
       " generated INTEGER NOT NULL, refused INTEGER NOT NULL,"
+      " shape TEXT NOT NULL,"
       " PRIMARY KEY (environment, kernel, generated, settings)) WITHOUT ROWID");
 }
 
@@ -128,8 +129,8 @@ void CostDB::createOrCheckSchema() {
     throw Error("'" + path + "' is another program's SQLite database");
   int64_t version = connection->queryInteger("PRAGMA user_version");
   checkFormatVersion(version, path);
-  if (version == 1)
-    openVersion1();
+  if (version < kFormatVersion)
+    openOlderVersion();
   // The rollback journal is kept, since a write-ahead log fails on the network
   // file systems that hold clusters' home folders.
   connection->execute("PRAGMA synchronous = NORMAL");
@@ -167,19 +168,34 @@ CostDB::getRecordsWithPrefix(const Environment &environment,
   return getRange(environment, prefix, prefix + "\xff");
 }
 
-CostRecord CostDB::Connection::Row::getRecord(const std::string &path) const {
-  return {.key = {.id = getText(1),
-                  .matmul = MatmulShape::fromKey(getText(17)),
-                  .flops = getInteger(10),
-                  .bytes = getInteger(11)},
-          .settings = getText(2),
-          .summary = getText(3),
-          .timing = {getReal(4), getReal(5), static_cast<int>(getInteger(6)),
-                     getInteger(7) != 0, getText(12), getReal(13), getReal(14),
-                     getInteger(15) != 0,
-                     parseStored<std::vector<std::string>>(getText(16), path)},
-          .fraction = getReal(8),
-          .computeType = getText(9)};
+CostRecord CostDB::Connection::Row::getRecord(const std::string &path,
+                                              int64_t version) const {
+  CostRecord record{
+      .key = {.id = getText(1),
+              .matmul = MatmulShape::fromKey(getText(17)),
+              .flops = getInteger(10),
+              .bytes = getInteger(11)},
+      .settings = getText(2),
+      .summary = getText(3),
+      .timing = {getReal(4), getReal(5), static_cast<int>(getInteger(6)),
+                 getInteger(7) != 0, getText(12), getReal(13), getReal(14),
+                 getInteger(15) != 0,
+                 parseStored<std::vector<std::string>>(getText(16), path)},
+      .fraction = getReal(8),
+      .computeType = getText(9)};
+  if (version == 1) {
+    migrateFromVersion1(record);
+    return record;
+  }
+  record.key.kind = findKernelKind(getText(19));
+  record.key.fusedOps =
+      parseStored<std::vector<std::string>>(getText(20), path);
+  record.key.operandType = getText(21);
+  record.key.isGenerated = getInteger(22) != 0;
+  record.isRefused = getInteger(23) != 0;
+  if (version > 2)
+    record.key.shape = parseStored<KernelShape>(getText(24), path);
+  return record;
 }
 
 std::vector<CostRecord> CostDB::getRange(const Environment &environment,
@@ -190,13 +206,7 @@ std::vector<CostRecord> CostDB::getRange(const Environment &environment,
       std::string("SELECT * FROM costs WHERE environment = ") + kEnvironmentId +
           " AND kernel BETWEEN ?2 AND ?3 ORDER BY kernel, generated, settings",
       {describe(environment), first, last}, [&](const Connection::Row &row) {
-        CostRecord &record = records.emplace_back(row.getRecord(path));
-        record.key.kind = findKernelKind(row.getText(19));
-        record.key.fusedOps =
-            parseStored<std::vector<std::string>>(row.getText(20), path);
-        record.key.operandType = row.getText(21);
-        record.key.isGenerated = row.getInteger(22) != 0;
-        record.isRefused = row.getInteger(23) != 0;
+        records.push_back(row.getRecord(path, kFormatVersion));
       });
   return records;
 }
@@ -207,7 +217,7 @@ void CostDB::insert(const std::string &table, int64_t environment,
   const Timing &timing = record.timing;
   connection->execute("INSERT OR REPLACE INTO " + table +
                           " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,"
-                          " ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                          " ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                       {environment,
                        key.id,
                        record.settings,
@@ -231,7 +241,8 @@ void CostDB::insert(const std::string &table, int64_t environment,
                        formatJsonLine(json(key.fusedOps)),
                        key.operandType,
                        int64_t{key.isGenerated},
-                       int64_t{record.isRefused}});
+                       int64_t{record.isRefused},
+                       formatJsonLine(writeShape(key.shape))});
 }
 
 void CostDB::store(const Environment &environment, const CostRecord &record) {

@@ -11,12 +11,7 @@ using nlohmann::ordered_json;
 CostRecord CostRecord::ofMatmul(const MatmulShape &shape,
                                 const std::string &settings, double timeUs,
                                 int samples) {
-  return {.key = {.id = shape.getKey(),
-                  .kind = KernelKind::Matmul,
-                  .operandType = shape.getOperandType(),
-                  .matmul = shape,
-                  .flops = static_cast<int64_t>(shape.getFlops()),
-                  .bytes = static_cast<int64_t>(shape.getBytes())},
+  return {.key = KernelKey::ofMatmul(shape),
           .settings = settings,
           .summary = shape.type +
                      " matmul, batch x m x n x k = " + shape.formatSizes(),
@@ -62,6 +57,8 @@ ordered_json writeRecord(const CostRecord &record) {
     line["operand_type"] = key.operandType;
   if (key.matmul)
     line["product"] = key.matmul->getKey();
+  if (key.shape.isKnown())
+    line["shape"] = writeShape(key.shape);
   if (key.isGenerated)
     line["generated"] = true;
   if (record.isRefused)
@@ -92,7 +89,8 @@ static CostRecord readLabel(const json &label) {
               .operandType = label.value("operand_type", ""),
               .matmul = MatmulShape::fromKey(label.value("product", "")),
               .flops = getInteger<int64_t>(label.at("flops")),
-              .bytes = getInteger<int64_t>(label.at("bytes"))},
+              .bytes = getInteger<int64_t>(label.at("bytes")),
+              .shape = readShape(label.value("shape", json::object()))},
       .settings = label.at("settings"),
       .summary = label.at("summary"),
       .fraction = label.at("fraction"),

@@ -1,5 +1,4 @@
 #include "prof/Cost/DeviceModel.h"
-
 #include "prof/Support/Statistics.h"
 
 #include <algorithm>
@@ -9,236 +8,331 @@ namespace mlir::prof {
 
 using Estimate = DeviceModel::Estimate;
 
-/// The shares of their datasheets' peaks that an H100 and an H200 reach.
-static constexpr double kArithmeticShare = 0.75, kBandwidthShare = 0.88;
-
-static double divide(double timeUs, int64_t work) {
-  return work > 0 ? timeUs / static_cast<double>(work) : 0;
-}
-
-/// The best rates of kernels long enough to show them stand in for ceilings.
-void DeviceModel::inferCeilings(const std::vector<CostRecord> &records) {
-  constexpr double kLongEnoughUs = 20;
-  std::map<std::string, double> best;
-  for (const CostRecord &record : records) {
-    if (record.timing.medianUs < kLongEnoughUs)
-      continue;
-    auto improve = [&](const std::string &name, int64_t work) {
-      if (double rate = divide(record.timing.medianUs, work); rate > 0)
-        best[name] = std::min(best.try_emplace(name, rate).first->second, rate);
-    };
-    improve("", record.key.bytes);
-    if (record.key.matmul)
-      improve(record.key.matmul->getOperandType(), record.key.flops);
-  }
-  if (auto bytes = best.extract(""); bytes && usPerByte == 0) {
-    usPerByte = bytes.mapped();
-    ceilingBasis = "the best rates of the stored kernels";
-  }
-  usPerFlop.merge(best);
-}
-
-std::vector<std::string>
-DeviceModel::getStandIns(const std::string &type) const {
-  std::string operand = MatmulShape{type}.getOperandType();
-  std::vector<std::string> types{type, operand};
-  if (operand.starts_with("f8"))
-    types.emplace_back("f8E4M3FN");
-  if (operand.starts_with("f8") || operand == "f16" || operand == "bf16")
-    types.insert(types.end(), {"bf16", "f16"});
-  if (operand == "tf32" || (!isGpu && operand != "f64"))
-    types.emplace_back("f32");
-  return types;
-}
-
-double DeviceModel::getUsPerFlop(const std::string &type) const {
-  for (const std::string &other : getStandIns(type))
-    if (auto found = usPerFlop.find(other); found != usPerFlop.end())
-      return found->second;
-  return 0;
-}
-
-void DeviceModel::fitMatmuls(const std::vector<CostRecord> &records) {
-  std::map<std::string, std::vector<MatmulModel::Sample>> samples;
-  for (const auto &[type, rate] : usPerFlop)
-    samples[type];
-  for (const CostRecord &record : records)
-    if (const std::optional<MatmulShape> &shape = record.key.matmul) {
-      samples[shape->type].push_back({*shape, record.timing.medianUs});
-      if (record.key.id == shape->getKey())
-        imported[*shape] = record;
-    }
-
-  for (auto &[type, own] : samples) {
-    MatmulModel::Prior prior{(isGpu ? 2.5 : 1) * launchUs, getUsPerFlop(type),
-                             usPerByte};
-    bool lacksCeilings = prior.usPerFlop == 0 || prior.usPerByte == 0;
-    if (lacksCeilings && own.empty())
-      continue;
-    if (lacksCeilings) {
-      const auto &[shape, timeUs] = *std::ranges::max_element(
-          own, {}, [](const MatmulModel::Sample &sample) {
-            return sample.shape.getFlops();
-          });
-      prior = {prior.overheadUs, timeUs / shape.getFlops(),
-               timeUs / shape.getBytes() / 2};
-    }
-    matmuls.try_emplace(type, std::move(own), prior);
-  }
-}
-
 /// Whether the record says anything of kernels other than its own.
 static bool isRepresentative(const CostRecord &record) {
   return record.timing.medianUs > 0 && record.key.kind != KernelKind::Ceiling &&
          !record.key.isGenerated && !record.isRefused;
 }
 
-DeviceModel::DeviceModel(Ceilings limits,
-                         const std::vector<CostRecord> &records, bool isGpu)
-    : ceilings(std::move(limits)), isGpu(isGpu),
-      launchUs(ceilings.launchUs.value_or(isGpu ? 1.2 : 0.1)) {
-  bool isPeak = ceilings.isDatasheet;
-  if (ceilings.copy.timeUs > 0) {
-    usPerByte = ceilings.copy.getTimeUs(1) / (isPeak ? kBandwidthShare : 1);
-    ceilingBasis = isPeak ? "the datasheet's figures" : "the measured ceilings";
+/// The best rates of kernels long enough to show them stand in for ceilings
+/// that were never measured.
+static Ceilings inferCeilings(Ceilings measured,
+                              const std::vector<CostRecord> &records) {
+  constexpr double kLongEnoughUs = 20;
+  Ceilings best;
+  for (const CostRecord &record : records) {
+    double timeUs = record.timing.medianUs;
+    auto improve = [&](Ceilings::Rate &rate, int64_t work) {
+      if (work > 0 && (rate.amount == 0 || rate.getTimeUs(work) > timeUs))
+        rate = {work, timeUs};
+    };
+    if (timeUs < kLongEnoughUs)
+      continue;
+    improve(best.copy, record.key.bytes);
+    if (record.key.matmul)
+      improve(best.matmuls[record.key.matmul->getOperandType()],
+              record.key.flops);
   }
-  for (const auto &[type, rate] : ceilings.matmuls)
-    usPerFlop[type] = rate.getTimeUs(1) / (isPeak ? kArithmeticShare : 1);
+  if (measured.copy.amount == 0)
+    measured.copy = best.copy;
+  measured.matmuls.merge(best.matmuls);
+  // The 16-bit types share their cores.
+  for (auto [type, twin] : {std::pair("f16", "bf16"), {"bf16", "f16"}})
+    if (measured.matmuls.contains(twin))
+      measured.matmuls.try_emplace(type, measured.matmuls[twin]);
+  return measured;
+}
 
+DeviceModel::DeviceModel(Ceilings limits,
+                         const std::vector<CostRecord> &records,
+                         const Environment &environment,
+                         DeviceDescription::Pointer given, std::string kernels)
+    : ceilings(std::move(limits)), description(std::move(given)),
+      kernels(std::move(kernels)) {
   std::vector<CostRecord> usable;
   std::ranges::copy_if(records, std::back_inserter(usable), isRepresentative);
   for (const CostRecord &record : usable)
     if (!record.key.matmul)
-      kernels[record.key.kind].push_back(record);
-  inferCeilings(usable);
-  fitMatmuls(usable);
+      neighbours[record.key.kind].push_back(record);
+
+  bool isDescribed = description != nullptr;
+  if (!isDescribed) {
+    // A table does not say, and this is a large GPU's.
+    constexpr int kUsualMultiprocessors = 108;
+    auto bare = std::make_shared<DeviceDescription>();
+    bare->figures = DeviceFigures::of(
+        inferCeilings(ceilings, usable), environment.isGpu(),
+        environment.threads == 0 && environment.isGpu() ? kUsualMultiprocessors
+                                                        : environment.threads);
+    if (!environment.isGpu())
+      bare->figures.teraflops.erase("f16");
+    description = bare;
+  }
+  fitMatmuls(usable, isDescribed);
+}
+
+std::string DeviceModel::getComputeType(const KernelKey &key) const {
+  return description->figures.getComputeType(key);
+}
+
+/// Whether it is the library's call and no more, as a table's rows are.
+static bool isPlainMatmul(const KernelKey &key) {
+  return key.fusedOps.empty() && key.shape.conversions.convertedBytes == 0;
+}
+
+void DeviceModel::fitMatmuls(const std::vector<CostRecord> &records,
+                             bool isDescribed) {
+  std::map<std::string, std::vector<MatmulModel::Sample>> samples;
+  for (const CostRecord &record : records) {
+    const std::optional<MatmulShape> &shape = record.key.matmul;
+    if (!shape)
+      continue;
+    // A fused one counts for the share of its time that its matmul would take.
+    double timeUs = record.timing.medianUs;
+    if (!isPlainMatmul(record.key))
+      timeUs *= std::exp2(compare(KernelKey::ofMatmul(*shape), record.key));
+    samples[shape->type].push_back({*shape, timeUs});
+    if (record.key.id == shape->getKey())
+      imported[*shape] = record;
+  }
+
+  const DeviceFigures &figures = description->figures;
+  for (auto &[type, own] : samples) {
+    auto [shape, timeUs] = *std::ranges::max_element(
+        own, {}, [](const MatmulModel::Sample &sample) {
+          return sample.shape.getFlops();
+        });
+    KernelKey largest = KernelKey::ofMatmul(shape);
+    MatmulModel::Base base = [described = description,
+                              set = kernels](const MatmulShape &each) {
+      return described->estimate(KernelKey::ofMatmul(each), set)
+          .value_or(KernelEstimate())
+          .timeUs;
+    };
+    if (!isDescribed || base(shape) == 0) {
+      Ceilings rates = description->getCeilings();
+      MatmulModel::Prior prior{
+          (figures.isGpu ? 2.5 : 1) * figures.launchUs,
+          rates.matmuls[Workload(largest, figures).type].getTimeUs(1),
+          rates.copy.getTimeUs(1)};
+      if (prior.usPerFlop == 0 || prior.usPerByte == 0)
+        prior = {prior.overheadUs, timeUs / shape.getFlops(),
+                 timeUs / shape.getBytes() / 2};
+      base = MatmulModel::fitBase(own, prior);
+    }
+    matmuls.try_emplace(type, std::move(own), std::move(base));
+  }
+}
+
+std::vector<std::string>
+DeviceModel::getStandIns(const std::string &type) const {
+  const DeviceFigures &figures = description->figures;
+  std::string operand = MatmulShape{type}.getOperandType();
+  std::vector<std::string> others;
+  if (operand.starts_with("f8"))
+    others.emplace_back("f8E4M3FN");
+  if (operand.starts_with("f8") || operand == "f16" || operand == "bf16")
+    others.insert(others.end(), {"bf16", "f16"});
+  if (operand == "tf32" || (!figures.isGpu && operand != "f64"))
+    others.emplace_back("f32");
+  // Another type's kernels say more than this one's peak only if they run about
+  // as fast.
+  std::vector<std::string> types{type, operand};
+  std::ranges::copy_if(
+      others, std::back_inserter(types), [&](const std::string &other) {
+        return !figures.teraflops.contains(operand == "f8E5M2" ? "f8E4M3FN"
+                                                               : operand) ||
+               1.5 * figures.getFlopsPerUs(other) >=
+                   figures.getFlopsPerUs(operand);
+      });
+  return types;
+}
+
+double DeviceModel::compare(const KernelKey &key,
+                            const KernelKey &other) const {
+  std::optional<KernelEstimate> own = description->estimate(key, kernels),
+                                theirs = description->estimate(other, kernels);
+  if (own && theirs && key.shape.isKnown() == other.shape.isKnown())
+    return std::log2(own->timeUs / theirs->timeUs);
+  if (key.shape.isKnown() && !other.shape.isKnown()) {
+    KernelKey bare = key;
+    bare.shape = {};
+    return compare(bare, other);
+  }
+  auto getDoublings = [](int64_t a, int64_t b) {
+    return std::log2((static_cast<double>(a) + 1) /
+                     (static_cast<double>(b) + 1));
+  };
+  double larger = getDoublings(key.bytes, other.bytes);
+  return std::max(larger, (larger + getDoublings(key.flops, other.flops)) / 2);
+}
+
+/// `width` is a logarithm.
+static KernelEstimate makeRange(double timeUs, double width,
+                                std::string basis) {
+  return {timeUs, timeUs * std::exp(-width), timeUs * std::exp(width),
+          std::move(basis)};
+}
+
+/// A normal error is within this many deviations nine times in ten.
+static constexpr double kDeviations = 1.65;
+/// What another layout, type or cache state is assumed to change, at most.
+static constexpr double kUnlikeWidth = 0.15;
+
+MatmulShape DeviceModel::getShapeAsRun(const KernelKey &key) const {
+  MatmulShape shape = *key.matmul;
+  if (key.allowsTf32 && description->figures.isGpu)
+    shape.type = "tf32";
+  else if (std::string type = getComputeType(key);
+           !type.empty() && description->figures.isGpu)
+    shape.type = type;
+  return shape;
+}
+
+bool DeviceModel::hasImported(const KernelKey &key) const {
+  return key.matmul &&
+         std::ranges::any_of(getStandIns(getShapeAsRun(key).type),
+                             [&](const std::string &type) {
+                               return imported.contains(
+                                   {type, key.matmul->batch, key.matmul->m,
+                                    key.matmul->n, key.matmul->k});
+                             });
 }
 
 std::optional<Estimate>
-DeviceModel::estimateMatmul(const MatmulShape &shape) const {
-  std::vector<std::string> types = getStandIns(shape.type);
-  // Another type's kernels say more than this one's ceiling only if they run
-  // about as fast.
-  auto isAsFast = [&](const std::string &type) {
-    return getUsPerFlop(type) <= 1.5 * getUsPerFlop(shape.type) ||
-           getUsPerFlop(shape.type) == 0;
-  };
-  for (const std::string &type : types) {
-    MatmulShape other{type, shape.batch, shape.m, shape.n, shape.k};
-    if (auto exact = imported.find(other);
-        exact != imported.end() && isAsFast(type))
-      // A trace's matmul ran in PyTorch's layout, which may not be this one's.
-      return Estimate{exact->second.timing.medianUs,
-                      type == shape.type && exact->second.settings == "table"
-                          ? CostSource::Measured
-                          : CostSource::Interpolated,
-                      "the " + exact->second.settings + "'s " + type +
-                          " matmul of this shape",
-                      {exact->second.key.id}};
+DeviceModel::estimateFromMatmuls(const KernelKey &key) const {
+  MatmulShape shape = getShapeAsRun(key);
+  for (const std::string &type : getStandIns(shape.type)) {
     auto model = matmuls.find(type);
-    if (model == matmuls.end() || model->second.getSamples().empty() ||
-        !isAsFast(type))
+    if (model == matmuls.end())
       continue;
+    MatmulShape other{type, shape.batch, shape.m, shape.n, shape.k};
+    bool isSame = type == shape.type && isPlainMatmul(key);
+    double factor =
+        isSame ? 1 : std::exp2(compare(key, KernelKey::ofMatmul(other)));
+    if (auto exact = imported.find(other); exact != imported.end()) {
+      const CostRecord &record = exact->second;
+      std::string basis =
+          "the " + record.settings + "'s " + type + " matmul of this shape";
+      double timeUs = record.timing.medianUs * factor;
+      // A trace's matmul ran in PyTorch's layout, which may not be this one's.
+      if (isSame && record.settings == "table")
+        return Estimate{
+            {timeUs, 0, 0, basis}, CostSource::Measured, {record.key.id}};
+      return Estimate{makeRange(timeUs, kUnlikeWidth, basis),
+                      CostSource::Interpolated,
+                      {record.key.id}};
+    }
+
     const std::vector<MatmulModel::Sample> &samples =
         model->second.getSamples();
     double most = 0;
     for (const MatmulModel::Sample &sample : samples)
       most = std::max(most, sample.shape.getFlops());
     // Short kernels alone say nothing of the peak.
-    if (shape.getFlops() > 16 * most && getUsPerFlop(type) == 0)
+    if (shape.getFlops() > 16 * most &&
+        !description->estimate(KernelKey::ofMatmul(other)))
       return std::nullopt;
-    return Estimate{model->second.predict(other),
-                    CostSource::Interpolated,
-                    std::to_string(samples.size()) + " " + type + " matmuls" +
-                        (shape.getFlops() > most ? ", all smaller" : ""),
-                    {},
-                    type};
+    auto [timeUs, novelty, baseError] = model->second.predict(other);
+    // A few samples understate the base's error.
+    constexpr double kLeastWidth = 0.03;
+    baseError = std::hypot(
+        baseError, 0.3 / std::sqrt(static_cast<double>(samples.size())));
+    return Estimate{
+        makeRange(timeUs * factor,
+                  std::hypot(kLeastWidth, kDeviations * novelty * baseError,
+                             isSame ? 0 : kUnlikeWidth),
+                  std::to_string(samples.size()) + " " + type + " matmuls" +
+                      (shape.getFlops() > most ? ", all smaller" : "")),
+        CostSource::Interpolated,
+        {},
+        type};
   }
-  for (const std::string &type : types)
-    if (auto model = matmuls.find(type); model != matmuls.end())
-      return Estimate{model->second.predict(shape), CostSource::Modelled,
-                      ceilingBasis};
   return std::nullopt;
 }
 
-double DeviceModel::getPlainUs(const KernelKey &key,
-                               const std::string &computeType) const {
-  double timeUs = usPerByte * static_cast<double>(key.bytes);
-  if (getInfo(key.kind).model == KernelModel::Roofline) {
-    double rate =
-        getUsPerFlop(computeType.empty() ? key.operandType : computeType);
-    if (rate > 0 && timeUs > 0)
-      timeUs = std::max(timeUs, rate * static_cast<double>(key.flops));
-    else
-      timeUs = 0;
+/// Each neighbour says by how much the model is off at about this size.
+std::optional<Estimate>
+DeviceModel::estimateFromNeighbours(const KernelKey &key) const {
+  auto alike = neighbours.find(key.kind);
+  if (alike == neighbours.end())
+    return std::nullopt;
+  auto getDoublings = [](int64_t a, int64_t b) {
+    return std::log2((static_cast<double>(a) + 1) /
+                     (static_cast<double>(b) + 1));
+  };
+  constexpr double kReach = 4, kOtherFamily = 1.5, kWidthPerDoubling = 0.1;
+  double weights = 0, sum = 0, squares = 0, nearest = kReach;
+  std::vector<std::string> used;
+  for (const CostRecord &other : alike->second) {
+    double larger = getDoublings(key.bytes, other.key.bytes),
+           denser = getDoublings(key.flops, other.key.flops);
+    double distance =
+        std::hypot(larger, (denser - larger) / 2,
+                   other.key.fusedOps == key.fusedOps ? 0 : kOtherFamily);
+    if (distance > kReach)
+      continue;
+    KernelKey theirs = other.key;
+    theirs.allowsTf32 = other.computeType == "tf32";
+    double weight = 1 / std::pow(distance + 0.1, 3),
+           vote = std::log(other.timing.medianUs *
+                           std::exp2(compare(key, theirs)));
+    sum += weight * vote;
+    squares += weight * vote * vote;
+    weights += weight;
+    nearest = std::min(nearest, distance);
+    used.push_back(other.key.id);
   }
-  bool onlyLaunches = usPerByte > 0 && key.bytes == 0;
-  return timeUs > 0 || onlyLaunches ? launchUs + timeUs : 0;
+  if (used.empty())
+    return std::nullopt;
+  double mean = sum / weights,
+         deviation = std::sqrt(std::max(squares / weights - mean * mean, 0.0));
+  return Estimate{makeRange(std::exp(mean),
+                            std::hypot(kUnlikeWidth, kDeviations * deviation,
+                                       kWidthPerDoubling * nearest),
+                            std::to_string(used.size()) +
+                                " kernels of its kind and about its size"),
+                  CostSource::Interpolated, used};
 }
 
 std::optional<Estimate> DeviceModel::estimate(const KernelKey &key) const {
   if (key.isGenerated)
     return std::nullopt;
-  std::string computeType = getComputeType(key);
-  if (std::optional<MatmulShape> shape = key.matmul) {
-    if (!computeType.empty())
-      shape->type = computeType;
-    return estimateMatmul(*shape);
+  std::optional<Estimate> own =
+      key.matmul ? estimateFromMatmuls(key) : estimateFromNeighbours(key);
+  if (own && own->source != CostSource::Measured) {
+    double leastUs = description->figures.getLeastUs(key);
+    for (double *timeUs : {&own->timeUs, &own->lowUs, &own->highUs})
+      *timeUs = std::max(*timeUs, leastUs);
   }
-
-  double plainUs = getPlainUs(key, computeType);
-  auto getDoublings = [](int64_t a, int64_t b) {
-    return std::log2((static_cast<double>(a) + 1) /
-                     (static_cast<double>(b) + 1));
-  };
-  // Each neighbour says by how much the ceilings are missed at about this size.
-  constexpr double kReach = 4, kOtherFamily = 1.5;
-  double weights = 0, sum = 0;
-  std::vector<std::string> neighbours;
-  if (auto alike = kernels.find(key.kind); alike != kernels.end())
-    for (const CostRecord &other : alike->second) {
-      double larger = getDoublings(key.bytes, other.key.bytes),
-             denser = getDoublings(key.flops, other.key.flops);
-      double distance =
-          std::hypot(larger, (denser - larger) / 2,
-                     other.key.fusedOps == key.fusedOps ? 0 : kOtherFamily);
-      if (distance > kReach)
-        continue;
-      double otherUs = getPlainUs(other.key, other.computeType),
-             weight = 1 / std::pow(distance + 0.1, 3);
-      sum += weight * (std::log2(other.timing.medianUs) +
-                       (plainUs > 0 && otherUs > 0
-                            ? std::log2(plainUs / otherUs)
-                            : std::max(larger, (larger + denser) / 2)));
-      weights += weight;
-      neighbours.push_back(other.key.id);
-    }
-  if (!neighbours.empty())
-    return Estimate{std::exp2(sum / weights), CostSource::Interpolated,
-                    std::to_string(neighbours.size()) +
-                        " kernels of its kind and about its size",
-                    neighbours};
-  if (plainUs == 0 || getInfo(key.kind).model == KernelModel::None)
+  if (own)
+    return own;
+  std::optional<KernelEstimate> described = description->estimate(key, kernels);
+  if (!described)
     return std::nullopt;
-  return Estimate{plainUs, CostSource::Modelled, ceilingBasis};
+  return Estimate{std::move(*described), CostSource::Modelled};
 }
 
 std::optional<Estimate> DeviceModel::estimateCopy(Transfer transfer,
                                                   int64_t bytes) const {
   if (transfer == Transfer::OnDevice) {
-    if (usPerByte == 0)
-      return std::nullopt;
-    return Estimate{launchUs + 2 * static_cast<double>(bytes) * usPerByte,
-                    CostSource::Modelled, ceilingBasis};
+    std::optional<KernelEstimate> copy =
+        description->estimate({.kind = KernelKind::Elementwise,
+                               .bytes = 2 * std::min(bytes, INT64_MAX / 2),
+                               .shape = {{.writtenBytes = bytes}}});
+    return copy ? std::optional(Estimate{*copy, CostSource::Modelled})
+                : std::nullopt;
   }
   const auto &curve = ceilings.transfers[transfer == Transfer::ToHost];
   if (curve.empty())
     return std::nullopt;
-  CostSource source = CostSource::Modelled;
-  if (!ceilings.isDatasheet)
-    source =
-        curve.contains(bytes) ? CostSource::Measured : CostSource::Interpolated;
-  return Estimate{interpolate(curve, bytes), source, ceilingBasis};
+  double timeUs = interpolate(curve, bytes);
+  if (ceilings.isDescribed)
+    return Estimate{makeRange(timeUs, kUnlikeWidth, "the link's rate"),
+                    CostSource::Modelled};
+  return Estimate{makeRange(timeUs, kUnlikeWidth, "the measured ceilings"),
+                  curve.contains(bytes) ? CostSource::Measured
+                                        : CostSource::Interpolated};
 }
 
 } // namespace mlir::prof

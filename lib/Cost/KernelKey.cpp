@@ -22,4 +22,16 @@ KernelKind findKernelKind(std::string_view name) {
   return static_cast<KernelKind>(found - kKinds.begin());
 }
 
+KernelKey KernelKey::ofMatmul(const MatmulShape &shape) {
+  auto bytes = static_cast<int64_t>(shape.getBytes());
+  return {.id = shape.getKey(),
+          .kind = KernelKind::Matmul,
+          .operandType = shape.getOperandType(),
+          .matmul = shape,
+          .flops = static_cast<int64_t>(shape.getFlops()),
+          .bytes = bytes,
+          .shape = {Traffic::ofLoneKernel(
+              bytes, static_cast<int64_t>(shape.getWrittenBytes()))}};
+}
+
 } // namespace mlir::prof

@@ -50,8 +50,7 @@ std::string MatmulShape::getOperandType() const {
   return type.substr(0, type.find_first_of("*>"));
 }
 
-int MatmulShape::getElementBytes() const {
-  std::string name = getOperandType();
+int MatmulShape::getTypeBytes(std::string_view name) {
   return name == "f64" || name == "i64"                     ? 8
          : name == "f32" || name == "tf32" || name == "i32" ? 4
          : name == "f16" || name == "bf16" || name == "i16" ? 2
@@ -59,15 +58,38 @@ int MatmulShape::getElementBytes() const {
                                                             : 0;
 }
 
+int MatmulShape::getElementBytes() const {
+  return getTypeBytes(getOperandType());
+}
+
+/// The size of the type that follows `mark` in the name of a matmul's types.
+static int getMarkedBytes(std::string_view types, char mark, int otherwise) {
+  size_t at = types.find(mark);
+  if (at == std::string_view::npos)
+    return otherwise;
+  types.remove_prefix(at + 1);
+  return std::max(MatmulShape::getTypeBytes(types.substr(0, types.find('>'))),
+                  1);
+}
+
 double MatmulShape::getFlops() const {
   return 2.0 * static_cast<double>(batch) * static_cast<double>(m) *
          static_cast<double>(n) * static_cast<double>(k);
 }
 
+double MatmulShape::getWrittenBytes() const {
+  return static_cast<double>(batch) * static_cast<double>(m) *
+         static_cast<double>(n) *
+         getMarkedBytes(type, '>',
+                        getTypeBytes(getUsualResultType(getOperandType())));
+}
+
 double MatmulShape::getBytes() const {
-  auto rows = static_cast<double>(m), columns = static_cast<double>(n);
-  return static_cast<double>(batch) * getElementBytes() *
-         ((rows + columns) * static_cast<double>(k) + rows * columns);
+  int lhsBytes = getElementBytes();
+  double side = static_cast<double>(m) * lhsBytes +
+                static_cast<double>(n) * getMarkedBytes(type, '*', lhsBytes);
+  return static_cast<double>(batch) * static_cast<double>(k) * side +
+         getWrittenBytes();
 }
 
 } // namespace mlir::prof

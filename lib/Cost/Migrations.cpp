@@ -1,6 +1,6 @@
 // Reads what older releases stored.
 //
-// A file of version 1 stays as it is until a time is stored in it, so that a
+// An older file stays as it is until a time is stored in it, so that a
 // database that is checked in, or shared with an older release, can be read.
 // Until then a temporary table of migrated records hides the file's own.
 
@@ -65,46 +65,45 @@ void CostDB::migrateCosts(const std::string &table) {
     int64_t lastUsed;
   };
   std::vector<Stored> rows;
-  connection->execute("SELECT * FROM main.costs", {},
-                      [&](const Connection::Row &row) {
-                        rows.push_back({row.getInteger(0), row.getRecord(path),
-                                        row.getInteger(18)});
-                      });
+  int64_t version = connection->queryInteger("PRAGMA main.user_version");
+  connection->execute(
+      "SELECT * FROM main.costs", {}, [&](const Connection::Row &row) {
+        rows.push_back({row.getInteger(0), row.getRecord(path, version),
+                        row.getInteger(18)});
+      });
   connection->execute("DROP TABLE IF EXISTS " + table);
   createCostTable(table);
-  for (auto &[environment, record, lastUsed] : rows) {
-    migrateFromVersion1(record);
+  for (auto &[environment, record, lastUsed] : rows)
     insert(table, environment, record, lastUsed);
-  }
 }
 
-void CostDB::openVersion1() {
+void CostDB::openOlderVersion() {
   connection->execute("PRAGMA temp_store = MEMORY");
   connection->read([&] {
     // Another process may have upgraded the file since it was opened.
-    if (connection->queryInteger("PRAGMA main.user_version") == 1)
+    if (connection->queryInteger("PRAGMA main.user_version") < kFormatVersion)
       migrateCosts("temp.costs");
   });
 }
 
-bool CostDB::isVersion1() {
+bool CostDB::isOlderVersion() {
   return connection->queryInteger("SELECT count(*) FROM sqlite_temp_master") >
          0;
 }
 
 /// What the file itself may hold a kernel's records under.
 std::vector<std::string> CostDB::getStoredIds(const std::string &id) {
-  if (isVersion1())
+  if (isOlderVersion())
     return {id, id + std::string(kGeneratedSuffix)};
   return {id};
 }
 
 /// Needs the write lock.
 void CostDB::upgrade() {
-  if (!isVersion1())
+  if (!isOlderVersion())
     return;
   connection->execute("DROP TABLE temp.costs");
-  if (connection->queryInteger("PRAGMA main.user_version") != 1)
+  if (connection->queryInteger("PRAGMA main.user_version") >= kFormatVersion)
     return;
   migrateCosts("main.costs");
   connection->execute("PRAGMA main.user_version = " +

@@ -6,6 +6,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "ShapeJson.h"
+
 namespace mlir::prof {
 
 // Stored databases hold this JSON, and compare environments by its text.
@@ -20,6 +22,9 @@ inline void to_json(nlohmann::json &out, const Environment &value) {
 inline void from_json(const nlohmann::json &in, Environment &value) {
   value = {in.at("device"), in.at("kind"), in.at("model"),
            getInteger<int>(in.at("threads")), in.at("libraries")};
+}
+inline void from_json(const nlohmann::json &in, KernelShape &value) {
+  value = readShape(in);
 }
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KnownWorker, environment, fileStamps)
 // NOLINTEND(readability-identifier-naming)

@@ -33,13 +33,20 @@ CostModel::State::State(ModuleOp module, CostModelOptions given)
     context->getOrLoadDialect(name);
 
   std::string annotated = StepHardware::read(module).deviceName;
+  std::string kernels;
+  if (auto fields = module->getAttrOfType<DictionaryAttr>(kDeviceAttr);
+      fields && options.device.empty()) {
+    options.device = readText(fields.get("description"));
+    kernels = readText(fields.get("kernels"));
+  }
   if (options.device.empty())
     options.device = annotated.empty() ? "auto" : annotated;
   try {
     device = std::make_unique<StoredDevice>(
         MeasureOptions{.device = options.device,
                        .database = options.database,
-                       .worker = options.worker},
+                       .worker = options.worker,
+                       .kernels = kernels},
         diagnostics);
     const std::string &name = device->getEnvironment().device;
     ignoresAttributes =

@@ -65,6 +65,13 @@ void CostModel::State::costProgram() {
   inProgram.clear();
   ErrorCatcher errors(module.getContext());
   program = CostUpdate::begin(module, options.lowering);
+  if (program && device && !module->hasAttr(kMeasurementAttr)) {
+    LoweringOptions lowering = options.lowering;
+    lowering.unmerged =
+        device->findUnmerged(module, lowering, program->getEmptyKernels());
+    if (!lowering.unmerged.empty())
+      program = CostUpdate::begin(module, lowering);
+  }
   programProblem = errors.message;
   if (!program)
     return;

@@ -2,8 +2,7 @@
 
 #include "prof/Analysis/ErrorCatcher.h"
 #include "prof/Analysis/StepEstimate.h"
-#include "prof/Cost/Datasheets.h"
-#include "prof/Cost/DeviceModel.h"
+#include "prof/Cost/DeviceDescription.h"
 #include "prof/Export/Breakdowns.h"
 #include "prof/Support/Json.h"
 #include "prof/Support/Locale.h"
@@ -51,8 +50,7 @@ static Json measureOne(ModuleOp module, const MeasureOptions &options) {
       {"backward_ms", nullptr},
       {"total_ms", nullptr},
       {"note", ""}};
-  if (!options.libraries &&
-      Datasheet::find(options.device, /*orAlike=*/false)) {
+  if (!options.libraries && DeviceDescription::isNamedBy(options.device)) {
     row["note"] = "skipped: a datasheet says nothing of generated matmuls";
     return row;
   }

@@ -27,6 +27,7 @@ struct Row {
 struct Report {
   std::string device;
   std::vector<Row> rows;
+  std::vector<std::string> notes;
   double totalUs = 0;
   int64_t unknownOps = 0, uncountedLoops = 0;
   bool unpartitioned = false;
@@ -90,7 +91,8 @@ static void writeJson(const Report &report, raw_ostream &os) {
        {"unattributed_us", report.unattributedUs},
        {"dispatch_us", report.dispatchUs},
        {"profiled_us", report.profiledUs ? Json(*report.profiledUs) : Json()},
-       {"wall_us", report.wallUs ? Json(*report.wallUs) : Json()}});
+       {"wall_us", report.wallUs ? Json(*report.wallUs) : Json()},
+       {"notes", report.notes}});
   // One row per line, for diff and grep.
   os << StringRef(head).drop_back() << ",\"ops\":[";
   llvm::ListSeparator comma(",");
@@ -201,6 +203,8 @@ static void writeText(const Report &report, unsigned top, raw_ostream &os) {
   if (report.uncountedLoops > 0)
     os << "  all but one trip of " << report.uncountedLoops
        << " loops whose trip count is unknown\n";
+  for (const std::string &note : report.notes)
+    os << "\nNote: " << makePrintable(note) << "\n";
 }
 
 std::unique_ptr<StoredCosts> readCostsOrWarn(ModuleOp module) {
@@ -229,6 +233,9 @@ LogicalResult exportOpCosts(ModuleOp module, TableFormat format, unsigned top,
     report.unattributedUs = hardware.unattributedUs;
     report.dispatchUs = hardware.dispatchUs;
   }
+  if (auto fields = module->getAttrOfType<DictionaryAttr>(kMeasurementAttr);
+      fields && table.program == CostTable::Program::Same)
+    report.notes = readTexts(fields.get("notes"));
   report.unpartitioned =
       module->hasAttr(kMeasurementAttr) && isUnpartitioned(module);
   report.uncountedLoops = table.getTotals()[0].uncountedLoops;

@@ -2,18 +2,17 @@
 
 #include "Database/Devices.h"
 #include "Native/NativeProviders.h"
-#include "prof/Cost/Datasheets.h"
 #include "prof/Providers/Model/ModelProviders.h"
 #include "prof/Providers/ModuleProviders.h"
 #include "prof/Support/Error.h"
 
 namespace mlir::prof {
 
-/// No worker is called by a built-in name.
+/// A description has no worker.
 static bool onlyReads(const MeasureOptions &options) {
   return options.jobFile.empty() &&
          (options.execute == ExecuteMode::Never ||
-          Datasheet::find(options.device, /*orAlike=*/false));
+          DeviceDescription::isNamedBy(options.device));
 }
 
 static std::string chooseDatabase(const MeasureOptions &options) {
@@ -25,9 +24,10 @@ static std::string chooseDatabase(const MeasureOptions &options) {
 }
 
 DeviceSession::DeviceSession(KernelTable &table, const MeasureOptions &options,
-                             Diagnostics &diagnostics)
+                             Diagnostics &diagnostics, StoredParts *parts)
     : table(table), options(options), diagnostics(diagnostics),
-      choice(options.device, options.worker),
+      description(DeviceDescription::open(options.device)),
+      choice(chooseDevice(options, description.get())),
       database(chooseDatabase(options), CostDB::Access::Create),
       stored([this](const KernelKey &key) { return getRecords(key); },
              environment, options,
@@ -36,18 +36,47 @@ DeviceSession::DeviceSession(KernelTable &table, const MeasureOptions &options,
                       !database.isResting(environment, record);
              }) {
   diagnostics.append(database.getDiagnostics());
+  markGenerated();
+  if (!options.jobFile.empty()) {
+    chooseJobFileTarget();
+  } else if (onlyReads(options)) {
+    std::vector<KernelKey> keys = getKeys();
+    if (parts && database.getEnvironments().size() > 1)
+      llvm::append_range(keys, parts->getKeys());
+    environment = chooseKnownDevice(database, keys, choice, options.device,
+                                    description.get());
+  } else {
+    chooseWorker();
+  }
+  if (!options.kernels.empty() && !onlyReads(options))
+    throw Error("kernels= applies only to a description's estimates");
+}
+
+void DeviceSession::markGenerated() {
   for (KernelTable::Entry &entry : table.entries)
     if (isKernel(entry.op))
       entry.key->isGenerated =
           !options.libraries && getInfo(entry.key->kind).isLibraryCall;
+}
 
-  if (!options.jobFile.empty())
-    chooseJobFileTarget();
-  else if (onlyReads(options))
-    environment =
-        chooseKnownDevice(database, getKeys(), choice, options.device);
-  else
-    chooseWorker();
+const DeviceModel &DeviceSession::getModel() {
+  if (!model)
+    model =
+        loadDeviceModel(database, environment, description, options.kernels);
+  return *model;
+}
+
+std::vector<int64_t> DeviceSession::findUnmerged(StoredParts &parts) {
+  if (!onlyReads(options) ||
+      getConsultedEnvironments(database, environment).empty())
+    return {};
+  return parts.findUnmerged([&](const KernelKey &key) {
+    if (!getRecords(key).empty())
+      return Known::Record;
+    return options.estimate && getModel().hasImported(key)
+               ? Known::ImportedMatmul
+               : Known::Nothing;
+  });
 }
 
 std::vector<KernelKey> DeviceSession::getKeys() const {
@@ -123,6 +152,7 @@ static void markEstimatesUsed(CostDB &database, const Environment &environment,
 void DeviceSession::provideCosts(const LoweredProgram &program,
                                  const BufferPlan &plan,
                                  ArrayRef<CostProvider *> others) {
+  markGenerated();
   OpInterfaceProvider ownCosts(program, environment.device);
   std::unique_ptr<CostProvider> measured;
   if (client)
@@ -131,13 +161,8 @@ void DeviceSession::provideCosts(const LoweredProgram &program,
   else if (jobFileTarget)
     measured = std::make_unique<JobFileProvider>(*jobFileTarget, database,
                                                  environment, options);
-  std::shared_ptr<const DeviceModel> model;
   DeviceModelProvider modelled(
-      [&]() -> const DeviceModel & {
-        if (!model)
-          model = loadDeviceModel(database, environment);
-        return *model;
-      },
+      [&]() -> const DeviceModel & { return getModel(); },
       /*estimatesKernels=*/onlyReads(options) && options.estimate);
 
   // A time in place is for this program alone, so none is ever reused.
@@ -147,10 +172,14 @@ void DeviceSession::provideCosts(const LoweredProgram &program,
       {&ownCosts, timesInPlace ? nullptr : &stored, measured.get(), &modelled});
   prof::provideCosts(table, providers, diagnostics);
   table.explainUnknownKernels(
-      "its kernel is not in the database, and execute=never");
+      description && options.estimate
+          ? "the description of '" + description->name +
+                "' has no model for its kernel"
+          : "its kernel is not in the database, and " +
+                std::string(description ? "estimate=false" : "execute=never"));
 
   if (options.ceilings)
-    ceilings = loadCeilings(database, environment);
+    ceilings = loadCeilings(database, environment, description);
   std::vector<std::string> used = ceilings.ids;
   for (KernelTable::Entry &entry : table.entries)
     if (isKernel(entry.op)) {

@@ -2,8 +2,7 @@
 
 #include "prof/Analysis/CostUpdate.h"
 #include "prof/Analysis/StepEstimate.h"
-#include "prof/Cost/Datasheets.h"
-#include "prof/Cost/DeviceModel.h"
+#include "prof/Cost/DeviceDescription.h"
 
 namespace mlir::prof {
 
@@ -51,11 +50,9 @@ EarlierCosts::findOpTimes(const LoweredProgram &program) const {
 
 static bool isSameGpu(const std::string &model,
                       const Environment &environment) {
-  std::optional<Datasheet> traced = Datasheet::find(model, /*orAlike=*/true),
-                           own = Datasheet::find(environment.device,
-                                                 /*orAlike=*/true);
+  DeviceDescription::Pointer traced = DeviceDescription::findAlike(model);
   return model == environment.model ||
-         (traced && own && traced->environment == own->environment);
+         (traced && traced == DeviceDescription::findAlike(environment.device));
 }
 
 void EarlierCosts::keepForDevice(const Environment &environment) {

@@ -1,6 +1,8 @@
 #include "DeviceAttribute.h"
 #include "DeviceSession.h"
 #include "EarlierCosts.h"
+#include "Findings.h"
+#include "Gaps.h"
 #include "Xla/Xla.h"
 
 #include "prof/Analysis/Attribution.h"
@@ -16,8 +18,6 @@
 
 #include "mlir/IR/Threading.h"
 #include "prof/Analysis/Fingerprint.h"
-#include "llvm/ADT/MapVector.h"
-#include "llvm/ADT/StringExtras.h"
 
 namespace mlir::prof {
 
@@ -42,119 +42,138 @@ static void printInputs(KernelTable &kernels, const MeasureOptions &options) {
   }
 }
 
-/// Says what the total leaves out, in one diagnostic per kind of gap.
-static LogicalResult reportGaps(const CostTable &table, bool strict) {
-  auto report = [&](Operation *op) {
-    return strict ? emitError(op->getLoc()) : emitWarning(op->getLoc());
-  };
-  std::vector<CostTable::Total> totals = table.getTotals();
-  // From a reason to each op name's count.
-  llvm::MapVector<StringRef, llvm::MapVector<StringRef, int>> unknown;
-  SmallVector<Operation *> unknownOps;
-  SetVector<Operation *> loops;
-  for (CallSiteId id = 0; id < table.sites.size(); ++id) {
-    const CallSite &site = table.sites[id];
-    if (site.kind == CallSite::Kind::Loop && totals[id].runs &&
-        !table.trips[id])
-      loops.insert(site.op);
-    if (!table.hasRow(id) || table.costs[id].timeUs || isCollective(site.op))
-      continue;
-    ++unknown[table.costs[id].reason][site.op->getName().getStringRef()];
-    unknownOps.push_back(site.op);
-  }
-  if (!unknownOps.empty()) {
-    InFlightDiagnostic diagnostic = report(unknownOps[0]);
-    diagnostic << unknownOps.size()
-               << (unknownOps.size() == 1 ? " op has" : " ops have")
-               << " an unknown cost, so the total is a lower bound ("
-               << kGivenAttr << " gives an op's time):";
-    llvm::ListSeparator reasons(";");
-    for (auto &[reason, counts] : unknown) {
-      diagnostic << StringRef(reasons);
-      llvm::ListSeparator names(",");
-      for (auto [name, count] : counts)
-        diagnostic << StringRef(names) << " " << name << " x" << count;
-      diagnostic << ": " << reason;
-    }
-  }
-  if (!loops.empty())
-    report(loops[0]) << "the trip count of " << loops.size()
-                     << (loops.size() == 1 ? " loop" : " loops")
-                     << " is unknown and taken as 1, so the total is a lower "
-                        "bound; give it with trip-count=N "
-                        "or the attribute "
-                     << kTripCountAttr;
-  return failure(strict && (!unknownOps.empty() || !loops.empty()));
-}
-
-static void noteNoise(const CostTable &table, Diagnostics &diagnostics) {
-  double totalUs = 0, noisyUs = 0;
-  for (const OpCost &cost : table.costs) {
-    double timeUs = cost.getStepUs();
-    totalUs += timeUs;
-    noisyUs += cost.noisy ? timeUs : 0;
-  }
-  if (noisyUs > totalUs / 4)
-    diagnostics.note(std::to_string(std::lround(100 * noisyUs / totalUs)) +
-                     "% of the total comes from noisy samples; on a quiet "
-                     "machine, run it again");
-}
-
 namespace {
-/// What either way of measuring gives.
-struct Measurement {
-  CostTable table;
+
+/// A module's lowered program, with all that follows from it alone.
+struct Lowered {
+  LoweredProgram program;
+  std::optional<BufferPlan> plan;
+  std::optional<CallSiteContexts> contexts;
+  std::optional<EarlierCosts> earlier;
+  /// With no times yet.
+  std::optional<CostTable> table;
+};
+
+/// One run of the pass. Its methods throw `Error`.
+class Measurement {
+public:
+  Measurement(ModuleOp module, MeasureOptions options)
+      : module(module), options(std::move(options)),
+        diagnostics(emitDiagnosticsTo(module.getContext())) {}
+
+  LogicalResult lower();
+  LogicalResult measureKernels();
+  void measureWithXla();
+  LogicalResult write(LoweringCache *cache);
+
+private:
+  ModuleOp module;
+  MeasureOptions options;
+  Diagnostics diagnostics;
+  std::string hash;
+  std::unique_ptr<Lowered> lowered;
+  std::unique_ptr<KernelTable> kernels;
+
   Environment environment;
   /// More for `prof.device`.
   NamedAttrList details;
+  std::vector<std::string> notes;
 };
+
 } // namespace
 
-static void measureKernels(Measurement &measurement,
-                           const LoweredProgram &program,
-                           const BufferPlan &plan, KernelTable &kernels,
-                           const MeasureOptions &options, EarlierCosts &earlier,
-                           Diagnostics &diagnostics) {
-  DeviceSession device(kernels, options, diagnostics);
-  earlier.keepForDevice(device.getEnvironment());
-  std::vector<CallSiteId> opTimes = earlier.findOpTimes(program);
-  OpTimeProvider given(CostProvider::Precedence::Given, program, earlier.table,
-                       opTimes);
-  OpTimeProvider traced(CostProvider::Precedence::Traced, program,
-                        earlier.table, opTimes);
-  device.provideCosts(program, plan, {&given, &traced});
-  if (options.printInputs)
-    printInputs(kernels, options);
+LogicalResult Measurement::lower() {
+  FailureOr<LoweredProgram> made = lowerToProf(module, options.lowering);
+  if (failed(made))
+    return failure();
+  lowered = std::make_unique<Lowered>(Lowered{std::move(*made)});
+  const LoweredProgram &program = lowered->program;
 
-  attributeCosts(measurement.table, program, kernels);
-  measurement.environment = device.getEnvironment();
-  keepOpTimes(measurement.table, program, earlier.table, opTimes);
-  if (!device.getCeilings().isEmpty())
-    measurement.details.set("ceilings",
-                            describeCeilings(program.sites[0].op->getContext(),
-                                             device.getCeilings()));
+  // The source ops' costs are read while the lowered ops' buffers are planned.
+  CostTable stored(program.sites);
+  LogicalResult read = failure();
+  parallelFor(module.getContext(), 0, 2, [&](size_t task) {
+    if (task == 0) {
+      lowered->plan.emplace(program);
+      return;
+    }
+    hash = Fingerprinter::getForModule(module);
+    read = stored.readAttributes(hash);
+    lowered->table.emplace(makeFreeTable(program));
+  });
+  if (failed(read))
+    return failure();
+  lowered->contexts.emplace(program, *lowered->plan);
+  // The device's session refers to the table.
+  if (kernels)
+    *kernels = KernelTable(program, *lowered->plan);
+  else
+    kernels = std::make_unique<KernelTable>(program, *lowered->plan);
+  lowered->earlier.emplace(module, std::move(stored), program, options.lowering,
+                           *lowered->contexts);
+  return success();
 }
 
-static void measureWithXla(Measurement &measurement,
-                           const LoweredProgram &program,
-                           const MeasureOptions &options,
-                           EarlierCosts &earlier) {
-  auto [environment, step] = timeWithXla(program, options, measurement.table);
-  earlier.keepForDevice(environment);
-  keepOpTimes(measurement.table, program, earlier.table,
-              earlier.findOpTimes(program));
-  measurement.environment = environment;
-  Builder b(program.sites[0].op);
-  NamedAttrList kernels;
+LogicalResult Measurement::measureKernels() {
+  StoredParts parts(module, options.lowering, *kernels);
+  DeviceSession device(*kernels, options, diagnostics, &parts);
+  options.lowering.unmerged = device.findUnmerged(parts);
+  if (!options.lowering.unmerged.empty()) {
+    // The first lowering has said all that there is to say.
+    ScopedDiagnosticHandler silence(module.getContext(), [](Diagnostic &said) {
+      return success(said.getSeverity() != DiagnosticSeverity::Error);
+    });
+    if (failed(lower()))
+      return failure();
+  }
+
+  auto &[program, plan, contexts, earlier, table] = *lowered;
+  earlier->keepForDevice(device.getEnvironment());
+  std::vector<CallSiteId> opTimes = earlier->findOpTimes(program);
+  OpTimeProvider given(CostProvider::Precedence::Given, program, earlier->table,
+                       opTimes);
+  OpTimeProvider traced(CostProvider::Precedence::Traced, program,
+                        earlier->table, opTimes);
+  device.provideCosts(program, *plan, {&given, &traced});
+  if (options.printInputs)
+    printInputs(*kernels, options);
+  notes = noteAssumptions(*kernels, options.lowering.routingSkew);
+  if (std::string note = noteUnfusedAttention(
+          *kernels, [&]() -> const DeviceModel & { return device.getModel(); });
+      !note.empty())
+    notes.push_back(note);
+  attributeCosts(*table, program, *kernels);
+  keepOpTimes(*table, program, earlier->table, opTimes);
+
+  Builder b(module);
+  environment = device.getEnvironment();
+  if (!device.getCeilings().isEmpty())
+    details.set("ceilings",
+                describeCeilings(b.getContext(), device.getCeilings()));
+  if (StringRef(options.device).ends_with_insensitive(".json"))
+    details.set("description", b.getStringAttr(options.device));
+  if (!options.kernels.empty())
+    details.set("kernels", b.getStringAttr(options.kernels));
+  return success();
+}
+
+void Measurement::measureWithXla() {
+  auto &[program, plan, contexts, earlier, table] = *lowered;
+  auto [found, step] = timeWithXla(program, options, *table);
+  environment = found;
+  earlier->keepForDevice(environment);
+  keepOpTimes(*table, program, earlier->table, earlier->findOpTimes(program));
+
+  Builder b(module);
+  NamedAttrList unattributed;
   for (const auto &[name, timeUs] : step.unattributedUs)
-    kernels.set(name.empty() ? "unnamed" : name,
-                b.getF64FloatAttr(roundToDigits(timeUs, 6)));
-  measurement.details.set("unattributed_us",
-                          kernels.getDictionary(b.getContext()));
+    unattributed.set(name.empty() ? "unnamed" : name,
+                     b.getF64FloatAttr(roundToDigits(timeUs, 6)));
+  details.set("unattributed_us", unattributed.getDictionary(b.getContext()));
   for (auto [name, timeUs] : {std::pair("wall_us", step.wallUs),
                               {"profiled_us", step.profiledUs},
                               {"dispatch_us", step.dispatchUs}})
-    measurement.details.set(name, b.getF64FloatAttr(roundToDigits(timeUs, 6)));
+    details.set(name, b.getF64FloatAttr(roundToDigits(timeUs, 6)));
 }
 
 /// The collectives are costed again, since their sizes or groups may have
@@ -171,34 +190,48 @@ static LogicalResult refreshCommCosts(ModuleOp module, LoweringCache *cache) {
                  : success();
 }
 
+LogicalResult Measurement::write(LoweringCache *cache) {
+  auto &[program, plan, contexts, earlier, table] = *lowered;
+  if (failed(reportGaps(*table, options.strict)))
+    return failure();
+  noteNoise(*table, diagnostics);
+
+  NamedAttrList kept;
+  for (StringRef name : {kClusterAttr, kTracesAttr})
+    if (Attribute value = module->getAttr(name);
+        value && (name != kTracesAttr || earlier->keepsTraces))
+      kept.set(name, value);
+  stripCosts(module);
+  for (NamedAttribute attribute : kept)
+    module->setAttr(attribute.getName(), attribute.getValue());
+
+  describeLowering(module, hash, program, options.lowering);
+  Builder b(module);
+  NamedAttrList fields(module->getAttrOfType<DictionaryAttr>(kMeasurementAttr));
+  if (!options.libraries)
+    fields.set("libraries", b.getBoolAttr(false));
+  for (const std::string &note : notes)
+    diagnostics.note(note);
+  if (!notes.empty())
+    fields.set("notes",
+               b.getStrArrayAttr(llvm::to_vector_of<StringRef>(notes)));
+  module->setAttr(kMeasurementAttr, fields.getDictionary(b.getContext()));
+  describeDevice(module, environment, details);
+  StoredKernels::write(module, *kernels);
+  contexts->stamp(*table);
+  table->write();
+  warnOfMixedTimes(module, *table);
+  if (cache)
+    cache->keep(
+        {std::move(program), options.lowering, std::move(kernels), hash});
+  return refreshCommCosts(module, cache);
+}
+
 LogicalResult measureOpCosts(ModuleOp module, const MeasureOptions &options,
                              LoweringCache *cache) {
-  if (failed(getMeasuredEntry(module)))
+  Measurement measurement(module, options);
+  if (failed(getMeasuredEntry(module)) || failed(measurement.lower()))
     return failure();
-  FailureOr<LoweredProgram> program = lowerToProf(module, options.lowering);
-  if (failed(program))
-    return failure();
-  // The source ops' costs are read while the lowered ops' buffers are planned.
-  std::optional<CostTable> stored;
-  LogicalResult read = failure();
-  std::optional<BufferPlan> planned;
-  std::optional<Measurement> measurement;
-  std::string hash;
-  parallelFor(module.getContext(), 0, 2, [&](size_t task) {
-    if (task == 0) {
-      planned.emplace(*program);
-      return;
-    }
-    hash = Fingerprinter::getForModule(module);
-    read = stored.emplace(program->sites).readAttributes(hash);
-    measurement.emplace(makeFreeTable(*program));
-  });
-  if (failed(read))
-    return failure();
-  const BufferPlan &plan = *planned;
-  CallSiteContexts contexts(*program, plan);
-  EarlierCosts earlier(module, std::move(*stored), *program, options.lowering,
-                       contexts);
   Location nowhere = UnknownLoc::get(module.getContext());
   if (isUnpartitioned(module))
     emitWarning(nowhere, "the module is unpartitioned: it has shardings that "
@@ -207,47 +240,15 @@ LogicalResult measureOpCosts(ModuleOp module, const MeasureOptions &options,
                          "it first (see docs/models.md), or "
                          "write it with shard_map");
 
-  Diagnostics diagnostics = emitDiagnosticsTo(module.getContext());
-  auto kernels = std::make_unique<KernelTable>(*program, plan);
   try {
     if (options.device == "xla")
-      measureWithXla(*measurement, *program, options, earlier);
-    else
-      measureKernels(*measurement, *program, plan, *kernels, options, earlier,
-                     diagnostics);
+      measurement.measureWithXla();
+    else if (failed(measurement.measureKernels()))
+      return failure();
   } catch (const std::exception &error) {
     return emitError(nowhere, error.what());
   }
-  CostTable &table = measurement->table;
-  if (failed(reportGaps(table, options.strict)))
-    return failure();
-  noteNoise(table, diagnostics);
-
-  NamedAttrList kept;
-  for (StringRef name : {kClusterAttr, kTracesAttr})
-    if (Attribute value = module->getAttr(name);
-        value && (name != kTracesAttr || earlier.keepsTraces))
-      kept.set(name, value);
-  stripCosts(module);
-  for (NamedAttribute attribute : kept)
-    module->setAttr(attribute.getName(), attribute.getValue());
-  describeLowering(module, hash, *program, options.lowering);
-  if (!options.libraries) {
-    NamedAttrList fields(
-        module->getAttrOfType<DictionaryAttr>(kMeasurementAttr));
-    fields.set("libraries", BoolAttr::get(module.getContext(), false));
-    module->setAttr(kMeasurementAttr,
-                    fields.getDictionary(module.getContext()));
-  }
-  describeDevice(module, measurement->environment, measurement->details);
-  StoredKernels::write(module, *kernels);
-  contexts.stamp(table);
-  table.write();
-  warnOfMixedTimes(module, table);
-  if (cache)
-    cache->keep(
-        {std::move(*program), options.lowering, std::move(kernels), hash});
-  return refreshCommCosts(module, cache);
+  return measurement.write(cache);
 }
 
 } // namespace mlir::prof

@@ -76,9 +76,8 @@ void OpTimeProvider::addToHosts(KernelTable &table,
       hosts.try_emplace(*id, host);
   };
   for (const KernelTable::Launch &launch : table.launches)
-    if (auto fusion = dyn_cast<FusionOp>(launch.op))
-      for (Operation &member : fusion.getBody().front())
-        offer(&member, fusion);
+    forEachMember(launch.op,
+                  [&](Operation *member) { offer(member, launch.op); });
   program.body->walk<WalkOrder::PreOrder>([&](Operation *op) {
     if (isa<WhileOp, CaseOp>(op))
       return WalkResult::advance();

@@ -1,11 +1,13 @@
 add_prof_library(ProfTargets MLIR
   SOURCES Registry.cpp
-          CPU/Codegen/CpuMaps.cpp CPU/Codegen/CpuReductions.cpp
+          CPU/Codegen/CpuMaps.cpp CPU/Codegen/CpuNorms.cpp
+          CPU/Codegen/CpuReductions.cpp
           CPU/Codegen/CpuSort.cpp CPU/Codegen/CpuStage.cpp
           CPU/Codegen/CpuStageWriter.cpp
           CPU/CpuTarget.cpp
-          CUDA/Codegen/AttentionCalls.cpp CUDA/Codegen/CudaLibraryTypes.cpp
+          CUDA/Codegen/CudaLibraryTypes.cpp
           CUDA/Codegen/GpuLoopNests.cpp CUDA/Codegen/GpuMaps.cpp
+          CUDA/Codegen/GpuNorms.cpp
           CUDA/Codegen/GpuReductions.cpp CUDA/Codegen/GpuScans.cpp
           CUDA/Codegen/GpuScatters.cpp CUDA/Codegen/GpuSort.cpp
           CUDA/Codegen/GpuStage.cpp CUDA/Codegen/GpuStageWriter.cpp

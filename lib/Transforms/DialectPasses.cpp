@@ -8,6 +8,7 @@ namespace mlir::prof {
 
 #define GEN_PASS_DEF_PROFFUSE
 #define GEN_PASS_DEF_PROFINPLACE
+#define GEN_PASS_DEF_PROFMERGE
 #define GEN_PASS_DEF_PROFSIMPLIFY
 #include "prof/Transforms/Passes.h.inc"
 
@@ -66,6 +67,18 @@ struct ProfFuse : impl::ProfFuseBase<ProfFuse> {
           eliminateDeadCode(body);
           fuse(body, getMode(eager));
           eliminateDeadCode(body);
+        })))
+      signalPassFailure();
+  }
+};
+
+struct ProfMerge : impl::ProfMergeBase<ProfMerge> {
+  using ProfMergeBase::ProfMergeBase;
+
+  void runOnOperation() override {
+    if (failed(rewriteBody(getOperation(), [&](Block &body) {
+          eliminateDeadCode(body);
+          mergeKernels(body, getMode(eager), [](Operation *) { return true; });
         })))
       signalPassFailure();
   }

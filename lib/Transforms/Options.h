@@ -69,6 +69,8 @@ struct LoweringPass : Base {
   LoweringOptions getLoweringOptions(OptionChecker &check) const {
     check.require(this->batchSize >= 0, "batch-size cannot be negative");
     check.require(this->tripCount >= -1, "trip-count cannot be negative");
+    check.require(this->routingSkew >= 0 && this->routingSkew <= 100,
+                  "routing-skew must be from 0 to 100");
     FloatType type =
         parseElementType(this->elementType, check.location.getContext());
     check.require(type || this->elementType.empty(),
@@ -83,7 +85,9 @@ struct LoweringPass : Base {
         this->tripCount,
         /*skipGivenOps=*/true,
         /*rank=*/std::nullopt,
-        type};
+        type,
+        /*optimizes=*/true,
+        this->routingSkew};
   }
 };
 

@@ -60,7 +60,8 @@ struct MeasureOpCost : LoweringPass<impl::MeasureOpCostBase<MeasureOpCost>>,
         jobFile,
         gpuArch,
         estimate,
-        libraries};
+        libraries,
+        kernels};
     if (runIters == 1)
       emitWarning(check.location, "run-iters=1 takes a single sample, so noise "
                                   "cannot be seen; use 8 or more");

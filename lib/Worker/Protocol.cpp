@@ -34,16 +34,21 @@ using nlohmann::json;
     NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(PROF_JSON_READ, __VA_ARGS__))     \
   }
 
-// The same, with one more field that a message or a job file may lack.
+#define PROF_JSON_READ_OPTIONAL(field)                                         \
+  if (nlohmann_json_j.contains(#field))                                        \
+  PROF_JSON_READ(field)
+#define PROF_JSON_UNWRAP(...) __VA_ARGS__
+
+// The same, with a list of more fields that a message or a job file may lack.
 #define PROF_JSON_STRUCT_WITH_OPTIONAL(Type, optional, ...)                    \
   void to_json(json &nlohmann_json_j, const Type &nlohmann_json_t) {           \
-    NLOHMANN_JSON_EXPAND(                                                      \
-        NLOHMANN_JSON_PASTE(NLOHMANN_JSON_TO, optional, __VA_ARGS__))          \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(                                  \
+        NLOHMANN_JSON_TO, PROF_JSON_UNWRAP optional, __VA_ARGS__))             \
   }                                                                            \
   void from_json(const json &nlohmann_json_j, Type &nlohmann_json_t) {         \
     NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(PROF_JSON_READ, __VA_ARGS__))     \
-    if (nlohmann_json_j.contains(#optional))                                   \
-      PROF_JSON_READ(optional)                                                 \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(PROF_JSON_READ_OPTIONAL,          \
+                                             PROF_JSON_UNWRAP optional))       \
   }
 
 // NOLINTBEGIN(readability-identifier-naming)
@@ -60,7 +65,7 @@ PROF_JSON_ENUM(JobResult::Status, "ok", "over-budget", "out-of-memory",
                "failed", "refused", "fatal")
 PROF_JSON_ENUM(CopyCall::Direction, "on-device", "to-device", "to-host")
 
-PROF_JSON_STRUCT_WITH_OPTIONAL(DeviceInfo, totalBytes, name, kind, model,
+PROF_JSON_STRUCT_WITH_OPTIONAL(DeviceInfo, (totalBytes), name, kind, model,
                                threads, availableBytes, nativeBf16, libraries,
                                files, computeCapability)
 PROF_JSON_STRUCT(Fill, kind, elementBytes, mantissaBits, exponentBias, scale,
@@ -80,23 +85,29 @@ static void from_json(const json &in, Buffer &buffer) {
 
 PROF_JSON_STRUCT(GeneratedCall, function, items, threaded)
 PROF_JSON_STRUCT(GemmCall::BatchDim, size, strideA, strideB, strideC)
-PROF_JSON_STRUCT_WITH_OPTIONAL(GemmCall, fastAccumulation, typeA, typeB, typeC,
-                               m, n, k, transposeA, transposeB, lda, ldb, ldc,
-                               batch)
+PROF_JSON_STRUCT_WITH_OPTIONAL(GemmCall, (fastAccumulation), typeA, typeB,
+                               typeC, m, n, k, transposeA, transposeB, lda, ldb,
+                               ldc, batch)
+PROF_JSON_ENUM(FusedGemmCall::Extra, "offset-a", "offset-b", "scale", "bias")
+PROF_JSON_STRUCT(FusedGemmCall, gemm, extras, relu)
+PROF_JSON_STRUCT(GroupedGemmCall, gemm, sizes, sumsRows)
 PROF_JSON_STRUCT(ConvCall::Tensor, sizes, strides)
 PROF_JSON_STRUCT(ConvCall, type, direction, source, weights, destination,
                  strides, dilations, padLow, padHigh)
 PROF_JSON_STRUCT(PtxCall, function, blocks, threads, arguments)
 PROF_JSON_STRUCT(AttentionCall::Tensor, role, sizes, strides)
-PROF_JSON_STRUCT(AttentionCall, type, backward, causal, scale, dropout, window,
-                 tensors)
+PROF_JSON_STRUCT_WITH_OPTIONAL(AttentionCall,
+                               (bottomRight, queryLengths, keyLengths), type,
+                               backward, causal, scale, dropout, window,
+                               tensors)
 PROF_JSON_STRUCT(CopyCall, direction, bytes)
 PROF_JSON_STRUCT(ExchangeCall, kind, reduction, element, group, sentBytes,
                  receivedBytes)
 
 void to_json(json &out, const Stage &stage) {
-  constexpr std::array names{"generated", "ptx",  "gemm",    "conv",
-                             "attention", "copy", "exchange"};
+  constexpr std::array names{"generated", "ptx",       "gemm",
+                             "conv",      "attention", "copy",
+                             "exchange",  "fusedGemm", "groupedGemm"};
   out = {{"buffers", stage.buffers}, {"scale", stage.scale}};
   std::visit([&](const auto &call) { out[names[stage.call.index()]] = call; },
              stage.call);
@@ -115,6 +126,10 @@ static void from_json(const json &in, Stage &stage) {
     stage.call = in.at("exchange").get<ExchangeCall>();
   else if (in.contains("gemm"))
     stage.call = in.at("gemm").get<GemmCall>();
+  else if (in.contains("fusedGemm"))
+    stage.call = in.at("fusedGemm").get<FusedGemmCall>();
+  else if (in.contains("groupedGemm"))
+    stage.call = in.at("groupedGemm").get<GroupedGemmCall>();
   else if (in.contains("conv"))
     stage.call = in.at("conv").get<ConvCall>();
   else

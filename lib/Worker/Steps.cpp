@@ -13,6 +13,11 @@ static bool allBelow(const std::vector<int> &ids, size_t limit) {
 static bool hasItsBuffers(const Stage &stage) {
   if (const auto *attention = std::get_if<AttentionCall>(&stage.call))
     return stage.buffers.size() == attention->tensors.size();
+  if (const auto *fused = std::get_if<FusedGemmCall>(&stage.call))
+    return stage.buffers.size() == 3 + fused->extras.size();
+  if (const auto *grouped = std::get_if<GroupedGemmCall>(&stage.call))
+    return grouped->gemm.batch.size() == 1 &&
+           (stage.buffers.size() == 3 || stage.buffers.size() == 4);
   if (std::holds_alternative<GemmCall>(stage.call) ||
       std::holds_alternative<ConvCall>(stage.call))
     return stage.buffers.size() == 3;

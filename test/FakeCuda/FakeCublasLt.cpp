@@ -132,6 +132,11 @@ cublasStatus_t cublasLtMatmul(
   else
     fake::runKernel(isTf32 ? "tf32_gemm" : "gemm", 10000);
 
+  auto epilogue = read<uint32_t>(get, operation, CUBLASLT_MATMUL_DESC_EPILOGUE);
+  const void *bias = read<const void *>(get, operation,
+                                        CUBLASLT_MATMUL_DESC_BIAS_POINTER),
+             *scale = read<const void *>(get, operation,
+                                         CUBLASLT_MATMUL_DESC_A_SCALE_POINTER);
   constexpr int64_t kTooLongToReplay = 1 << 20;
   if (d.batch * d.rows * d.columns * a.columns > kTooLongToReplay)
     return CUBLAS_STATUS_SUCCESS;
@@ -142,7 +147,12 @@ cublasStatus_t cublasLtMatmul(
         for (int64_t i = 0; i < a.columns; ++i)
           sum += loadAs(a.type, first, a.locate(item, row, i)) *
                  loadAs(b.type, second, b.locate(item, i, column));
-        sum *= loadAs(scaleType, alpha, 0);
+        sum *=
+            loadAs(scaleType, alpha, 0) * (scale ? load<float>(scale, 0) : 1);
+        if (epilogue & CUBLASLT_EPILOGUE_BIAS)
+          sum += loadAs(d.type, bias, row);
+        if (epilogue & CUBLASLT_EPILOGUE_RELU)
+          sum = std::fmax(sum, 0);
         int64_t position = d.locate(item, row, column);
         if (d.type == CUDA_R_64F)
           static_cast<double *>(result)[position] = sum;

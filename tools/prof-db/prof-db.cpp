@@ -1,3 +1,4 @@
+#include "Calibrate.h"
 #include "prof/Cost/CostDB.h"
 #include "prof/Cost/MatmulTable.h"
 #include "prof/Support/CommandLine.h"
@@ -154,9 +155,38 @@ int main(int argc, char **argv) {
       ->add_option("--unused-days", options.unusedDays,
                    "Remove records not used for this many days")
       ->required();
+  CalibrateOptions calibration;
+  CLI::App *calibrate = line.add_subcommand(
+      "calibrate",
+      "Fit a device description to tables, a database or a device");
+  calibrate
+      ->add_option("sources", calibration.sources,
+                   "Tables of kernels' times, databases or exports")
+      ->take_all();
+  calibrate->add_option(
+      "--device", calibration.device,
+      "cpu or cuda:N to measure, or a device of the database");
+  calibrate->add_option(
+      "--base", calibration.base,
+      "The built-in device or FILE.json whose figures it has");
+  calibrate->add_option(
+      "--gpu", calibration.gpu,
+      "Whose rows to take from the tables (default: the base's)");
+  calibrate->add_option(
+      "--name", calibration.name,
+      "The description's name (default: the stored device's, or the file's)");
+  calibrate->add_option("--db", calibration.database,
+                        "The database (default: the one in the cache folder)");
+  calibrate->add_option("--worker", calibration.worker,
+                        "The command that starts the device's worker");
+  addOutputOption(*calibrate, calibration.output,
+                  "Write the description here, not to standard output");
+  calibrate->callback([&] { calibrateDevice(calibration); });
+
   return line.run(argc, argv, [&] {
     if (line.get_subcommands().empty())
-      throw Error("give a command: list, export, import, merge or prune");
+      throw Error(
+          "give a command: list, export, import, merge, prune or calibrate");
     return 0;
   });
 }

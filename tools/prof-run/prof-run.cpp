@@ -199,7 +199,9 @@ LogicalResult Runner::runOnce(bool needsOutputs, bool needsTime) {
       body, plan,
       client ? getTarget(client->getDevice())
              : getPortableTarget(choice.kind.empty() ? "cpu" : choice.kind,
-                                 options.gpuArch));
+                                 options.gpuArch),
+      /*useLibraries=*/true,
+      hasInputs || needsOutputs ? KernelInputs::Real : KernelInputs::Synthetic);
   if (hasInputs)
     setInputs(program, *lowered);
   if (needsOutputs) {

@@ -21,6 +21,9 @@ public:
   /// A distinct kernel, or one op that prof does not run: a collective, a
   /// transfer, or an op that it cannot lower.
   struct Entry {
+    /// Tells the key how many of its bytes such states leave in the caches.
+    void describeCaches(ArrayRef<worker::CacheState> states);
+
     /// One of its launches.
     Operation *op;
     /// An op that is not run has only the work that it says it has, if any.

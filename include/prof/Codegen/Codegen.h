@@ -26,12 +26,24 @@ struct Target {
   int computeCapability = 0;
 };
 
+/// What a kernel's buffers will hold.
+enum class KernelInputs : uint8_t {
+  /// Synthetic data, for this kernel alone. It needs only the slices that it
+  /// reads.
+  Isolated,
+  /// Synthetic data, in a whole program. Routings and lengths are the assumed
+  /// ones.
+  Synthetic,
+  Real,
+};
+
 struct KernelOptions {
   Target target;
   /// Below 1, the kernel does only about this share of its work.
   double fraction = 1;
   /// Without libraries, matmuls and convolutions are generated too.
   bool useLibraries = true;
+  KernelInputs inputs = KernelInputs::Synthetic;
 };
 
 struct GeneratedKernel {

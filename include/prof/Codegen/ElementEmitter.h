@@ -42,6 +42,11 @@ public:
   /// result is arbitrary.
   Value get(Value tensor, const Indices &index, Value mask = {});
 
+  /// The index of a tensor's element at a row-major position.
+  Indices locate(Value tensor, const Index &position) {
+    return indices.delinearize(position, getShape(tensor));
+  }
+
   /// Accesses `buffer` as a tensor of the type of `like`.
   Value load(int buffer, Value like, const Indices &index);
   void store(int buffer, Value like, const Indices &index, Value value,
@@ -80,6 +85,8 @@ public:
 
   ImplicitLocOpBuilder &b;
   IndexContext indices;
+  /// Tensors whose element is known already, wherever `get` is asked for it.
+  DenseMap<Value, Value> pinned;
   /// If set, sees the stored form of each element that `get` reads from memory,
   /// and returns what to use in its place.
   std::function<Value(Value tensor, Value stored)> interceptLoad;

@@ -12,7 +12,7 @@ namespace mlir::prof::codegen {
 struct LibraryCall {
   worker::Stage stage;
   /// The tensors that the stage's buffers hold.
-  std::array<Value, 3> tensors;
+  SmallVector<Value, 4> tensors;
 };
 
 /// The types that a library call reads and writes.
@@ -36,11 +36,13 @@ struct LibraryTypes {
 class LibraryLowering {
 public:
   LibraryLowering(TensorBuilder &builder, const KernelOptions &options)
-      : b(builder), target(options.target), useLibraries(options.useLibraries) {
-  }
+      : b(builder), target(options.target), useLibraries(options.useLibraries),
+        inputs(options.inputs) {}
 
   Value lower(ContractOp op);
   Value lower(ConvOp op);
+  /// It has no generated form, so it needs the libraries.
+  Value lower(GroupedMatmulOp op);
 
   DenseMap<Operation *, LibraryCall> calls;
   /// The type that a library computed in, if not the operands' own.
@@ -53,7 +55,12 @@ private:
   TensorBuilder &b;
   Target target;
   bool useLibraries;
+  KernelInputs inputs;
 };
+
+/// For `addLibraryKernel`, on a target whose worker takes an `AttentionCall`.
+llvm::Expected<GeneratedKernel> callAttention(AttentionOp op,
+                                              const KernelOptions &options);
 
 /// Shrinks a matmul or convolution of block arguments to about `fraction` of
 /// its work.

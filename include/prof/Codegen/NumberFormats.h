@@ -25,6 +25,9 @@ Value emitConstant(ImplicitLocOpBuilder &b, TypedAttr scalar);
 SmallVector<Value> emitBody(ImplicitLocOpBuilder &b, Region &body,
                             ValueRange arguments);
 
+/// Folds a vector's lanes into one with a body of two arguments.
+Value foldLanes(ImplicitLocOpBuilder &b, Region &body, Value vector);
+
 } // namespace mlir::prof::codegen
 
 #endif // PROF_CODEGEN_NUMBERFORMATS_H

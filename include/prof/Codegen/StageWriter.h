@@ -22,6 +22,22 @@ struct KernelDraft {
 /// A tensor, and the buffer that it is stored in.
 using StoredTensor = std::pair<Value, int>;
 
+/// The work of a norm on each of its rows.
+struct RowProgram {
+  int64_t rows, length;
+  /// Each may use the results of those before it.
+  SmallVector<ReduceOp> sums;
+  /// Tensors of an element for each column, and of one for the row.
+  SmallVector<StoredTensor> wideOutputs, narrowOutputs;
+  /// For each sum, the slow values of a whole row that it is the first to need,
+  /// and that later work needs again.
+  SmallVector<SmallVector<Value, 1>> reused;
+  /// Of the narrowest element that a whole row is read or written in.
+  int64_t elementBytes;
+  /// How many tensors it reads whole rows of.
+  int64_t wideInputs;
+};
+
 /// A target's code generator. Each `add` appends the stages that store an op's
 /// results in the given buffers.
 class StageWriter {
@@ -35,6 +51,7 @@ public:
   virtual void addMap(ArrayRef<StoredTensor> outputs) = 0;
   virtual void addConcat(ConcatOp op, int output) = 0;
   virtual void addReduce(ReduceOp op, ArrayRef<int> outputs) = 0;
+  virtual void addNorm(const RowProgram &program) = 0;
   virtual void addScan(ScanOp op, int output) = 0;
   /// `output` holds the scatter's input already.
   virtual void addScatter(ScatterOp op, int output) = 0;

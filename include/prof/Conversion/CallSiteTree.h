@@ -15,6 +15,8 @@ namespace mlir::prof {
 /// Attributes that users write.
 inline constexpr StringLiteral kGivenAttr = "prof.given_us";
 inline constexpr StringLiteral kTripCountAttr = "prof.trip_count";
+inline constexpr StringLiteral kGroupSizesAttr = "prof.group_sizes";
+inline constexpr StringLiteral kSequenceLengthsAttr = "prof.sequence_lengths";
 
 enum class HostTransfer : uint8_t { None, ToDevice, ToHost };
 

@@ -18,6 +18,11 @@ Type lowerType(Type type);
 
 bool hasUnsignedElements(Type type);
 
+/// Whether the tensor's elements are only stored, moved and converted: i4,
+/// f4E2M1FN and f8E8M0FNU. It is lowered to a tensor of bytes, with 4-bit
+/// elements two to a byte along the last dimension.
+bool isStoredAsBytes(Type type);
+
 /// Builds the lowered program from a site tree, without changing the source.
 ///
 /// Each op's handler reads its operands with `get`, builds with `b`, and ends
@@ -88,6 +93,9 @@ private:
 // One per kind of source op.
 LogicalResult convertContainer(Converter &converter, CallSiteId id);
 LogicalResult convertStablehloOp(Converter &converter, Operation *op);
+/// If the composite is attention that one kernel can do, that kernel's result;
+/// otherwise null. Its body must have been converted.
+Value convertAttentionComposite(Converter &converter, const CallSite &site);
 LogicalResult convertLinalgOp(Converter &converter, Operation *op);
 LogicalResult convertTensorOp(Converter &converter, Operation *op);
 LogicalResult convertArithOp(Converter &converter, Operation *op);

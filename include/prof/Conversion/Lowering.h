@@ -37,6 +37,18 @@ struct LoweringOptions {
   FloatType elementType;
   /// If not, the ops are left as they were converted, with no kernels to cost.
   bool optimizes = true;
+  /// For grouped matmuls whose sizes are data: the i-th busiest group's rows go
+  /// as `i^-routingSkew`.
+  double routingSkew = 0;
+  /// Whether several ops' kernels may become a norm, a fused matmul or
+  /// attention.
+  bool merges = true;
+  /// The sorted sites whose kernels stay apart all the same.
+  std::vector<int64_t> unmerged;
+
+  bool mayMerge(CallSiteId site) const {
+    return merges && !llvm::binary_search(unmerged, static_cast<int64_t>(site));
+  }
 };
 
 /// What lowering learned about a site.

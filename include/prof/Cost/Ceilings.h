@@ -39,7 +39,7 @@ struct Ceilings {
   /// Takes what those records say, once they are timed.
   static Ceilings read(const std::vector<CostRecord> &records);
 
-  bool isEmpty() const { return ids.empty() && !isDatasheet; }
+  bool isEmpty() const { return ids.empty() && !isDescribed; }
   /// The least time for the kernel, computed in `computeType` if that is not
   /// empty. Zero if a limit that it needs is not known.
   double getRooflineUs(const KernelKey &key,
@@ -53,8 +53,8 @@ struct Ceilings {
   /// Zero if it is not known.
   int64_t memoryBytes = 0;
   TransferCurves transfers;
-  /// Whether the rates are a maker's peaks, which no kernel reaches.
-  bool isDatasheet = false;
+  /// Whether they are a description's, and not from the database.
+  bool isDescribed = false;
   /// Of the records that they were read from.
   std::vector<std::string> ids;
 };

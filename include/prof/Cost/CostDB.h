@@ -31,7 +31,7 @@ struct KnownWorker {
 /// throw `Error`. See docs/database.md.
 class CostDB {
 public:
-  static constexpr int kFormatVersion = 2;
+  static constexpr int kFormatVersion = 3;
   /// That of the job results which it reads.
   static constexpr int kResultsVersion = 1;
 
@@ -106,8 +106,8 @@ private:
               const CostRecord &record, int64_t lastUsed);
 
   // Migrations.cpp
-  void openVersion1();
-  bool isVersion1();
+  void openOlderVersion();
+  bool isOlderVersion();
   std::vector<std::string> getStoredIds(const std::string &id);
   void upgrade();
   void migrateCosts(const std::string &table);

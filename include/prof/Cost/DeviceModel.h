@@ -1,11 +1,11 @@
 // What a device would take for a kernel that it has not run. The nearer the
-// evidence, the better: the same matmul from a table, then kernels like it, and
-// last the device's ceilings.
+// evidence, the better: the same matmul from a table, then the user's own times
+// of kernels like it, and last the device's description, or its ceilings.
 
 #ifndef PROF_COST_DEVICEMODEL_H
 #define PROF_COST_DEVICEMODEL_H
 
-#include "prof/Cost/Ceilings.h"
+#include "prof/Cost/DeviceDescription.h"
 #include "prof/Cost/KernelCost.h"
 #include "prof/Cost/MatmulModel.h"
 
@@ -14,49 +14,50 @@ namespace mlir::prof {
 /// Estimates kernels that a device has not run. See docs/predicting.md.
 class DeviceModel {
 public:
-  struct Estimate {
-    double timeUs;
+  struct Estimate : KernelEstimate {
     CostSource source;
-    /// What it rests on, in a few words.
-    std::string basis;
     /// The keys of the stored kernels that it used, or else the type whose
     /// stored matmuls it used.
     std::vector<std::string> usedKernels;
     std::string usedMatmulType;
   };
 
+  /// `description` may be null. `kernels` is one of its sets, or empty.
   DeviceModel(Ceilings ceilings, const std::vector<CostRecord> &records,
-              bool isGpu);
+              const Environment &environment,
+              DeviceDescription::Pointer description = nullptr,
+              std::string kernels = "");
 
   /// None if nothing like it is known.
   std::optional<Estimate> estimate(const KernelKey &key) const;
   std::optional<Estimate> estimateCopy(Transfer transfer, int64_t bytes) const;
-  /// The type that stands in for the kernel's own; empty if none does.
-  std::string getComputeType(const KernelKey &key) const {
-    return isGpu && key.allowsTf32 ? "tf32" : "";
-  }
 
+  /// Whether a table or a trace has a matmul of the kernel's type and sizes.
+  bool hasImported(const KernelKey &key) const;
+
+  /// The type that stands in for the kernel's own; empty if none does.
+  std::string getComputeType(const KernelKey &key) const;
   const Ceilings &getCeilings() const { return ceilings; }
 
 private:
-  void inferCeilings(const std::vector<CostRecord> &records);
-  void fitMatmuls(const std::vector<CostRecord> &records);
-  /// The types whose figures can stand for this one's, the best first.
+  void fitMatmuls(const std::vector<CostRecord> &records, bool isDescribed);
+  /// The types whose times can stand for this one's, the best first.
   std::vector<std::string> getStandIns(const std::string &type) const;
-  double getUsPerFlop(const std::string &type) const;
-  /// Zero if a limit that it needs is not known.
-  double getPlainUs(const KernelKey &key, const std::string &computeType) const;
-  std::optional<Estimate> estimateMatmul(const MatmulShape &shape) const;
+  /// With the type that it runs in.
+  MatmulShape getShapeAsRun(const KernelKey &key) const;
+  std::optional<Estimate> estimateFromMatmuls(const KernelKey &key) const;
+  std::optional<Estimate> estimateFromNeighbours(const KernelKey &key) const;
+  /// The logarithm of how many times longer the one takes than the other.
+  double compare(const KernelKey &key, const KernelKey &other) const;
 
   Ceilings ceilings;
-  bool isGpu;
-  double usPerByte = 0, launchUs;
-  std::map<std::string, double> usPerFlop;
-  std::string ceilingBasis;
+  /// Without a real one, it has the ceilings and no fitted models.
+  DeviceDescription::Pointer description;
+  std::string kernels;
   std::map<std::string, MatmulModel> matmuls;
   std::map<MatmulShape, CostRecord> imported;
   /// All but matmuls, by their kind.
-  std::map<KernelKind, std::vector<CostRecord>> kernels;
+  std::map<KernelKind, std::vector<CostRecord>> neighbours;
 };
 
 } // namespace mlir::prof

@@ -6,6 +6,7 @@
 
 #include "prof/Support/Timing.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -38,6 +39,12 @@ inline CostSource getLessCertain(CostSource a, CostSource b) {
 /// One run of a kernel, a collective or a transfer.
 struct KernelCost {
   bool isKnown() const { return source != CostSource::Unknown; }
+  /// Widens its range to at least that factor on each side of the time.
+  void assumeSpread(double factor) {
+    lowUs = std::min(highUs > 0 ? lowUs : timing.medianUs,
+                     timing.medianUs / factor);
+    highUs = std::max(highUs, timing.medianUs * factor);
+  }
 
   CostSource source = CostSource::Unknown;
   /// Its median is the time. An estimate has no samples.

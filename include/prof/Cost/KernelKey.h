@@ -8,6 +8,7 @@
 #ifndef PROF_COST_KERNELKEY_H
 #define PROF_COST_KERNELKEY_H
 
+#include "prof/Cost/KernelShape.h"
 #include "prof/Cost/MatmulShape.h"
 
 #include <optional>
@@ -43,6 +44,9 @@ const KernelKindInfo &getInfo(KernelKind kind);
 KernelKind findKernelKind(std::string_view name);
 
 struct KernelKey {
+  /// For a matmul that is known only by its shape, and runs alone.
+  static KernelKey ofMatmul(const MatmulShape &shape);
+
   /// Whether times of the one are times of the other.
   bool isSameKernel(const KernelKey &other) const {
     return id == other.id && isGenerated == other.isGenerated;
@@ -63,6 +67,7 @@ struct KernelKey {
   bool allowsTf32 = false;
   std::optional<MatmulShape> matmul;
   int64_t flops = 0, bytes = 0;
+  KernelShape shape;
 };
 
 } // namespace mlir::prof

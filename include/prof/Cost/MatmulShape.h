@@ -20,6 +20,9 @@ struct MatmulShape {
                               const std::string &result);
   /// What a matmul of such operands gives, unless it says otherwise.
   static std::string getUsualResultType(const std::string &operand);
+  /// Zero for an unknown type.
+  static int getTypeBytes(std::string_view name);
+
   std::string getOperandType() const;
 
   /// From `nameType`.
@@ -36,7 +39,9 @@ struct MatmulShape {
   /// Zero for an unknown type.
   int getElementBytes() const;
   double getFlops() const;
+  /// Each tensor counts in its own type.
   double getBytes() const;
+  double getWrittenBytes() const;
 
   /// Such as "1x256x512x64".
   std::string formatSizes() const;

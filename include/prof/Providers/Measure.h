@@ -37,6 +37,7 @@ struct MeasureOptions {
   std::string gpuArch;
   bool estimate = true;
   bool libraries = true;
+  std::string kernels;
 };
 
 /// Times the module's ops and writes the cost attributes. On failure it reports

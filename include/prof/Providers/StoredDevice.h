@@ -23,6 +23,11 @@ public:
                     ArrayRef<CostProvider *> others,
                     Diagnostics &diagnostics) const;
 
+  /// The sites whose kernels must stay apart for stored times to answer.
+  std::vector<int64_t> findUnmerged(ModuleOp module,
+                                    const LoweringOptions &lowering,
+                                    const KernelTable &table) const;
+
   /// Has the worker time what is not stored. Throws `Error`.
   void measure(const LoweredProgram &program, Diagnostics &diagnostics);
 
@@ -34,6 +39,7 @@ private:
             Diagnostics &diagnostics);
 
   MeasureOptions options;
+  DeviceDescription::Pointer description;
   Environment environment;
   std::map<std::string, std::vector<CostRecord>> records;
   std::shared_ptr<const DeviceModel> model;

@@ -21,6 +21,8 @@ defvar loweringOptions = [
              "Shapes of arguments with dynamic sizes, such as `0:8x128,2:8`">,
   Option<"elementType", "element-type", "std::string", "",
          "Take all floats of 16 bits or more as `f16`, `bf16`, `f32` or `f64`">,
+  Option<"routingSkew", "routing-skew", "double", "0",
+         "For experts whose loads are data: the i-th busiest gets rows as i^-S">,
   Option<"tripCount", "trip-count", "int64_t", "-1",
          "The trip count of loops whose own is unknown">
 ];
@@ -58,6 +60,9 @@ def MeasureOpCost : Pass<"measure-op-cost", "::mlir::ModuleOp"> {
     Option<"libraries", "libraries", "bool", "true",
            "Run matmuls and convolutions in vendor libraries, not as generated "
            "code">,
+    Option<"kernels", "kernels", "std::string", "",
+           "A library whose own kernels a description's estimates are for, such "
+           "as `pytorch`">,
     Option<"runIters", "run-iters", "int", "8", "Samples per kernel">,
     Option<"db", "db", "std::string", "",
            "The cost database, or the text of `prof-db export` (default: "

@@ -3,6 +3,7 @@
 #ifndef PROF_WORKER_PROTOCOL_H
 #define PROF_WORKER_PROTOCOL_H
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <nlohmann/json_fwd.hpp>
@@ -102,6 +103,40 @@ struct GemmCall {
   bool fastAccumulation = false;
 };
 
+/// A matmul with more to it. After A, B and C, it has a buffer for each of
+/// `extras`.
+struct FusedGemmCall {
+  enum class Extra : uint8_t {
+    /// An i64: how many elements into its buffer the operand starts. On a GPU,
+    /// that is a multiple of 16 bytes.
+    OffsetA,
+    OffsetB,
+    /// The rest are for GPUs. An f32 that multiplies a product of fp8 operands.
+    Scale,
+    /// A row of C's type, which is added to each.
+    Bias,
+  };
+
+  /// The position among the stage's buffers; 0 if it has none.
+  size_t find(Extra extra) const {
+    auto found = std::ranges::find(extras, extra);
+    return found == extras.end() ? 0 : 3 + (found - extras.begin());
+  }
+
+  GemmCall gemm;
+  std::vector<Extra> extras;
+  bool relu = false;
+};
+
+/// `prof.grouped_matmul`. The call's m, or with `sumsRows` its k, is cut into
+/// groups, and its one batch dimension steps through their matrices.
+struct GroupedGemmCall {
+  GemmCall gemm;
+  /// A fourth buffer, if there is one, has i32s that replace these.
+  std::vector<int64_t> sizes;
+  bool sumsRows = false;
+};
+
 /// A convolution or one of its gradients, on buffers source, weights,
 /// destination, named as in the forward pass. With "bf16", a CPU writes f32.
 /// A GPU takes dense tensors, with the channels all first or all last.
@@ -117,10 +152,10 @@ struct ConvCall {
   std::vector<int64_t> strides, dilations, padLow, padHigh;
 };
 
-/// cuDNN's fused softmax(scale·Q·Kᵀ + bias)·V, or its gradients.
+/// Fused softmax(scale·Q·Kᵀ + bias)·V, or its gradients.
 struct AttentionCall {
   struct Tensor {
-    /// "q", "k", "v", "bias", "o", "stats", "do", "dq", "dk", "dv" or "dbias".
+    /// One of those of `prof.attention`.
     std::string role;
     /// Dimensions are batch, head, position, feature.
     std::vector<int64_t> sizes, strides;
@@ -132,6 +167,16 @@ struct AttentionCall {
   int64_t window = 0;
   /// One per buffer.
   std::vector<Tensor> tensors;
+  /// Whether the causal mask pairs the last query with the last key.
+  bool bottomRight = false;
+  /// Each example's, where no buffer has them. Both are empty for no padding.
+  std::vector<int32_t> queryLengths, keyLengths;
+
+  /// Null if no tensor has the role.
+  const Tensor *find(std::string_view role) const {
+    auto found = std::ranges::find(tensors, role, &Tensor::role);
+    return found == tensors.end() ? nullptr : &*found;
+  }
 };
 
 /// Copies from the first buffer to the second. In a transfer, the worker's own
@@ -152,7 +197,7 @@ struct ExchangeCall {
 
 struct Stage {
   std::variant<GeneratedCall, PtxCall, GemmCall, ConvCall, AttentionCall,
-               CopyCall, ExchangeCall>
+               CopyCall, ExchangeCall, FusedGemmCall, GroupedGemmCall>
       call;
   /// Positions in the launch's buffers, then the scratch. A `GeneratedCall`
   /// gets them all.

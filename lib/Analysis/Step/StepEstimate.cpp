@@ -120,10 +120,10 @@ static int64_t countUnknownOps(const LoweredProgram &program,
   for (const KernelTable::Launch &launch : kernels.launches) {
     if (isKernel(launch.op) || !kernels.entries[launch.entry].cost.isKnown())
       check(launch.op);
-    if (auto fusion = dyn_cast<FusionOp>(launch.op))
-      for (Operation &member : fusion.getBody().front())
-        if (isLoopOp(&member))
-          check(&member);
+    forEachMember(launch.op, [&](Operation *member) {
+      if (isLoopOp(member))
+        check(member);
+    });
   }
   return unknown.size();
 }

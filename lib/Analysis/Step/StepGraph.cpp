@@ -166,7 +166,7 @@ void GraphBuilder::addResults(Task &task, Operation *op,
                   {isOnHost ? 0 : getByteSize(result.getType())}));
     state.sources[result] = {number, buffer};
   }
-  if (isa<FusionOp, OpaqueOp>(op))
+  if (isa<FusionOp, OpaqueOp>(op) || isCompound(op))
     addOverwrites(task, state.graph);
 }
 

@@ -1,11 +1,12 @@
 // The custom calls that JAX emits for cuDNN's fused attention.
 
-#include "HloOp.h"
+#include "Attention.h"
 
-#include "mlir/IR/Verifier.h"
 #include "llvm/Support/JSON.h"
 
 namespace mlir::prof::hlo {
+
+using Role = AttentionRole;
 
 /// Whether the query's dimensions are batch, position, head, feature.
 static bool hasPositionsFirst(const llvm::json::Object &config, bool backward) {
@@ -36,24 +37,50 @@ static LogicalResult convertAttention(HloOp &op) {
     return op.c.unsupported(
         "its backend_config does not describe the attention");
 
-  SmallVector<StringRef> roles{"q", "k", "v"};
+  SmallVector<Role> roles{Role::Q, Role::K, Role::V};
   if (backward)
-    roles.append({"stats", "do"});
+    roles.append({Role::Stats, Role::Do});
   if (hasBias)
-    roles.push_back("bias");
+    roles.push_back(Role::Bias);
   if (backward)
-    roles.push_back("o");
+    roles.push_back(Role::O);
   StringRef mask = config->getString("mask_type").value_or("NO_MASK");
-  if (op.operands.size() != roles.size() ||
-      (mask != "NO_MASK" && mask != "CAUSAL"))
-    return op.c.unsupported("attention with sequence lengths, pages or ALiBi");
+  if (mask == "ALIBI" ||
+      config->getInteger("max_seg_per_batch").value_or(1) > 1)
+    return op.c.unsupported(
+        "attention with ALiBi, or with several sequences packed in an example");
+  bool isPaged = config->getBoolean("is_paged_attention").value_or(false),
+       hasLengths = isPaged || mask.starts_with("PADDING");
+  if (op.operands.size() !=
+      roles.size() + (hasLengths ? 2 : 0) + (isPaged ? 2 : 0))
+    return op.c.unsupported("attention with these operands");
+
+  AttentionBuilder builder;
+  builder.scale = config->getNumber("fmha_scale").value_or(1);
+  builder.dropout = config->getNumber("dropout_rate").value_or(0);
+  builder.window = config->getInteger("sliding_window_length").value_or(0);
+  builder.causal = mask.ends_with("CAUSAL");
+  builder.positionsFirst = hasPositionsFirst(*config, backward);
+  for (auto [role, operand] : llvm::zip(roles, op.operands))
+    builder.addOperand(role, operand);
+  ArrayRef<Value> tables = ArrayRef(op.operands).drop_front(roles.size());
+  if (hasLengths)
+    builder.addLengths(op, tables[0], tables[1]);
+  for (auto [role, pages] :
+       llvm::zip(std::array{Role::KeyPages, Role::ValuePages},
+                 tables.drop_front(hasLengths ? 2 : 0)))
+    builder.addOperand(
+        role, getRank(pages) == 4
+                  ? op.b.reshape(
+                        pages, {getShape(pages)[0],
+                                llvm::product_of(getShape(pages).drop_front())})
+                  : pages);
 
   // Results are declared with the heads first, and stored like the operands.
   // The last is a workspace.
-  bool positionsFirst = hasPositionsFirst(*config, backward);
   const Shape swapped{0, 2, 1, 3};
   auto isSwapped = [&](size_t result) {
-    return positionsFirst && result < (backward ? 3 : 1);
+    return builder.positionsFirst && result < (backward ? 3 : 1);
   };
   SmallVector<Type> types;
   for (auto [number, declared] : llvm::enumerate(op.op->getResultTypes())) {
@@ -65,23 +92,13 @@ static LogicalResult convertAttention(HloOp &op) {
         isSwapped(number) ? type.clone(pick(type.getShape(), swapped)) : type);
   }
   Type workspace = types.pop_back_val();
-  SmallVector<StringRef> results{"o", "stats"};
-  if (backward)
-    results = {"dq", "dk", "dv", "dbias"};
-  llvm::append_range(roles, ArrayRef(results).take_front(types.size()));
+  AttentionOp attention =
+      backward ? builder.build(
+                     op.b, {Role::Dq, Role::Dk, Role::Dv, Role::Dbias}, types)
+               : builder.build(op.b, {Role::O, Role::Stats}, types);
+  if (!attention)
+    return op.c.unsupported("attention with these shapes, types or lengths");
 
-  auto attention = AttentionOp::create(
-      op.b, types, op.operands, op.b.getStrArrayAttr(roles),
-      APFloat(config->getNumber("fmha_scale").value_or(1)),
-      APFloat(config->getNumber("dropout_rate").value_or(0)),
-      config->getInteger("sliding_window_length").value_or(0), mask == "CAUSAL",
-      positionsFirst);
-  if (ScopedDiagnosticHandler silence(op.b.getContext(),
-                                      [](Diagnostic &) { return success(); });
-      failed(verify(attention))) {
-    attention.erase();
-    return op.c.unsupported("attention with these shapes and types");
-  }
   SmallVector<Value> values;
   for (OpResult result : attention.getResults())
     values.push_back(isSwapped(result.getResultNumber())
@@ -97,6 +114,7 @@ void addAttentionHandlers(HandlerTable &table) {
       for (const char *direction : {"", "Backward"})
         table[(Twine("@__cudnn$fmha") + bias + "Softmax" + dropout + direction)
                   .str()] = {convertAttention, 3};
+  addTransformerEngineHandlers(table);
 }
 
 } // namespace mlir::prof::hlo

@@ -1,5 +1,8 @@
 #include "HloOp.h"
 
+#include "PackedTypes.h"
+
+#include "prof/Dialect/IR/ConstantEvaluator.h"
 #include "prof/Support/FieldText.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -10,6 +13,35 @@ std::string getEnum(Operation *op, StringRef name) {
   std::string text = getAttributeText(op, name);
   StringRef trimmed = StringRef(text).rtrim("> \"");
   return trimmed.substr(trimmed.find_last_of(" <\"") + 1).str();
+}
+
+HloOp::HloOp(Converter &c, Operation *op)
+    : c(c), b(c.b), op(op), operands(c.get(op->getOperands())) {
+  if (operands.size() == op->getNumOperands())
+    for (auto [operand, type] : llvm::zip(operands, op->getOperandTypes()))
+      operand = unpack(b, operand, type);
+}
+
+LogicalResult HloOp::define(ValueRange values) {
+  if (values.size() == 1 && op->getNumResults() == 1)
+    return c.define(op, pack(b, values[0], op->getResult(0).getType()));
+  return c.define(op, values);
+}
+
+std::optional<Shape> HloOp::findIntegers(StringRef name, Value tensor) {
+  if (!name.empty() && op->hasAttr(name))
+    return getList(name);
+  constexpr int64_t kMaxCount = 1 << 16;
+  ConstantEvaluator evaluator;
+  Shape values;
+  for (int64_t i = 0; i < getNumElements(tensor); ++i) {
+    auto value =
+        dyn_cast_if_present<IntegerAttr>(evaluator.getElement(tensor, i));
+    if (!value || i == kMaxCount)
+      return std::nullopt;
+    values.push_back(value.getValue().getSExtValue());
+  }
+  return values;
 }
 
 bool HloOp::check(bool condition, const Twine &problem) {

@@ -15,8 +15,8 @@ std::string getEnum(Operation *op, StringRef name);
 /// returns something harmless, so a handler checks `isValid` once.
 class HloOp {
 public:
-  HloOp(Converter &c, Operation *op)
-      : c(c), b(c.b), op(op), operands(c.get(op->getOperands())) {}
+  /// Its operands are unpacked, and `define` packs its results.
+  HloOp(Converter &c, Operation *op);
 
   bool isValid() const { return valid; }
   /// Reports `problem` unless `condition` holds; returns `isValid()`.
@@ -41,7 +41,11 @@ public:
   /// An integer operand, as i64.
   Value getIndices(unsigned position);
 
-  LogicalResult define(ValueRange values) { return c.define(op, values); }
+  /// The integers that the user's attribute `name` gives, or else the constant
+  /// `tensor`'s. None if neither tells.
+  std::optional<Shape> findIntegers(StringRef name, Value tensor);
+
+  LogicalResult define(ValueRange values);
 
   Converter &c;
   TensorBuilder &b;
@@ -62,6 +66,9 @@ SmallVector<Value> emitRegion(Converter &c, ImplicitLocOpBuilder &b,
 /// apply to these types.
 Value emitElementwise(ImplicitLocOpBuilder &b, Operation *op, ValueRange x);
 
+/// A matmul's `precision` attribute.
+StringAttr getPrecision(HloOp &op);
+
 struct Handler {
   LogicalResult (*convert)(HloOp &);
   /// The least number of operands.
@@ -78,6 +85,7 @@ void addReductionHandlers(HandlerTable &table);
 void addMatmulHandlers(HandlerTable &table);
 void addNormalizationHandlers(HandlerTable &table);
 void addAttentionHandlers(HandlerTable &table);
+void addGroupedMatmulHandlers(HandlerTable &table);
 void addRandomHandlers(HandlerTable &table);
 
 } // namespace mlir::prof::hlo

@@ -6,7 +6,7 @@
 
 namespace mlir::prof::hlo {
 
-static StringAttr getPrecision(HloOp &op) {
+StringAttr getPrecision(HloOp &op) {
   std::string text = getAttributeText(op.op, "algorithm");
   if (!text.empty())
     return op.b.getStringAttr(StringRef(text).split('<').second.rtrim('>'));

@@ -1,4 +1,5 @@
 #include "HloOp.h"
+#include "PackedTypes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/SymbolTable.h"
@@ -128,6 +129,45 @@ static LogicalResult convertElementwise(HloOp &op) {
                : op.c.unsupported("no lowering for this op");
 }
 
+/// A conversion from or to a type that is stored as bytes.
+static LogicalResult convertBytes(HloOp &op) {
+  Type from = op.op->getOperand(0).getType(),
+       to = op.op->getResult(0).getType();
+  Value value = op.operands[0];
+  if (op.op->getName().stripDialect() == "bitcast_convert") {
+    Value bytes = op.c.get(op.op->getOperand(0));
+    auto wanted = dyn_cast<RankedTensorType>(lowerType(to));
+    if (!wanted || !wanted.hasStaticShape() ||
+        wanted.getElementType() != getElementType(bytes) ||
+        wanted.getNumElements() != getNumElements(bytes))
+      return op.c.unsupported("only bytes can be taken as this type");
+    return op.c.define(op.op, op.b.reshape(bytes, wanted.getShape()));
+  }
+  if (isStoredAsBytes(from) && !getElementTypeOrSelf(from).isInteger())
+    value = decodeBytes(op.b, value, from);
+  bool isUnsigned = hasUnsignedElements(to);
+  return op.define(
+      op.b.map(value, [&](ImplicitLocOpBuilder &b, ValueRange x) -> Value {
+        Value result = convertScalar(b, x[0], op.getResultElementType(),
+                                     hasUnsignedElements(from), isUnsigned);
+        if (!isStoredAsBytes(to))
+          return result;
+        // Floats saturate, and integers wrap around.
+        auto byte = [&](int64_t number) -> Value {
+          return arith::ConstantIntOp::create(b, number, 8);
+        };
+        if (isa<FloatType>(x[0].getType()) && isUnsigned)
+          return arith::MinUIOp::create(b, result, byte(15));
+        if (isa<FloatType>(x[0].getType()))
+          return arith::MaxSIOp::create(
+              b, arith::MinSIOp::create(b, result, byte(7)), byte(-8));
+        if (isUnsigned)
+          return arith::AndIOp::create(b, result, byte(15));
+        return arith::ShRSIOp::create(
+            b, arith::ShLIOp::create(b, result, byte(4)), byte(4));
+      }));
+}
+
 } // namespace hlo
 
 LogicalResult convertStablehloOp(Converter &c, Operation *op) {
@@ -139,6 +179,7 @@ LogicalResult convertStablehloOp(Converter &c, Operation *op) {
     hlo::addMatmulHandlers(handlers);
     hlo::addNormalizationHandlers(handlers);
     hlo::addAttentionHandlers(handlers);
+    hlo::addGroupedMatmulHandlers(handlers);
     hlo::addRandomHandlers(handlers);
     return handlers;
   }();
@@ -158,6 +199,11 @@ LogicalResult convertStablehloOp(Converter &c, Operation *op) {
       (!checksTypes && !llvm::all_of(ValueRange(converted.operands).getTypes(),
                                      isSupportedTensor)))
     return c.unsupported("no lowering for this op");
+  if (op->getName().stripDialect().ends_with("convert") &&
+      op->getNumOperands() == 1 &&
+      (isStoredAsBytes(op->getOperand(0).getType()) ||
+       isStoredAsBytes(op->getResult(0).getType())))
+    return hlo::convertBytes(converted);
   if (handler == table.end())
     return hlo::convertElementwise(converted);
   if (op->getNumOperands() < handler->second.operandCount)

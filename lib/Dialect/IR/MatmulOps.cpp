@@ -39,7 +39,27 @@ static bool allowsTf32(Operation *op) {
          Precision::of(op).allowsTf32();
 }
 
+/// An algorithm's operands are rounded to its type by kernels of their own.
+/// TF32 is rounded in the cores, unless it is split in several parts.
+static void describeAlgorithm(ContractOp op, Conversions &conversions) {
+  std::optional<Precision::Algorithm> algorithm = Precision::of(op).algorithm;
+  int64_t bytes = algorithm ? MatmulShape::getTypeBytes(algorithm->lhsType) : 0;
+  if (bytes == 0 ||
+      (algorithm->passes == 1 &&
+       llvm::is_contained({StringRef("tf32"),
+                           StringRef(getTypeName(getElementType(op.getLhs())))},
+                          algorithm->lhsType)))
+    return;
+  conversions = {algorithm->lhsType, algorithm->passes};
+  int64_t parts = algorithm->passes == 1 ? 1 : algorithm->passes <= 4 ? 2 : 3;
+  for (Value operand : op->getOperands()) {
+    conversions.storedBytes += getByteSize(operand.getType());
+    conversions.convertedBytes += getNumElements(operand) * bytes * parts;
+  }
+}
+
 void ContractOp::describeKernel(KernelKey &key) {
+  describeAlgorithm(*this, key.shape.conversions);
   key.kind = KernelKind::Matmul;
   key.allowsTf32 = allowsTf32(*this);
   auto getName = [](Value tensor) {
@@ -64,6 +84,21 @@ void ContractOp::describeKernel(KernelKey &key) {
 
 void ConvOp::describeKernel(KernelKey &key) {
   key.kind = KernelKind::Conv;
+  Shape filter = pick(getShape(getFilter()), getFilterDims());
+  auto groups = static_cast<int64_t>(getFeatureGroups() * getBatchGroups());
+  int64_t positions =
+      getNumElements(getResult()) / std::max<int64_t>(filter[0], 1);
+  // The taps that meet an inserted zero are skipped.
+  int64_t perTap =
+      multiplySaturating(2 * getNumElements(getResult()), filter[1]);
+  if (perTap > 0)
+    key.shape.conv = {
+        groups,
+        positions,
+        filter[0] / groups,
+        filter[1],
+        llvm::divideCeilSigned(key.flops, perTap),
+        llvm::any_of(getInputDilations(), [](int64_t by) { return by > 1; })};
   key.allowsTf32 = allowsTf32(*this);
 }
 

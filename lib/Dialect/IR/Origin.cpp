@@ -6,7 +6,7 @@ namespace mlir::prof {
 static void walkTensorOps(Block &block, function_ref<void(Operation *)> visit) {
   for (Operation &op : block) {
     visit(&op);
-    if (isa<WhileOp, CaseOp, FusionOp>(op))
+    if (isa<WhileOp, CaseOp, FusionOp>(op) || isCompound(&op))
       for (Region &region : op.getRegions())
         walkTensorOps(region.front(), visit);
   }

@@ -14,10 +14,14 @@ Precision Precision::of(Operation *op) {
   std::string_view lhsType = getField(text, "lhs_precision_type");
   if (lhsType.empty())
     return {};
+  int64_t passes = 1;
+  if (StringRef(getField(text, "num_primitive_operations"))
+          .getAsInteger(10, passes))
+    passes = 1;
   return {.algorithm =
               Algorithm{std::string(lhsType),
                         std::string(getField(text, "rhs_precision_type")),
-                        getField(text, "num_primitive_operations") != "1"}};
+                        std::clamp<int64_t>(passes, 1, 64)}};
 }
 
 } // namespace mlir::prof

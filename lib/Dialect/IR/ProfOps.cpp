@@ -49,6 +49,12 @@ Value getStorage(Value value) {
   return value;
 }
 
+Value skipReshapes(Value value) {
+  while (auto reshape = value.getDefiningOp<ReshapeOp>())
+    value = reshape.getInput();
+  return value;
+}
+
 unsigned getInPlaceCount(Operation *kernel) {
   return cast<KernelOpInterface>(kernel).getInPlaceCount();
 }

@@ -166,4 +166,22 @@ std::optional<LinearForm> getLinearForm(AffineExpr expr, unsigned dimCount) {
   return form;
 }
 
+std::optional<LinearForm> getFlatForm(AffineMap map, ArrayRef<int64_t> input) {
+  LinearForm form{Shape(map.getNumDims(), 0)};
+  for (auto [expr, stride] : llvm::zip(map.getResults(), getStrides(input)))
+    if (!addScaled(expr, stride, form))
+      return std::nullopt;
+  return form;
+}
+
+int64_t getRunLength(ArrayRef<int64_t> shape, ArrayRef<int64_t> steps) {
+  int64_t run = 1;
+  for (auto [size, step] : llvm::reverse(llvm::zip(shape, steps))) {
+    if (size != 1 && step != run)
+      break;
+    run *= size;
+  }
+  return run;
+}
+
 } // namespace mlir::prof

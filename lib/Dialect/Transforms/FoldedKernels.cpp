@@ -8,9 +8,7 @@ namespace mlir::prof {
 
 static bool isKnownAtCompileTime(Value value,
                                  const DenseSet<Operation *> &folded) {
-  while (auto reshape = value.getDefiningOp<ReshapeOp>())
-    value = reshape.getInput();
-  Operation *op = value.getDefiningOp();
+  Operation *op = skipReshapes(value).getDefiningOp();
   return op && (isa<ConstantOp>(op) ? !op->hasAttr(kVariesAttr)
                                     : folded.contains(op));
 }

@@ -6,6 +6,7 @@
 #include "mlir/IR/IRMapping.h"
 #include "prof/Dialect/IR/ConstantEvaluator.h"
 #include "prof/Dialect/IR/ProfOps.h"
+#include "prof/Dialect/IR/Work.h"
 #include "prof/Dialect/Transforms/Rewrites.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -82,13 +83,9 @@ static unsigned getScalarCost(Operation *op) {
   if (!isa<MapOp>(op))
     return 2;
   unsigned cost = 0;
-  for (Operation &inner : op->getRegion(0).front().without_terminator()) {
-    bool isSlow = isa<arith::DivFOp, arith::DivSIOp, arith::DivUIOp,
-                      arith::RemFOp, arith::RemSIOp, arith::RemUIOp>(inner) ||
-                  (isa<math::MathDialect>(inner.getDialect()) &&
-                   !isa<math::AbsFOp, math::AbsIOp, math::CopySignOp>(inner));
-    cost += isSlow ? kMaxRecomputedCost + 1 : !isa<arith::ConstantOp>(inner);
-  }
+  for (Operation &inner : op->getRegion(0).front().without_terminator())
+    cost +=
+        isSlow(inner) ? kMaxRecomputedCost + 1 : !isa<arith::ConstantOp>(inner);
   return cost;
 }
 

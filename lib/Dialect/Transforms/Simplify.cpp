@@ -38,20 +38,10 @@ static Replacement removeEmptyTensors(Operation *op, TensorBuilder &b) {
 static bool isReshape(ViewOp view) {
   if (getNumElements(view) != getNumElements(view.getInput()))
     return false;
-  ArrayRef<int64_t> shape = getShape(view);
-  Shape steps(shape.size(), 0);
-  for (auto [expr, stride] : llvm::zip(view.getMap().getResults(),
-                                       getStrides(getShape(view.getInput())))) {
-    std::optional<LinearForm> form = getLinearForm(expr, shape.size());
-    if (!form)
-      return false;
-    for (auto [step, coefficient] : llvm::zip(steps, form->coefficients))
-      step += coefficient * stride;
-  }
-  for (auto [size, step, stride] : llvm::zip(shape, steps, getStrides(shape)))
-    if (size != 1 && step != stride)
-      return false;
-  return true;
+  std::optional<LinearForm> form =
+      getFlatForm(view.getMap(), getShape(view.getInput()));
+  return form && getRunLength(getShape(view), form->coefficients) ==
+                     getNumElements(view);
 }
 
 static bool isLinear(AffineMap map) {

@@ -1,6 +1,5 @@
 #include "Devices.h"
 
-#include "prof/Cost/Datasheets.h"
 #include "prof/Support/Error.h"
 #include "prof/Support/Host.h"
 
@@ -10,6 +9,15 @@
 #include <set>
 
 namespace mlir::prof {
+
+WorkerChoice chooseDevice(const MeasureOptions &options,
+                          const DeviceDescription *description) {
+  WorkerChoice choice(description ? "description" : options.device,
+                      options.worker);
+  if (description)
+    choice.name = description->name;
+  return choice;
+}
 
 std::map<std::string, std::string> describeCodegen(const Target &target) {
   std::map<std::string, std::string> libraries{
@@ -117,19 +125,20 @@ chooseStoredEnvironment(CostDB &database, ArrayRef<KernelKey> kernels,
 
 Environment chooseKnownDevice(CostDB &database, ArrayRef<KernelKey> kernels,
                               const WorkerChoice &choice,
-                              const std::string &asked) {
+                              const std::string &asked,
+                              const DeviceDescription *description) {
   Environment environment = chooseStoredEnvironment(database, kernels, choice);
   if (!environment.device.empty() ||
       (choice.name.empty() && database.getEnvironments().empty()))
     return environment;
-  if (std::optional<Datasheet> sheet =
-          Datasheet::find(choice.name, /*orAlike=*/false))
-    return sheet->environment;
+  if (description)
+    return description->getEnvironment();
   throw Error("there are no stored times for device '" +
               (asked == "cpu" ? getHostDeviceName() : asked) + "'; " +
               listDevices(database) +
               ". Choose with device=NAME, or measure it first; " +
-              Datasheet::kNames + " are built in");
+              DeviceDescription::listBuiltIn() +
+              " are built in, and FILE.json is a description");
 }
 
 std::string findDatabaseToRead(const std::string &named, bool mustExist) {
@@ -151,24 +160,37 @@ getConsultedEnvironments(CostDB &database, const Environment &environment) {
   return consulted;
 }
 
-Ceilings loadCeilings(CostDB &database, const Environment &environment) {
+Ceilings loadCeilings(CostDB &database, const Environment &environment,
+                      DeviceDescription::Pointer description) {
   Ceilings measured = Ceilings::read(
       database.getRecordsWithPrefix(environment, Ceilings::kPrefix));
-  std::optional<Datasheet> sheet =
-      Datasheet::find(environment.device, /*orAlike=*/true);
-  return sheet && measured.isEmpty() && environment.isImported()
-             ? sheet->ceilings
-             : measured;
+  if (!measured.isEmpty() || (!description && !environment.isImported()))
+    return measured;
+  if (!description)
+    description = DeviceDescription::findAlike(environment.device);
+  return description ? description->getCeilings() : measured;
 }
 
 std::shared_ptr<const DeviceModel>
-loadDeviceModel(CostDB &database, const Environment &environment) {
+loadDeviceModel(CostDB &database, const Environment &environment,
+                DeviceDescription::Pointer description,
+                const std::string &kernels) {
+  Ceilings ceilings = loadCeilings(database, environment, description);
+  if (!description && environment.isGpu())
+    description = DeviceDescription::findAlike(environment.device);
+  if (!kernels.empty())
+    if (std::set<std::string> sets = description ? description->getKernelSets()
+                                                 : std::set<std::string>();
+        !sets.contains(kernels))
+      throw Error("device '" + environment.device +
+                  "' has no models for kernels=" + kernels +
+                  (sets.empty() ? "" : "; it has " + llvm::join(sets, ", ")));
   std::vector<CostRecord> records;
   for (const Environment &other :
        getConsultedEnvironments(database, environment))
     llvm::append_range(records, database.getRecords(other));
-  return std::make_shared<DeviceModel>(loadCeilings(database, environment),
-                                       records, environment.isGpu());
+  return std::make_shared<DeviceModel>(std::move(ceilings), records,
+                                       environment, description, kernels);
 }
 
 } // namespace mlir::prof

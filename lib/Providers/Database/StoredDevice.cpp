@@ -3,7 +3,6 @@
 #include "../DeviceSession.h"
 #include "DatabaseProvider.h"
 #include "Devices.h"
-#include "prof/Cost/Datasheets.h"
 #include "prof/Providers/Model/ModelProviders.h"
 #include "prof/Providers/ModuleProviders.h"
 #include "prof/Support/Error.h"
@@ -16,6 +15,7 @@ StoredDevice::StoredDevice(MeasureOptions given, Diagnostics &diagnostics)
     : options(std::move(given)) {
 
   options.execute = ExecuteMode::Never;
+  description = DeviceDescription::open(options.device);
   load(std::nullopt, diagnostics);
 }
 
@@ -24,22 +24,34 @@ void StoredDevice::load(const std::optional<Environment> &measured,
   // With a device that can run kernels, measuring may create the database
   // later.
   CostDB database(findDatabaseToRead(options.database,
-                                     /*mustExist=*/Datasheet::find(
-                                         options.device, /*orAlike=*/false)
-                                         .has_value()),
+                                     /*mustExist=*/description != nullptr),
                   CostDB::Access::Create);
   diagnostics.append(database.getDiagnostics());
-  WorkerChoice choice(options.device, options.worker);
+  WorkerChoice choice = chooseDevice(options, description.get());
   // A device that a worker can reach may be measured later.
   if (measured)
     environment = *measured;
-  else if (choice.name.empty() || !choice.isLocal())
+  else if (!description && (choice.name.empty() || !choice.isLocal()))
     environment = chooseStoredEnvironment(database, {}, choice);
   else
-    environment = chooseKnownDevice(database, {}, choice, options.device);
+    environment = chooseKnownDevice(database, {}, choice, options.device,
+                                    description.get());
   for (CostRecord &record : database.getRecords(environment))
     records[record.key.id].push_back(std::move(record));
-  model = loadDeviceModel(database, environment);
+  model = loadDeviceModel(database, environment, description, options.kernels);
+}
+
+std::vector<int64_t>
+StoredDevice::findUnmerged(ModuleOp module, const LoweringOptions &lowering,
+                           const KernelTable &table) const {
+  if (records.empty())
+    return {};
+  return StoredParts(module, lowering, table)
+      .findUnmerged([&](const KernelKey &key) {
+        return records.contains(key.id)  ? Known::Record
+               : model->hasImported(key) ? Known::ImportedMatmul
+                                         : Known::Nothing;
+      });
 }
 
 void StoredDevice::provideCosts(const LoweredProgram &program,
@@ -65,7 +77,7 @@ void StoredDevice::provideCosts(const LoweredProgram &program,
 
 void StoredDevice::measure(const LoweredProgram &program,
                            Diagnostics &diagnostics) {
-  if (Datasheet::find(options.device, /*orAlike=*/false))
+  if (description)
     throw Error(
         "'" + options.device +
         "' is a description, and cannot run kernels; use cpu or cuda:N");

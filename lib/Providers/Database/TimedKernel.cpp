@@ -33,6 +33,7 @@ TimedKernel::TimedKernel(KernelTable::Entry &entry,
   if (options.cache != CacheMode::Program)
     llvm::fill(cache, options.cache == CacheMode::Cold ? CacheState::Cold
                                                        : CacheState::Hot);
+  entry.describeCaches(cache);
 }
 
 std::vector<TimedKernel> getTimedKernels(ArrayRef<KernelTable::Entry *> entries,
@@ -99,12 +100,18 @@ TimedKernel::chooseRecord(ArrayRef<CostRecord> stored,
   return best;
 }
 
+/// By what factor a time is assumed to miss when it is of a slice, of other
+/// settings, or of other code.
+static constexpr double kSliceSpread = 1.15, kSettingsSpread = 1.5,
+                        kStandInSpread = 10;
+
 void markIfSerialized(Operation *kernel, KernelCost &cost) {
   if (getThreading(kernel) != NestThreading::Serialized)
     return;
   cost.source = CostSource::Modelled;
   cost.basis = "its parallel loops on one thread, since they reduce, have "
                "bounds that vary, or are not outermost";
+  cost.assumeSpread(kStandInSpread);
 }
 
 void TimedKernel::answer(const CostRecord &record,
@@ -114,8 +121,11 @@ void TimedKernel::answer(const CostRecord &record,
   cost = {.source = isSliced ? CostSource::Interpolated : CostSource::Measured,
           .timing = record.timing,
           .computeType = record.computeType};
+  if (isSliced)
+    cost.assumeSpread(kSliceSpread);
   if (record.settings != kInGraphSettings &&
       record.settings != getSettings(isSliced)) {
+    cost.assumeSpread(kSettingsSpread);
     cost.source = CostSource::Interpolated;
     cost.basis = "its kernel, timed as " + record.settings + " and not as " +
                  getSettings(/*sliced=*/false);
@@ -124,6 +134,7 @@ void TimedKernel::answer(const CostRecord &record,
   if (record.isRefused) {
     cost.source = CostSource::Modelled;
     cost.basis = "generated code, since the library refused it";
+    cost.assumeSpread(kStandInSpread);
     diagnostics.note(record.summary +
                      " (refused by the library) is timed as generated code, "
                      "which may be far slower");

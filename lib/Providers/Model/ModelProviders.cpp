@@ -23,12 +23,16 @@ void DeviceModelProvider::provide(KernelTable &table,
     if (!isKernel(entry->op)) {
       entry->cost = {.source = CostSource::Modelled,
                      .timing = {estimate->timeUs},
+                     .lowUs = estimate->lowUs,
+                     .highUs = estimate->highUs,
                      .basis = "the op's own count of its work, and " +
                               estimate->basis};
       continue;
     }
     entry->cost = {.source = estimate->source,
                    .timing = {roundToDigits(estimate->timeUs, 5)},
+                   .lowUs = roundToDigits(estimate->lowUs, 5),
+                   .highUs = roundToDigits(estimate->highUs, 5),
                    .basis = estimate->basis,
                    .computeType = model.getComputeType(*entry->key)};
     markIfSerialized(entry->op, entry->cost);
@@ -51,6 +55,7 @@ void TransferProvider::provide(KernelTable &table,
                             : TypeRange(entry->op->getResultTypes()))
       bytes += getByteSize(type);
     entry->cost = {CostSource::Modelled, {interpolate(curves[toHost], bytes)}};
+    entry->cost.assumeSpread(1.15);
   }
 }
 

@@ -79,7 +79,8 @@ std::optional<IsolatedJob> IsolatedJobMaker::make(const TimedKernel &kernel,
   double bytes = 0;
   for (int attempt = 0; attempt < 16; ++attempt) {
     llvm::Expected<GeneratedKernel> code =
-        generateKernel(kernel.entry.op, {target, fraction, useLibraries});
+        generateKernel(kernel.entry.op, {target, fraction, useLibraries,
+                                         KernelInputs::Isolated});
     if (!code) {
       kernel.fail(llvm::toString(code.takeError()));
       return std::nullopt;

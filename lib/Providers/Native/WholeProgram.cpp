@@ -39,8 +39,9 @@ static std::optional<std::string> getData(ElementsAttr value) {
 }
 
 WholeProgram::WholeProgram(Block &body, const BufferPlan &plan,
-                           const Target &target, bool useLibraries)
-    : target(target) {
+                           const Target &target, bool useLibraries,
+                           KernelInputs contents)
+    : target(target), contents(contents) {
   SyntheticInputs inputs(body.getParentOp());
   for (auto [position, buffer] : llvm::enumerate(plan.buffers)) {
     job.buffers.push_back({buffer.bytes, buffer.contents
@@ -92,7 +93,7 @@ WholeProgram::WholeProgram(Block &body, const BufferPlan &plan,
 
 void WholeProgram::generate(int kernel, bool useLibraries) {
   llvm::Expected<GeneratedKernel> code =
-      generateKernel(sources[kernel], {target, 1, useLibraries});
+      generateKernel(sources[kernel], {target, 1, useLibraries, contents});
   if (!code)
     throw Error(summarizeKernel(sources[kernel]) + ": " +
                 llvm::toString(code.takeError()));

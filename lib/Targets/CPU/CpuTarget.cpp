@@ -35,7 +35,9 @@ public:
                        .memoryBudgetMiB = 4096,
                        .copyMiB = 64,
                        .transferMiB = 16,
-                       .bufferAlignment = 64}) {}
+                       .bufferAlignment = 64}) {
+    addLibraryKernel(codegen::callAttention);
+  }
 
   std::string findObstacle(bool hasWorker) const override {
     return hasWorker ? ""

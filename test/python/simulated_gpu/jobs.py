@@ -5,8 +5,9 @@ from itertools import count
 
 import numpy as np
 
+from .attention import run_attention
 from .fault import Fault, require
-from .libraries import run_conv, run_gemm
+from .libraries import run_conv, run_fused_gemm, run_gemm, run_grouped_gemm
 from .machine import launch
 from .memory import Storage
 from .parser import parse
@@ -85,6 +86,12 @@ class JobRun:
             launch(program, call["blocks"], call["threads"], call["arguments"], buffers)
         elif call := stage.get("gemm"):
             run_gemm(call, buffers, capability)
+        elif call := stage.get("fusedGemm"):
+            run_fused_gemm(call, buffers, capability)
+        elif call := stage.get("groupedGemm"):
+            run_grouped_gemm(call, buffers, capability)
+        elif call := stage.get("attention"):
+            run_attention(call, buffers)
         elif call := stage.get("conv"):
             run_conv(call, buffers)
         elif call := stage.get("copy"):
@@ -92,4 +99,4 @@ class JobRun:
             require(size <= min(source.size, target.size), "the copy goes outside a buffer")
             target.contents[:size] = source.contents[:size]
         else:
-            raise Fault("the simulated GPU runs only ptx, gemm, conv and copy stages")
+            raise Fault(f"the simulated GPU cannot run a stage of {sorted(stage)}")

@@ -6,7 +6,7 @@ from numpy.lib.stride_tricks import as_strided
 from .fault import require
 from .opcodes import FLOATS, get_dtype
 
-_TYPES = FLOATS | {"tf32": "float32", "i8": "int8", "i32": "int32"}
+_TYPES = FLOATS | {"tf32": "float32", "i8": "int8", "i32": "int32", "i64": "int64"}
 _TYPES |= {"f8E4M3FN": "float8_e4m3fn", "f8E5M2": "float8_e5m2"}
 _FP8_PAIRS = [("f8E4M3FN", "f8E4M3FN"), ("f8E4M3FN", "f8E5M2"), ("f8E5M2", "f8E4M3FN")]
 _PRODUCT_RESULTS = {
@@ -20,14 +20,15 @@ _PRODUCT_RESULTS = {
 _FIRST_WITH_FP8 = 89
 
 
-def _view(buffer, type_name, sizes, strides):
+def get_view(buffer, type_name, sizes, strides, offset=0):
     name, storage = buffer
     elements = storage.data.view(get_dtype(_TYPES[type_name]))
     require(min(sizes) > 0 and min(strides) >= 0, f"{name} has sizes {sizes}, strides {strides}")
-    last = sum((size - 1) * stride for size, stride in zip(sizes, strides, strict=True))
+    require(offset >= 0, f"the call starts before {name}")
+    last = offset + sum((size - 1) * stride for size, stride in zip(sizes, strides, strict=True))
     require((last + 1) * elements.itemsize <= storage.size, f"the call goes outside {name}")
     # `as_strided` cannot make arrays of the types that NumPy lacks.
-    bits = elements.view(f"u{elements.itemsize}")
+    bits = elements[offset:].view(f"u{elements.itemsize}")
     return as_strided(bits, sizes, [each * bits.itemsize for each in strides]).view(elements.dtype)
 
 
@@ -48,23 +49,61 @@ def _check_product(call, compute_capability):
         require(all(size % 16 == 0 for size in sizes), "fp8 needs k and n in multiples of 16")
 
 
-def run_gemm(call, buffers, compute_capability):
+def _get_matrices(call, buffers, compute_capability, offsets=(0, 0, 0)):
     _check_product(call, compute_capability)
     _check_separate(buffers[2], buffers[:2])
     (batch,) = call["batch"] or [{"size": 1}]
 
-    def matrix(buffer, letter, rows, columns):
+    def matrix(buffer, offset, letter, rows, columns):
         transposed, leading = call.get(f"transpose{letter}"), call[f"ld{letter.lower()}"]
         shape = (call[columns], call[rows]) if transposed else (call[rows], call[columns])
         require(leading >= shape[1], f"{letter}'s rows of {shape[1]} are only {leading} apart")
         strides = batch.get(f"stride{letter}", 0), leading, 1
-        stored = _view(buffer, call[f"type{letter}"], (batch["size"], *shape), strides)
+        stored = get_view(buffer, call[f"type{letter}"], (batch["size"], *shape), strides, offset)
         return stored.swapaxes(1, 2) if transposed else stored
 
-    a, b, c = map(matrix, buffers, "ABC", "mkm", "knn")
-    require(batch["size"] == 1 or batch["strideC"] > 0, "the batch's results overlap")
-    product = a.astype(np.float64) @ b.astype(np.float64)
+    return map(matrix, buffers, offsets, "ABC", "mkm", "knn")
+
+
+def _multiply(a, b):
+    return a.astype(np.float64) @ b.astype(np.float64)
+
+
+def run_gemm(call, buffers, compute_capability):
+    run_fused_gemm({"gemm": call, "extras": [], "relu": False}, buffers, compute_capability)
+
+
+def run_fused_gemm(fused, buffers, compute_capability):
+    call, extras = fused["gemm"], dict(zip(fused["extras"], buffers[3:], strict=True))
+
+    def read(name, type_name, otherwise, count=1):
+        return get_view(extras[name], type_name, [count], [1]) if name in extras else otherwise
+
+    offsets = [int(read(f"offset-{side}", "i64", [0])[0]) for side in "ab"]
+    a, b, c = _get_matrices(call, buffers[:3], compute_capability, (*offsets, 0))
+    for offset, operand in zip(offsets, (a, b), strict=True):
+        require(offset * operand.itemsize % 16 == 0, "an operand is less aligned than promised")
+    require(len(c) == 1 or call["batch"][0]["strideC"] > 0, "the batch's results overlap")
+    require("scale" not in extras or call["typeA"].startswith("f8"), "only fp8 takes scales")
+    product = _multiply(a, b) * read("scale", "f32", 1)
+    product += np.asarray(read("bias", call["typeC"], 0, call["n"]), np.float64)
+    if fused["relu"]:
+        product = np.maximum(product, 0)
     c[...] = product.astype(np.int64) if call["typeC"] == "i32" else product
+
+
+def run_grouped_gemm(grouped, buffers, compute_capability):
+    a, b, c = _get_matrices(grouped["gemm"], buffers[:3], compute_capability)
+    sizes = grouped["sizes"]
+    if len(buffers) > 3:
+        sizes = get_view(buffers[3], "i32", [len(sizes)], [1])
+    ends = np.cumsum(np.maximum(sizes, 0))
+    c[...] = 0
+    for group, rows in enumerate(map(slice, [0, *ends], ends)):
+        if grouped["sumsRows"]:
+            c[group] = _multiply(a[0][:, rows], b[0][rows])
+        else:
+            c[0][rows] = _multiply(a[0][rows], b[group])
 
 
 def _is_dense(tensor, order):
@@ -103,7 +142,7 @@ def _check_convolution(call):
 def run_conv(call, buffers):
     _check_convolution(call)
     views = [
-        _view(buffer, call["type"], call[role]["sizes"], call[role]["strides"])
+        get_view(buffer, call["type"], call[role]["sizes"], call[role]["strides"])
         for buffer, role in zip(buffers, ("source", "weights", "destination"), strict=True)
     ]
     written = ("backward-data", "backward-weights", "forward").index(call["direction"])

@@ -17,6 +17,9 @@ def Prof_KernelOpInterface : OpInterface<"KernelOpInterface"> {
       }], "void", "describeKernel", (ins "::mlir::prof::KernelKey &":$key)>,
     InterfaceMethod<"The arithmetic of one execution.", "int64_t", "getFlops">,
     InterfaceMethod<
+      "The bytes that it moves, if it does not touch all of its tensors.",
+      "std::optional<int64_t>", "findBytes", (ins), "", "return std::nullopt;">,
+    InterfaceMethod<
       "How many of its first operands it overwrites with its results.",
       "unsigned", "getInPlaceCount", (ins), "", "return 0;">
   ];

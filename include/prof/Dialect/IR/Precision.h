@@ -14,8 +14,8 @@ struct Precision {
   struct Algorithm {
     /// The types that the operands are rounded to, such as "tf32".
     std::string lhsType, rhsType;
-    /// Whether several matmuls emulate one in f32.
-    bool isEmulation;
+    /// Several matmuls emulate one in f32.
+    int64_t passes;
   };
 
   /// An op with no attribute is computed in full.

@@ -77,7 +77,11 @@ def Prof_AttentionRole : Prof_Enum<"AttentionRole", "a tensor's role in attentio
   I32EnumCase<"Dq", 7, "dq">,
   I32EnumCase<"Dk", 8, "dk">,
   I32EnumCase<"Dv", 9, "dv">,
-  I32EnumCase<"Dbias", 10, "dbias">
+  I32EnumCase<"Dbias", 10, "dbias">,
+  I32EnumCase<"QueryLengths", 11, "q_lengths">,
+  I32EnumCase<"KeyLengths", 12, "kv_lengths">,
+  I32EnumCase<"KeyPages", 13, "k_pages">,
+  I32EnumCase<"ValuePages", 14, "v_pages">
 ]>;
 def Prof_AttentionRoleAttr : Prof_EnumAttr<Prof_AttentionRole>;
 

@@ -30,6 +30,16 @@ namespace mlir::prof {
 /// Whether the op, at the top level of a fused program, is one kernel launch.
 inline bool isKernel(Operation *op) { return isa<KernelOpInterface>(op); }
 
+/// Whether the kernel's body holds other kernels, which it runs as one.
+inline bool isCompound(Operation *op) { return isa<NormOp, FusedMatmulOp>(op); }
+
+/// Visits the ops on tensors inside a fusion or a compound.
+void forEachMember(Operation *kernel, function_ref<void(Operation *)> visit);
+
+/// Marks a kernel whose time is for data that nobody gave: a routing, or
+/// sequence lengths.
+inline constexpr StringLiteral kAssumedAttr = "prof.assumed";
+
 /// All of the kernel's key but its `id`, which is a fingerprint.
 KernelKey describeKernel(Operation *kernel);
 
@@ -44,6 +54,9 @@ inline bool isLoopOp(Operation *op) {
 
 /// The value whose memory `value` is, through reshapes and barriers.
 Value getStorage(Value value);
+
+/// The same, but not through barriers.
+Value skipReshapes(Value value);
 
 /// How many of the kernel's first operands it overwrites with its results.
 unsigned getInPlaceCount(Operation *kernel);

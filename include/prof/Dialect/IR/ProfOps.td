@@ -249,20 +249,53 @@ def Prof_ConvOp : Prof_TensorOp<"conv", [Prof_Kernel<>]> {
                        UnitAttr:$reverse, OptionalAttr<StrAttr>:$precision);
 }
 
-def Prof_AttentionOp : Prof_Op<"attention", [Pure, Prof_Kernel<>]> {
-  let summary = "cuDNN's fused attention, or its gradients";
+def Prof_GroupedMatmulOp : Prof_TensorOp<"grouped_matmul",
+                                         [Prof_Kernel<["findBytes"]>]> {
+  let summary = "A matmul with a matrix for each group of rows, as experts have";
+  let description = [{
+    `sizes` cuts the rows of `lhs` into groups, from the first row on. Each group
+    is multiplied by its own matrix of `rhs`, which is `transposed` or not, and
+    rows beyond the last group give zeros. With `sums_rows`, `rhs` has the same
+    rows as `lhs`, and the result has `lhsᵀ·rhs` for each group.
+
+    The time depends on the sizes, so it is for `assumed_sizes`.
+
+    ```mlir
+    %y = prof.grouped_matmul %x, %w, %sizes {assumed_sizes = array<i64: 3, 5>}
+        : (tensor<8x4xf32>, tensor<2x4x6xf32>, tensor<2xi32>) -> tensor<8x6xf32>
+    ```
+  }];
+  let arguments = (ins Prof_Tensor:$lhs, Prof_Tensor:$rhs, Prof_Tensor:$sizes,
+                       DenseI64ArrayAttr:$assumed_sizes, UnitAttr:$transposed,
+                       UnitAttr:$sums_rows, OptionalAttr<StrAttr>:$precision);
+  let extraClassDeclaration = [{
+    GroupedShape getGroupedShape();
+  }];
+}
+
+def Prof_AttentionOp : Prof_Op<"attention", [Pure, Prof_Kernel<["findBytes"]>]> {
+  let summary = "Fused attention, or its gradients";
   let description = [{
     `softmax(scale * q·kᵀ + bias)·v`. `roles` names each operand and then each
     result: `q`, `k`, `v`, `bias`, `o`, the softmax's `stats`, and the gradients
     `do`, `dq`, `dk`, `dv` and `dbias`. Dimensions are batch, head, position and
     feature; with `positions_first`, head and position change places in all but
     the bias and the statistics. A positive `window` is how many keys a query
-    sees. It runs only on a GPU.
+    sees. A `causal` mask pairs the first query with the first key, or with
+    `bottom_right` the last with the last.
+
+    `q_lengths` and `kv_lengths` say how much of each example is not padding.
+    The time is for `query_lengths` and `key_lengths`, or else for no padding.
+    With `k_pages` and `v_pages`, the first dimension of `k` and `v` is a pool of
+    pages, and these list each example's.
   }];
   let arguments = (ins Variadic<Prof_Tensor>:$inputs,
                        TypedArrayAttrBase<Prof_AttentionRoleAttr, "roles">:$roles,
                        F64Attr:$scale, F64Attr:$dropout, I64Attr:$window,
-                       UnitAttr:$causal, UnitAttr:$positions_first);
+                       UnitAttr:$causal, UnitAttr:$positions_first,
+                       UnitAttr:$bottom_right,
+                       OptionalAttr<DenseI64ArrayAttr>:$query_lengths,
+                       OptionalAttr<DenseI64ArrayAttr>:$key_lengths);
   let results = (outs Variadic<Prof_Tensor>:$results);
   let assemblyFormat = [{
     `(` $inputs `)` attr-dict `:` functional-type($inputs, $results)
@@ -274,6 +307,9 @@ def Prof_AttentionOp : Prof_Op<"attention", [Pure, Prof_Kernel<>]> {
     ::mlir::Value getTensor(AttentionRole role);
     /// Its sizes and strides along batch, head, position and feature.
     std::pair<Shape, Shape> getLayout(AttentionRole role);
+    /// The keys of one example, with any padding.
+    int64_t getKeyCount();
+    AttentionShape getAttentionShape();
     bool isBackward() { return static_cast<bool>(getTensor(AttentionRole::Do)); }
   }];
 }
@@ -310,6 +346,39 @@ def Prof_FusionOp : Prof_Op<"fusion",
     `(` $inputs `)` attr-dict `:` functional-type($inputs, $results) $body
   }];
   let hasRegionVerifier = 1;
+}
+
+// Kernels that run as one. They keep their parts whole, so the parts' code
+// generation serves them too.
+class Prof_CompoundOp<string mnemonic>
+    : Prof_Op<mnemonic, [Pure, IsolatedFromAbove, Prof_Kernel<>]> {
+  let results = (outs Variadic<Prof_Tensor>:$results);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    `(` $inputs `)` attr-dict `:` functional-type($inputs, $results) $body
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Prof_NormOp : Prof_CompoundOp<"norm"> {
+  let summary = "A softmax, a norm or the gradient of one, as one kernel";
+  let description = [{
+    The body has fusions that reduce `rows` rows of `length` elements, and others
+    that use the sums on the same rows. So a row is read once. It may also have
+    fusions that sum the columns, as the gradients of a norm's weights do.
+  }];
+  let arguments = (ins Variadic<Prof_Tensor>:$inputs, I64Attr:$rows,
+                       I64Attr:$length);
+}
+
+def Prof_FusedMatmulOp : Prof_CompoundOp<"fused_matmul"> {
+  let summary = "A matmul with the work before and after it folded in";
+  let description = [{
+    The body has one `contract`. A fusion before it slices or converts an
+    operand, which is then read in place. A fusion after it is elementwise, such
+    as a bias and an activation.
+  }];
+  let arguments = (ins Variadic<Prof_Tensor>:$inputs);
 }
 
 def Prof_LoopNestOp : Prof_Op<"loop_nest",

@@ -78,6 +78,13 @@ struct LinearForm {
 /// Fails if `expr` divides or takes a remainder.
 std::optional<LinearForm> getLinearForm(AffineExpr expr, unsigned dimCount);
 
+/// Where `map` reads in a row-major tensor of the shape `input`: the first
+/// element, and how far a step along each dimension moves. Fails as above.
+std::optional<LinearForm> getFlatForm(AffineMap map, ArrayRef<int64_t> input);
+
+/// How many elements in a row are adjacent, walking `shape` with those steps.
+int64_t getRunLength(ArrayRef<int64_t> shape, ArrayRef<int64_t> steps);
+
 } // namespace mlir::prof
 
 #endif // PROF_DIALECT_IR_SHAPES_H

@@ -7,6 +7,8 @@
 
 namespace mlir::prof {
 
+class FusionOp;
+
 /// Arithmetic and memory traffic of one execution.
 struct Work {
   bool operator==(const Work &) const = default;
@@ -27,6 +29,9 @@ inline int64_t multiplySaturating(int64_t a, int64_t b) {
 /// Whether a scalar op computes, rather than converts or passes on.
 bool isArithmetic(Operation &op);
 
+/// Whether a scalar op divides, or is a transcendental function.
+bool isSlow(Operation &op);
+
 /// Two per multiply-add of a matmul, and otherwise one per element computed or
 /// combined. Moving data and changing its type count none.
 int64_t getFlops(Operation *op);
@@ -36,6 +41,9 @@ int64_t getFlops(Operation *op);
 Work getWork(ArrayRef<Operation *> ops, ValueRange inputs, ValueRange outputs);
 
 Work getKernelWork(Operation *kernel);
+
+/// How much of one of its operands the fusion reads.
+int64_t getReadBytes(FusionOp fusion, Value operand);
 
 } // namespace mlir::prof
 

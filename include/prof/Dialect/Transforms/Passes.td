@@ -32,6 +32,16 @@ def ProfFuse : Prof_Pass<"prof-fuse"> {
   let options = [eagerOption];
 }
 
+def ProfMerge : Prof_Pass<"prof-merge"> {
+  let summary = "Merge fused `prof` kernels into norms and fused matmuls";
+  let description = [{
+    The fusions of a softmax or a norm become one `prof.norm`. A matmul takes in
+    the fusions that slice or convert its operands, and an elementwise one that
+    alone reads its result, and becomes a `prof.fused_matmul`.
+  }];
+  let options = [eagerOption];
+}
+
 def ProfInPlace : Prof_Pass<"prof-in-place"> {
   let summary = "Let `prof` kernels overwrite what nothing else needs";
   let description = [{

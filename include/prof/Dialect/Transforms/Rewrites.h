@@ -31,6 +31,11 @@ void simplify(Block &body, FusionMode mode,
 /// Wraps every loop op in a `prof.fusion`.
 void fuse(Block &body, FusionMode mode);
 
+/// Makes compounds of fused kernels: first norms, then matmuls with the fusions
+/// around them. Only kernels that `mayJoin` become parts.
+void mergeKernels(Block &body, FusionMode mode,
+                  function_ref<bool(Operation *)> mayJoin);
+
 /// The kernels that read only constants, and that a compiler would therefore
 /// run once, as it compiles.
 DenseSet<Operation *> findFoldedKernels(Block &body);

@@ -16,7 +16,8 @@ public:
   /// Arguments, elided weights and the results of ops that are not run are made
   /// up. Throws `Error` if a kernel cannot be generated.
   WholeProgram(Block &body, const BufferPlan &plan, const Target &target,
-               bool useLibraries = true);
+               bool useLibraries = true,
+               KernelInputs contents = KernelInputs::Synthetic);
 
   /// Kernels that a library refuses are generated instead.
   worker::JobResult run(worker::Client &client, Diagnostics &diagnostics,
@@ -47,6 +48,7 @@ private:
   void generate(int kernel, bool useLibraries);
 
   Target target;
+  KernelInputs contents;
   /// For each of the job's kernels.
   std::vector<Operation *> sources;
   std::vector<std::string> computeTypes;

@@ -46,7 +46,6 @@ private:
   Carried accumulate(ValueRange sums) {
     return combine(sums, getAll(op.getInputs(), stage.getIndex()));
   }
-  Value foldLanes(Value sum);
   void storeResults(ValueRange sums, const Indices &index) {
     for (auto [buffer, result, sum] : llvm::zip(outputs, op.getResults(), sums))
       elements.store(buffer, result, getResultIndex(index), sum);
@@ -76,36 +75,15 @@ Loop *ReduceEmitter::chooseVectorLoop() {
   return best;
 }
 
-Value ReduceEmitter::foldLanes(Value sum) {
-  int64_t lanes = getLaneCount(sum), half = lanes / 2;
-  if (lanes == 1)
-    return sum;
-  Value folded = foldLanes(
-      combine(takeLanes(b, sum, 0, half), takeLanes(b, sum, half, half))[0]);
-  return lanes % 2 ? combine(folded, takeLanes(b, sum, lanes - 1, 1))[0]
-                   : folded;
-}
-
 /// Lanes share out a reduced loop, and are folded at the end.
 void ReduceEmitter::emitRows(Loop &row) {
   stage.forEachItem({}, [&] {
-    // Whole vectors and the leftover one each have an accumulator.
-    Value identity = emitConstant(b, getCombinerIdentity(op.getBody()));
-    Carried sums;
-    if (row.size >= kLanes)
-      sums.push_back(spread(b, identity, kLanes));
-    if (row.size % kLanes)
-      sums.push_back(spread(b, identity, row.size % kLanes));
-    sums = stage.iterateSequential(&row, sums, [&](Carried outer) {
-      return stage.iterate(row, kLanes, std::move(outer), [&](Carried all) {
-        Value &own = stage.getLanes(row) == kLanes ? all.front() : all.back();
-        own = accumulate(own)[0];
-        return all;
-      });
+    SmallVector<Value> sums = sumAlongRow(stage, row, op.getBody(), [&] {
+      return elements.get(op.getInputs().front(), stage.getIndex());
     });
     Carried total = getInits(1);
     for (Value sum : sums)
-      total = combine(total, foldLanes(sum));
+      total = combine(total, foldLanes(b, op.getBody(), sum));
     storeResults(total, stage.getIndex());
   });
 }
@@ -175,6 +153,23 @@ void ReduceEmitter::emit() {
   if (loop && loop->size > kLanes && rows >= kFewRows && !hasFlags)
     return emitColumns(*loop);
   emitInRegisters(loop);
+}
+
+SmallVector<Value> sumAlongRow(CpuStage &stage, Loop &row, Region &body,
+                               function_ref<Value()> getElement) {
+  Value identity = emitConstant(stage.b, getCombinerIdentity(body));
+  Carried sums;
+  if (row.size >= kLanes)
+    sums.push_back(spread(stage.b, identity, kLanes));
+  if (row.size % kLanes)
+    sums.push_back(spread(stage.b, identity, row.size % kLanes));
+  return stage.iterateSequential(&row, sums, [&](Carried outer) {
+    return stage.iterate(row, kLanes, std::move(outer), [&](Carried all) {
+      Value &own = stage.getLanes(row) == kLanes ? all.front() : all.back();
+      own = emitBody(stage.b, body, {own, getElement()})[0];
+      return all;
+    });
+  });
 }
 
 void emitReduceStage(CpuStage &stage, ReduceOp op, ArrayRef<int> outputs) {

@@ -5,6 +5,7 @@
 #define PROF_LIB_TARGETS_CPU_CODEGEN_CPUSTAGE_H
 
 #include "prof/Codegen/LoopStage.h"
+#include "prof/Codegen/StageWriter.h"
 
 namespace mlir::prof::codegen {
 
@@ -55,7 +56,12 @@ Value loadBufferPointer(Block *entry, int buffer);
 /// a larger tensor of the type of `whole`.
 void emitMapStage(CpuStage &stage, ArrayRef<std::pair<Value, int>> outputs,
                   Value whole = {}, ArrayRef<int64_t> offset = {});
+/// Folds the sequential loops, in vectors along `row`. Whole vectors and the
+/// leftover one each give a vector of sums.
+SmallVector<Value> sumAlongRow(CpuStage &stage, Loop &row, Region &body,
+                               function_ref<Value()> getElement);
 void emitReduceStage(CpuStage &stage, ReduceOp op, ArrayRef<int> outputs);
+void emitNormStage(CpuStage &stage, const RowProgram &program);
 void emitScanStage(CpuStage &stage, ScanOp op, int output);
 /// `output` holds the scatter's input already.
 void emitScatterStage(CpuStage &stage, ScatterOp op, int output);

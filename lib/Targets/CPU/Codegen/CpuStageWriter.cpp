@@ -127,6 +127,9 @@ public:
   void addReduce(ReduceOp op, ArrayRef<int> outputs) override {
     add([&](CpuStage &stage) { emitReduceStage(stage, op, outputs); });
   }
+  void addNorm(const RowProgram &program) override {
+    add([&](CpuStage &stage) { emitNormStage(stage, program); });
+  }
   void addScan(ScanOp op, int output) override {
     add([&](CpuStage &stage) { emitScanStage(stage, op, output); });
   }

@@ -2,9 +2,11 @@
 #include "OneDnn.h"
 #include "Threads.h"
 #include "prof/Support/Error.h"
+#include "prof/Worker/Gemms.h"
 
 #include <cblas.h>
 #include <climits>
+#include <cstring>
 
 namespace mlir::prof::worker {
 
@@ -102,6 +104,53 @@ LibraryCall prepareGemm(const GemmCall &call) {
               parallelFor(count, runRange);
             else
               runRange(0, count);
+          }};
+}
+
+LibraryCall prepareGemm(const FusedGemmCall &call) {
+  using Extra = FusedGemmCall::Extra;
+  if (call.relu || call.find(Extra::Scale) || call.find(Extra::Bias))
+    throw Error("this matmul is for a GPU, and the worker runs on a CPU");
+  return {
+      {},
+      [plain = prepareGemm(call.gemm).run,
+       bytes = getTypeBytes(call.gemm.typeA),
+       offsets = std::array{call.find(Extra::OffsetA),
+                            call.find(Extra::OffsetB)}](char *const *buffers) {
+        std::array pointers{buffers[0], buffers[1], buffers[2]};
+        for (size_t side = 0; side < offsets.size(); ++side)
+          if (offsets[side] > 0)
+            pointers[side] +=
+                *reinterpret_cast<int64_t *>(buffers[offsets[side]]) * bytes;
+        plain(pointers.data());
+      }};
+}
+
+static LibraryCall preparePlan(const GroupedPlan &plan) {
+  std::vector<LibraryCall> calls;
+  calls.reserve(plan.pieces.size());
+  for (const GroupedPlan::Piece &piece : plan.pieces)
+    calls.push_back(prepareGemm(piece.call));
+  return {{}, [plan, calls](char *const *buffers) {
+            for (size_t i = 0; i < calls.size(); ++i) {
+              auto [a, b, c] = plan.pieces[i].offsets;
+              calls[i].run(
+                  std::array{buffers[0] + a, buffers[1] + b, buffers[2] + c}
+                      .data());
+            }
+            for (auto [offset, bytes] : plan.zeroed)
+              std::memset(buffers[2] + offset, 0, bytes);
+          }};
+}
+
+LibraryCall prepareGemm(const GroupedGemmCall &call, bool readsSizes) {
+  if (!readsSizes)
+    return preparePlan({call, call.sizes});
+  return {{}, [call](char *const *buffers) {
+            const auto *sizes = reinterpret_cast<int32_t *>(buffers[3]);
+            preparePlan(
+                {call, std::vector<int64_t>(sizes, sizes + call.sizes.size())})
+                .run(buffers);
           }};
 }
 

@@ -13,11 +13,15 @@ namespace mlir::prof::worker {
 struct LibraryCall {
   /// Temporary memory that `run` needs, in blocks.
   std::vector<int64_t> workspaceBytes;
-  /// Takes the call's three buffers, then the workspace blocks.
+  /// Takes the call's buffers, then the workspace blocks.
   std::function<void(char *const *buffers)> run;
 };
 
 LibraryCall prepareGemm(const GemmCall &call);
+LibraryCall prepareGemm(const FusedGemmCall &call);
+/// With `readsSizes`, a fourth buffer has the groups' sizes.
+LibraryCall prepareGemm(const GroupedGemmCall &call, bool readsSizes);
+LibraryCall prepareAttention(const AttentionCall &call);
 LibraryCall prepareConv(const ConvCall &call);
 
 /// Adds the libraries' versions and abilities.

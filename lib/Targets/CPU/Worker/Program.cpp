@@ -35,6 +35,12 @@ Program::Program(const Job &job, std::string_view payload, Jit &jit,
         next.generated = jit.lookup(kernel, call->function);
       else if (const auto *gemm = std::get_if<GemmCall>(&stage.call))
         next.library = prepareGemm(*gemm);
+      else if (const auto *fused = std::get_if<FusedGemmCall>(&stage.call))
+        next.library = prepareGemm(*fused);
+      else if (const auto *groups = std::get_if<GroupedGemmCall>(&stage.call))
+        next.library = prepareGemm(*groups, stage.buffers.size() > 3);
+      else if (const auto *heads = std::get_if<AttentionCall>(&stage.call))
+        next.library = prepareAttention(*heads);
       else if (const auto *conv = std::get_if<ConvCall>(&stage.call))
         next.library = prepareConv(*conv);
       else if (const auto *copy = std::get_if<CopyCall>(&stage.call))

@@ -13,9 +13,6 @@ std::unique_ptr<StageWriter> createGpuStageWriter(KernelDraft &draft);
 std::optional<LibraryTypes>
 chooseCudaLibraryTypes(Operation *op, const Target &target, bool isAligned);
 
-llvm::Expected<GeneratedKernel> callAttention(AttentionOp op,
-                                              const KernelOptions &options);
-
 } // namespace mlir::prof::codegen
 
 #endif // PROF_LIB_TARGETS_CUDA_CODEGEN_CUDACODEGEN_H

@@ -15,7 +15,7 @@ static LibraryTypes applyPrecision(LibraryTypes asked,
     asked.tf32 = precision.allowsTf32();
     return asked;
   }
-  if (algorithm->isEmulation)
+  if (algorithm->passes > 1)
     return {b.getF32Type(), b.getF32Type(), asked.result, false,
             b.getF32Type()};
   auto read = [&](std::string_view name, Type otherwise) -> Type {
@@ -75,7 +75,7 @@ static LibraryTypes chooseForGpu(const LibraryTypes &asked,
 std::optional<LibraryTypes>
 chooseCudaLibraryTypes(Operation *op, const Target &target, bool isAligned) {
   std::optional<LibraryTypes> asked = LibraryTypes::of(op);
-  bool isMatmul = isa<ContractOp>(op);
+  bool isMatmul = !isa<ConvOp>(op);
   if (!asked || (asked->result.isInteger() &&
                  (!isMatmul || !asked->result.isInteger(32))))
     return std::nullopt;

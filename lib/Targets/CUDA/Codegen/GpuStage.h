@@ -93,6 +93,7 @@ private:
 void emitGpuMap(KernelDraft &draft, ArrayRef<StoredTensor> outputs);
 void emitGpuConcat(KernelDraft &draft, ConcatOp op, int output);
 void emitGpuReduce(KernelDraft &draft, ReduceOp op, ArrayRef<int> outputs);
+void emitGpuNorm(KernelDraft &draft, const RowProgram &program);
 void emitGpuScan(KernelDraft &draft, ScanOp op, int output);
 void emitGpuScatter(KernelDraft &draft, ScatterOp op, int output);
 void emitGpuSort(KernelDraft &draft, SortOp op, ArrayRef<int> outputs);

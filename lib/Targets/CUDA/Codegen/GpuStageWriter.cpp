@@ -17,6 +17,9 @@ public:
   void addReduce(ReduceOp op, ArrayRef<int> outputs) override {
     emitGpuReduce(draft, op, outputs);
   }
+  void addNorm(const RowProgram &program) override {
+    emitGpuNorm(draft, program);
+  }
   void addScan(ScanOp op, int output) override {
     emitGpuScan(draft, op, output);
   }

@@ -11,7 +11,7 @@ namespace fe = cudnn_frontend;
 using Tensor = std::shared_ptr<fe::graph::Tensor_attributes>;
 
 namespace {
-/// A tensor's id is its buffer's position; dropout's seed and offset follow.
+/// A tensor's id is its buffer's position; those that no buffer holds follow.
 class AttentionGraph {
 public:
   explicit AttentionGraph(const AttentionCall &call) : call(call) {
@@ -33,10 +33,13 @@ private:
   template <typename Attributes>
   Attributes getOptions();
 
-  bool has(const std::string &role) const {
-    return std::ranges::count(call.tensors, role,
-                              &AttentionCall::Tensor::role) > 0;
-  }
+  bool has(const std::string &role) const { return call.find(role) != nullptr; }
+  /// A tensor that no buffer holds, at `memory`.
+  Tensor addOwn(const char *name, int64_t count, fe::DataType_t type,
+                const Memory &memory);
+  /// From its buffer, or else from `assumed`.
+  Tensor addLengths(const char *role, const std::vector<int32_t> &assumed,
+                    Memory &memory);
   fe::graph::Tensor_attributes &
   describe(const std::string &role, fe::graph::Tensor_attributes &tensor) const;
   Tensor addInput(const std::string &role) {
@@ -45,46 +48,71 @@ private:
   }
 
   AttentionCall call;
-  Memory randomState;
+  Memory randomState, queryLengths, keyLengths;
+  std::vector<char *> ownPointers;
 };
 } // namespace
 
 fe::graph::Tensor_attributes &
 AttentionGraph::describe(const std::string &role,
                          fe::graph::Tensor_attributes &tensor) const {
-  auto found =
-      std::ranges::find(call.tensors, role, &AttentionCall::Tensor::role);
-  if (found == call.tensors.end())
+  const AttentionCall::Tensor *found = call.find(role);
+  if (!found)
     throw Error("the attention call lacks its " + role);
   if (role == "stats")
     tensor.set_data_type(fe::DataType_t::FLOAT);
+  if (role.ends_with("_lengths") || role.ends_with("_pages"))
+    tensor.set_data_type(fe::DataType_t::INT32);
   return tensor.set_name(role)
-      .set_uid(found - call.tensors.begin())
+      .set_uid(found - call.tensors.data())
       .set_dim(found->sizes)
       .set_stride(found->strides);
+}
+
+Tensor AttentionGraph::addOwn(const char *name, int64_t count,
+                              fe::DataType_t type, const Memory &memory) {
+  ownPointers.push_back(memory.get());
+  return graph.tensor(
+      fe::graph::Tensor_attributes()
+          .set_name(name)
+          .set_uid(std::ssize(call.tensors) + std::ssize(ownPointers) - 1)
+          .set_dim({count, 1, 1, 1})
+          .set_stride({1, 1, 1, 1})
+          .set_data_type(type));
+}
+
+Tensor AttentionGraph::addLengths(const char *role,
+                                  const std::vector<int32_t> &assumed,
+                                  Memory &memory) {
+  if (has(role))
+    return addInput(role);
+  auto bytes = static_cast<int64_t>(assumed.size() * sizeof(int32_t));
+  copyToDevice(memory.reserve(bytes), assumed.data(), bytes);
+  return addOwn(role, std::ssize(assumed), fe::DataType_t::INT32, memory);
 }
 
 template <typename Attributes>
 Attributes AttentionGraph::getOptions() {
   Attributes options;
-  options.set_attn_scale(static_cast<float>(call.scale))
-      .set_causal_mask(call.causal);
+  options.set_attn_scale(static_cast<float>(call.scale));
+  if (call.causal && call.bottomRight)
+    options.set_causal_mask_bottom_right(true);
+  else
+    options.set_causal_mask(call.causal);
+  if (has("kv_lengths") || !call.keyLengths.empty())
+    options.set_padding_mask(true)
+        .set_seq_len_q(addLengths("q_lengths", call.queryLengths, queryLengths))
+        .set_seq_len_kv(addLengths("kv_lengths", call.keyLengths, keyLengths));
   if (call.window > 0)
     options.set_sliding_window_length(static_cast<int>(call.window));
   if (has("bias"))
     options.set_bias(addInput("bias"));
   if (call.dropout > 0) {
-    auto addState = [&](const char *name, int64_t position) {
-      return graph.tensor(fe::graph::Tensor_attributes()
-                              .set_name(name)
-                              .set_uid(std::ssize(call.tensors) + position)
-                              .set_dim({1, 1, 1, 1})
-                              .set_stride({1, 1, 1, 1})
-                              .set_data_type(fe::DataType_t::INT64));
-    };
-    options.set_dropout(static_cast<float>(call.dropout), addState("seed", 0),
-                        addState("offset", 1));
     randomState.reserve(sizeof(int64_t));
+    Tensor seed = addOwn("seed", 1, fe::DataType_t::INT64, randomState);
+    options.set_dropout(
+        static_cast<float>(call.dropout), seed,
+        addOwn("offset", 1, fe::DataType_t::INT64, randomState));
   }
   return options;
 }
@@ -92,6 +120,11 @@ Attributes AttentionGraph::getOptions() {
 void AttentionGraph::addForward() {
   auto options = getOptions<fe::graph::SDPA_attributes>();
   options.set_generate_stats(has("stats"));
+  if (const AttentionCall::Tensor *pages = call.find("k_pages"))
+    options.set_paged_attention_k_table(addInput("k_pages"))
+        .set_paged_attention_v_table(addInput("v_pages"))
+        .set_paged_attention_max_seq_len_kv(
+            static_cast<int>(pages->sizes[2] * call.find("k")->sizes[2]));
   auto [output, stats] =
       graph.sdpa(addInput("q"), addInput("k"), addInput("v"), options);
   describe("o", *output).set_output(true);
@@ -116,8 +149,8 @@ void AttentionGraph::run(char *const *buffers, char *workspace) {
   int64_t count = std::ssize(call.tensors);
   for (int64_t id = 0; id < count; ++id)
     pointers[id] = buffers[id];
-  if (call.dropout > 0)
-    pointers[count] = pointers[count + 1] = randomState.get();
+  for (char *own : ownPointers)
+    pointers[count++] = own;
   if (fe::error_t status = graph.execute(getCudnn(), pointers, workspace);
       status.is_bad())
     throw Error("cuDNN failed: " + status.get_message());

@@ -116,7 +116,7 @@ JobResult CudaBackend::runProgram(const Job &job, std::string_view payload,
     return timeIsolated(program, heartbeat);
 
   program.run([&](const Step &step) {
-    program.launch(step);
+    program.launchAndRead(step, heartbeat);
     heartbeat();
   });
   synchronize();

@@ -4,6 +4,9 @@
 #include <array>
 #include <climits>
 #include <cublasLt.h>
+#include <numeric>
+
+#include "prof/Worker/Gemms.h"
 
 namespace mlir::prof::worker {
 
@@ -110,12 +113,48 @@ Matmul::Matmul(const GemmCall &call) {
                       batch.strideC);
 }
 
-std::vector<Candidate> listCandidates(const GemmCall &call) {
+using Extra = FusedGemmCall::Extra;
+
+static void setAttribute(const Matmul &matmul,
+                         cublasLtMatmulDescAttributes_t attribute, auto value) {
+  checkCublas(cublasLtMatmulDescSetAttribute(matmul.operation.get(), attribute,
+                                             static_cast<const void *>(&value),
+                                             sizeof(value)));
+}
+
+/// cuBLASLt takes pointers to be as aligned as cudaMalloc's unless it is told.
+/// A slice may start at any 16 bytes, and a group at any row.
+static void setAlignments(cublasLtMatmulPreference_t preference,
+                          const FusedGemmCall &fused) {
+  const GemmCall &call = fused.gemm;
+  bool isSliced = fused.find(Extra::OffsetA) || fused.find(Extra::OffsetB);
+  for (auto [attribute, type, leading] :
+       {std::tuple(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, call.typeB,
+                   call.ldb),
+        {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, call.typeA, call.lda},
+        {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, call.typeC, call.ldc},
+        {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, call.typeC, call.ldc}}) {
+    auto bytes = static_cast<uint32_t>(
+        std::gcd(call.batch.empty() ? 0 : leading * getTypeBytes(type),
+                 isSliced ? 16 : 256));
+    checkCublas(cublasLtMatmulPreferenceSetAttribute(preference, attribute,
+                                                     &bytes, sizeof(bytes)));
+  }
+}
+
+std::vector<Candidate> listCandidates(const FusedGemmCall &fused) {
+  const GemmCall &call = fused.gemm;
   if (call.batch.size() > 1 ||
       std::max({call.m, call.n, call.k,
                 call.batch.empty() ? 1 : call.batch[0].size}) > INT_MAX)
     return {};
   auto matmul = std::make_shared<Matmul>(call);
+  size_t bias = fused.find(Extra::Bias), scale = fused.find(Extra::Scale);
+  if (bias || fused.relu)
+    setAttribute(*matmul, CUBLASLT_MATMUL_DESC_EPILOGUE,
+                 !bias        ? CUBLASLT_EPILOGUE_RELU
+                 : fused.relu ? CUBLASLT_EPILOGUE_RELU_BIAS
+                              : CUBLASLT_EPILOGUE_BIAS);
   cublasLtMatmulPreference_t created = nullptr;
   checkCublas(cublasLtMatmulPreferenceCreate(&created));
   Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> preference(
@@ -125,6 +164,8 @@ std::vector<Candidate> listCandidates(const GemmCall &call) {
   checkCublas(cublasLtMatmulPreferenceSetAttribute(
       created, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &kWorkspaceBytes,
       sizeof(kWorkspaceBytes)));
+  setAlignments(created, fused);
+
   std::array<cublasLtMatmulHeuristicResult_t, 8> guesses{};
   int count = 0;
   cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
@@ -142,7 +183,13 @@ std::vector<Candidate> listCandidates(const GemmCall &call) {
     if (guess.state == CUBLAS_STATUS_SUCCESS)
       candidates.push_back(
           {static_cast<int64_t>(guess.workspaceSize),
-           [matmul, guess](char *const *buffers, char *workspace) {
+           [matmul, guess, bias, scale](char *const *buffers, char *workspace) {
+             if (bias)
+               setAttribute(*matmul, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+                            buffers[bias]);
+             if (scale)
+               setAttribute(*matmul, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER,
+                            buffers[scale]);
              // Zero in every type.
              constexpr int64_t kBeta = 0;
              checkCublas(cublasLtMatmul(

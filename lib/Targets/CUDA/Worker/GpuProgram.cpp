@@ -18,16 +18,20 @@ GpuProgram::GpuProgram(const Job &job, std::string_view payload, Gpu &gpu,
   for (const auto &[step, number] : numberLaunches(job.steps))
     if (kernels[step->kernel].stages.empty())
       prepare(*step, heartbeat);
-  for (const PreparedKernel &kernel : kernels)
-    for (const PreparedStage &stage : kernel.stages)
-      if (stage.candidate)
-        gpu.workspace.reserve(stage.candidate->workspaceBytes);
+  reserveWorkspace();
   // What tuning or an earlier job left behind must not pass for a result.
   for (int output : job.outputs)
     if (job.buffers[output].fill.kind == Fill::Kind::None)
       check(cudaMemsetAsync(buffers[output], 0xff, job.buffers[output].bytes,
                             getStream()),
             "clearing memory");
+}
+
+void GpuProgram::reserveWorkspace() {
+  for (const PreparedKernel &kernel : kernels)
+    for (const PreparedStage &stage : kernel.stages)
+      for (const auto &[candidate, offsets] : stage.calls)
+        gpu.workspace.reserve(candidate->workspaceBytes);
 }
 
 void GpuProgram::allocate() {
@@ -97,14 +101,34 @@ void GpuProgram::prepare(const Step &step, const Heartbeat &heartbeat) {
       requireRanks(gpu.ranks);
     } else if (std::holds_alternative<GeneratedCall>(stage.call)) {
       throw Error("this job is for a CPU, and the worker runs on a GPU");
-    } else {
-      prepared.candidate = chooseCandidate(
-          gpu, stage, getPointers(step, stage).data(), heartbeat);
-      if (!prepared.candidate)
+    } else if (const auto *groups = std::get_if<GroupedGemmCall>(&stage.call)) {
+      if (!prepareGroups(*groups, groups->sizes,
+                         getPointers(step, stage).data(), prepared, heartbeat))
         refusedKernels.push_back(step.kernel);
+    } else if (const Candidate *chosen = chooseCandidate(
+                   gpu, stage, getPointers(step, stage).data(), heartbeat)) {
+      prepared.calls.push_back({chosen, {}});
+    } else {
+      refusedKernels.push_back(step.kernel);
     }
     heartbeat();
   }
+}
+
+bool GpuProgram::prepareGroups(const GroupedGemmCall &call,
+                               std::span<const int64_t> sizes,
+                               char *const *pointers, PreparedStage &prepared,
+                               const Heartbeat &heartbeat) {
+  GroupedPlan plan(call, sizes);
+  prepared = {.zeroed = plan.zeroed};
+  for (const GroupedPlan::Piece &piece : plan.pieces) {
+    const Candidate *chosen =
+        chooseCandidate(gpu, {piece.call}, pointers, heartbeat);
+    if (!chosen)
+      return false;
+    prepared.calls.emplace_back(chosen, piece.offsets);
+  }
+  return true;
 }
 
 std::vector<char *> GpuProgram::getPointers(const Step &step,
@@ -123,8 +147,17 @@ void GpuProgram::launchStage(const Step &step, size_t number) {
   const Stage &stage = job.kernels[step.kernel].stages[number];
   const PreparedStage &prepared = kernels[step.kernel].stages[number];
   std::vector<char *> pointers = getPointers(step, stage);
-  if (prepared.candidate)
-    return prepared.candidate->run(pointers.data(), gpu.workspace.get());
+  for (auto [offset, bytes] : prepared.zeroed)
+    check(cudaMemsetAsync(pointers[2] + offset, 0, bytes, getStream()),
+          "clearing memory");
+  for (const auto &[candidate, offsets] : prepared.calls) {
+    std::vector<char *> moved = pointers;
+    for (size_t i = 0; i < offsets.size(); ++i)
+      moved[i] += offsets[i];
+    candidate->run(moved.data(), gpu.workspace.get());
+  }
+  if (!prepared.calls.empty() || !prepared.zeroed.empty())
+    return;
   if (const auto *call = std::get_if<PtxCall>(&stage.call))
     return launchFunction(prepared.function, *call, pointers);
   if (const auto *call = std::get_if<ExchangeCall>(&stage.call))
@@ -136,6 +169,36 @@ void GpuProgram::launchStage(const Step &step, size_t number) {
   check(cudaMemcpyAsync(pointers[1], pointers[0], copy.bytes, cudaMemcpyDefault,
                         getStream()),
         "copying");
+}
+
+void GpuProgram::launchAndRead(const Step &step, const Heartbeat &heartbeat) {
+  using Extra = FusedGemmCall::Extra;
+  for (size_t number = 0; number < kernels[step.kernel].stages.size();
+       ++number) {
+    const Stage &stage = job.kernels[step.kernel].stages[number];
+    PreparedStage &prepared = kernels[step.kernel].stages[number];
+    std::vector<char *> pointers = getPointers(step, stage);
+    if (const auto *fused = std::get_if<FusedGemmCall>(&stage.call))
+      for (auto [side, extra] :
+           {std::pair(0, Extra::OffsetA), {1, Extra::OffsetB}})
+        if (size_t position = fused->find(extra)) {
+          int64_t &offset = prepared.calls.front().second[side];
+          copyToHost(&offset, pointers[position], sizeof(offset));
+          offset *=
+              getTypeBytes(side == 0 ? fused->gemm.typeA : fused->gemm.typeB);
+        }
+    if (const auto *groups = std::get_if<GroupedGemmCall>(&stage.call);
+        groups && pointers.size() > 3) {
+      std::vector<int32_t> sizes(groups->sizes.size());
+      copyToHost(sizes.data(), pointers[3], sizes.size() * sizeof(int32_t));
+      if (!prepareGroups(*groups,
+                         std::vector<int64_t>(sizes.begin(), sizes.end()),
+                         pointers.data(), prepared, heartbeat))
+        throw Error("cuBLASLt has no kernel for one of a matmul's groups");
+      reserveWorkspace();
+    }
+    launchStage(step, number);
+  }
 }
 
 void GpuProgram::launch(const Step &step) {

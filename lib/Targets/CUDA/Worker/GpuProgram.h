@@ -2,6 +2,7 @@
 #define PROF_LIB_TARGETS_CUDA_WORKER_GPUPROGRAM_H
 
 #include "Gpu.h"
+#include "prof/Worker/Gemms.h"
 #include "prof/Worker/Steps.h"
 
 namespace mlir::prof::worker {
@@ -16,6 +17,10 @@ public:
   void launch(const Step &step);
   void launchStage(const Step &step, size_t stage);
 
+  /// For the first run. It also reads back the offsets and the groups' sizes
+  /// that the step's library calls depend on, which waits for the GPU. Later
+  /// launches reuse them, so that they can be timed and captured.
+  void launchAndRead(const Step &step, const Heartbeat &heartbeat);
   void run(const Launcher &launch, const Reader &read = copyToHost) {
     runSteps(job.steps, buffers, launch, read);
   }
@@ -29,7 +34,11 @@ public:
 private:
   struct PreparedStage {
     cudaKernel_t function = nullptr;
-    const Candidate *candidate = nullptr;
+    /// A library's calls, each with how many bytes into its first three buffers
+    /// it starts.
+    std::vector<std::pair<const Candidate *, std::array<int64_t, 3>>> calls;
+    /// Offsets and lengths in the third buffer.
+    std::vector<std::pair<int64_t, int64_t>> zeroed;
   };
   struct PreparedKernel {
     std::vector<PreparedStage> stages;
@@ -39,6 +48,11 @@ private:
   void allocate();
   void fill(size_t buffer, std::string_view payload);
   void prepare(const Step &step, const Heartbeat &heartbeat);
+  /// Returns false if the library refuses a call.
+  bool prepareGroups(const GroupedGemmCall &call,
+                     std::span<const int64_t> sizes, char *const *pointers,
+                     PreparedStage &prepared, const Heartbeat &heartbeat);
+  void reserveWorkspace();
   std::vector<char *> getPointers(const Step &step, const Stage &stage) const;
 
   std::vector<PreparedKernel> kernels;

@@ -15,7 +15,8 @@ struct Candidate {
 };
 
 /// Each lists the library's best guesses, best first; none if it has no kernel.
-std::vector<Candidate> listCandidates(const GemmCall &call);
+/// A matmul's offsets are for the caller to add.
+std::vector<Candidate> listCandidates(const FusedGemmCall &call);
 std::vector<Candidate> listCandidates(const ConvCall &call,
                                       const Heartbeat &heartbeat);
 std::vector<Candidate> listCandidates(const AttentionCall &call);

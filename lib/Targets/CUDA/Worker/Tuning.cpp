@@ -8,7 +8,9 @@ namespace mlir::prof::worker {
 static std::vector<Candidate> listCandidates(const Stage &stage,
                                              const Heartbeat &heartbeat) {
   if (const auto *gemm = std::get_if<GemmCall>(&stage.call))
-    return listCandidates(*gemm);
+    return listCandidates(FusedGemmCall{*gemm});
+  if (const auto *fused = std::get_if<FusedGemmCall>(&stage.call))
+    return listCandidates(*fused);
   if (const auto *conv = std::get_if<ConvCall>(&stage.call))
     return listCandidates(*conv, heartbeat);
   return listCandidates(std::get<AttentionCall>(stage.call));

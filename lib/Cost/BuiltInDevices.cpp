@@ -1,0 +1,128 @@
+// Finds descriptions by name. The built-in ones are compiled in, so that a host
+// that links prof needs no data files.
+
+#include "prof/Cost/DeviceDescription.h"
+#include "prof/Support/Error.h"
+#include "prof/Support/TextInput.h"
+
+#include <algorithm>
+#include <mutex>
+
+namespace mlir::prof {
+
+using Pointer = DeviceDescription::Pointer;
+
+namespace {
+struct BuiltIn {
+  std::string_view name, text;
+};
+} // namespace
+
+static constexpr std::array kBuiltIn{
+#include "BuiltInDevices.inc"
+};
+
+/// In lower case, with a dash for each other character.
+static std::string simplify(std::string name) {
+  for (char &c : name) {
+    bool isKept = (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z');
+    c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a')
+        : isKept             ? c
+                             : '-';
+  }
+  return name;
+}
+
+static const BuiltIn *findBuiltIn(const std::string &name) {
+  const auto *found =
+      std::ranges::find(kBuiltIn, simplify(name), &BuiltIn::name);
+  return found == kBuiltIn.end() ? nullptr : found;
+}
+
+/// Each is read once, and lives as long as the process.
+static Pointer load(const BuiltIn &builtIn) {
+  // Relatives borrow from each other.
+  static std::recursive_mutex mutex;
+  static std::map<std::string_view, Pointer> loaded;
+  std::scoped_lock lock(mutex);
+  if (!loaded.contains(builtIn.name)) {
+    auto description = std::make_shared<DeviceDescription>(
+        DeviceDescription::parse(builtIn.text, std::string(builtIn.name)));
+    loaded[builtIn.name] = description;
+    description->findRelatives();
+  }
+  return loaded[builtIn.name];
+}
+
+void DeviceDescription::findRelatives() {
+  relatives.clear();
+  for (const std::string &relative : borrowsFrom) {
+    const BuiltIn *builtIn = findBuiltIn(relative);
+    if (!builtIn)
+      throw Error("'" + name + "' borrows from '" + relative +
+                  "', which is not one of " + listBuiltIn());
+    relatives.push_back(load(*builtIn).get());
+  }
+}
+
+static bool isFileName(const std::string &device) {
+  return device.size() > 5 && device[device.size() - 5] == '.' &&
+         simplify(device).ends_with("json");
+}
+
+bool DeviceDescription::isNamedBy(const std::string &device) {
+  return isFileName(device) || findBuiltIn(device);
+}
+
+Pointer DeviceDescription::open(const std::string &device) {
+  if (!isFileName(device)) {
+    const BuiltIn *builtIn = findBuiltIn(device);
+    return builtIn ? load(*builtIn) : nullptr;
+  }
+  auto description = std::make_shared<DeviceDescription>(
+      parse(readTextFile(device, /*maxBytes=*/16 << 20), device));
+  description->findRelatives();
+  return description;
+}
+
+static bool hasWord(const std::string &name, std::string_view word) {
+  return ("-" + simplify(name) + "-").find("-" + std::string(word) + "-") !=
+         std::string::npos;
+}
+
+Pointer DeviceDescription::findSameChip(const std::string &name) {
+  // A variant's name is its chip's and one more word.
+  const BuiltIn *found = nullptr;
+  for (const BuiltIn &each : kBuiltIn) {
+    size_t dash = each.name.find('-');
+    if (!hasWord(name, each.name.substr(0, dash)))
+      continue;
+    if (dash == std::string_view::npos)
+      found = &each;
+    else if (hasWord(name, each.name.substr(dash + 1)))
+      return load(each);
+  }
+  return found ? load(*found) : nullptr;
+}
+
+Pointer DeviceDescription::findAlike(const std::string &name) {
+  Pointer found = hasWord(name, "mig") ? nullptr : findSameChip(name);
+  if (!found || found->name.find('-') != std::string::npos)
+    return found;
+  for (std::string_view variant : {"pcie", "nvl", "40gb", "16gb"})
+    if (hasWord(name, variant))
+      return nullptr;
+  return found;
+}
+
+std::string DeviceDescription::listBuiltIn() {
+  std::string names;
+  for (const BuiltIn &each : kBuiltIn) {
+    if (!names.empty())
+      names += &each == &kBuiltIn.back() ? " and " : ", ";
+    names += each.name;
+  }
+  return names;
+}
+
+} // namespace mlir::prof

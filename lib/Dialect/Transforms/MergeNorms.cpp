@@ -1,0 +1,167 @@
+// Fusion stores the result of every reduction, so it makes four kernels of a
+// softmax. Here those that work on the same rows become one.
+//
+// From each sum along rows, a scan goes forward. A fusion joins if it needs
+// only its own row of what the norm has so far. Any other op that needs the
+// norm's results must come after it, and so can give nothing to a later part.
+
+#include "Merging.h"
+#include "prof/Dialect/IR/Work.h"
+
+namespace mlir::prof {
+
+namespace {
+
+/// These bound the time that a scan takes, and a kernel's registers.
+constexpr unsigned kReach = 64, kMaxParts = 16;
+
+class NormScan {
+public:
+  NormScan(FusionOp seed, int64_t rows, int64_t length, const MergeRules &rules)
+      : seed(seed), rows(rows), length(length), rules(rules) {}
+
+  /// `first` is the seed, or a fusion that it reads. Returns whether a norm was
+  /// found.
+  bool scanFrom(FusionOp first);
+  void merge();
+
+  SmallVector<Operation *> parts;
+
+private:
+  bool isLarge(Value value) const {
+    return getNumElements(value) == rows * length;
+  }
+  bool tryToJoin(FusionOp fusion);
+
+  FusionOp seed;
+  int64_t rows, length;
+  const MergeRules &rules;
+  /// What the parts compute row by row, and of that, what comes from a sum.
+  llvm::SmallPtrSet<Value, 16> own, fromSums;
+  /// The large tensors that the parts read.
+  llvm::SmallPtrSet<Value, 8> inputs;
+  /// What exists only once the whole norm has run.
+  llvm::SmallPtrSet<Value, 16> late;
+  /// The ops that must follow the norm, and how many are before its last part.
+  SmallVector<Operation *> followers;
+  size_t passedFollowers = 0;
+  bool spreadsSums = false;
+};
+
+} // namespace
+
+static bool usesAny(Operation *op, const SmallPtrSetImpl<Value> &values) {
+  return llvm::any_of(op->getOperands(), [&](Value operand) {
+    return values.contains(skipReshapes(operand));
+  });
+}
+
+bool NormScan::tryToJoin(FusionOp fusion) {
+  bool isLinked = parts.empty() || usesAny(fusion, own);
+  if (parts.size() == kMaxParts || usesAny(fusion, late) ||
+      (!isLinked && !usesAny(fusion, inputs)) || !rules.allow(seed, fusion))
+    return false;
+  RowRole role = getRowRole(fusion, rows, length, [&](Value operand) {
+    return own.contains(skipReshapes(operand));
+  });
+  if (role == RowRole::None || (role == RowRole::Map && !isLinked))
+    return false;
+
+  bool hasSums = usesAny(fusion, fromSums);
+  spreadsSums |=
+      hasSums && (role == RowRole::RowSum ||
+                  (role == RowRole::Map && isLarge(fusion.getResult(0))));
+  (role == RowRole::ColumnSum ? late : own).insert_range(fusion.getResults());
+  if (hasSums || role == RowRole::RowSum)
+    fromSums.insert_range(fusion.getResults());
+  for (Value operand : fusion.getInputs())
+    if (isLarge(operand))
+      inputs.insert(skipReshapes(operand));
+  parts.push_back(fusion);
+  passedFollowers = followers.size();
+  return true;
+}
+
+bool NormScan::scanFrom(FusionOp first) {
+  if (!tryToJoin(first))
+    return false;
+  Operation *op = first->getNextNode();
+  for (unsigned count = 0;
+       count < kReach && !op->hasTrait<OpTrait::IsTerminator>() &&
+       !mayUpdateInPlace(op) && !isa<CollectiveOp, ExchangeOp, OpaqueOp>(op);
+       op = op->getNextNode()) {
+    count += isKernel(op);
+    auto fusion = dyn_cast<FusionOp>(op);
+    if ((fusion && tryToJoin(fusion)) ||
+        (!usesAny(op, own) && !usesAny(op, late)))
+      continue;
+    // Going on would hold up the work that waits for this norm.
+    if (isKernel(op) && !fusion)
+      break;
+    followers.push_back(op);
+    if (!isa<ReshapeOp>(op))
+      late.insert_range(op->getResults());
+  }
+  return spreadsSums && llvm::is_contained(parts, seed);
+}
+
+void NormScan::merge() {
+  // Its time goes to the op of its heaviest part.
+  Operation *main =
+      *llvm::max_element(llvm::reverse(parts), [](Operation *a, Operation *b) {
+        return getKernelWork(a).bytes < getKernelWork(b).bytes;
+      });
+  OpBuilder builder(seed.getContext());
+  builder.setInsertionPointAfter(parts.back());
+  for (Operation *follower :
+       llvm::reverse(ArrayRef(followers).take_front(passedFollowers))) {
+    follower->remove();
+    builder.setInsertionPoint(builder.insert(follower));
+  }
+  OperationState state(main->getLoc(), NormOp::getOperationName());
+  state.addAttribute("rows", builder.getI64IntegerAttr(rows));
+  state.addAttribute("length", builder.getI64IntegerAttr(length));
+  outlineCompound(builder, std::move(state), parts);
+}
+
+/// A row stays with one block or thread, so a few long ones would leave most of
+/// the device idle.
+static bool suitsOneKernel(int64_t rows, int64_t length) {
+  constexpr int64_t kAnyRows = 1 << 14, kManyRows = 1 << 18, kMany = 64;
+  return length >= 2 && length <= (rows >= kMany ? kManyRows : kAnyRows);
+}
+
+/// The fusion shortly before it that computes its rows, as a residual's sum or
+/// a mask does.
+static FusionOp findProducer(FusionOp seed, int64_t elements) {
+  Operation *op = seed->getPrevNode();
+  for (unsigned count = 0; op && count < kReach;
+       op = op->getPrevNode(), ++count)
+    if (auto fusion = dyn_cast<FusionOp>(op);
+        fusion && llvm::any_of(seed.getInputs(), [&](Value operand) {
+          return getNumElements(operand) == elements &&
+                 skipReshapes(operand).getDefiningOp() == op;
+        }))
+      return fusion;
+  return {};
+}
+
+void mergeNorms(Block &block, const MergeRules &rules) {
+  DenseSet<Operation *> merged;
+  for (FusionOp seed : llvm::to_vector(block.getOps<FusionOp>())) {
+    std::optional<std::pair<int64_t, int64_t>> sums =
+        merged.contains(seed) ? std::nullopt : matchRowSum(seed);
+    if (!sums || !suitsOneKernel(sums->first, sums->second))
+      continue;
+    for (FusionOp first :
+         {findProducer(seed, sums->first * sums->second), seed})
+      if (NormScan scan(seed, sums->first, sums->second, rules);
+          first && scan.scanFrom(first)) {
+        merged.insert_range(scan.parts);
+        scan.merge();
+        break;
+      }
+  }
+}
+
+} // namespace mlir::prof

@@ -1,0 +1,18 @@
+// Generating kernels takes MLIR, which prof-db does without, so prof-opt times
+// them.
+
+#ifndef PROF_TOOLS_PROF_DB_PROBING_H
+#define PROF_TOOLS_PROF_DB_PROBING_H
+
+#include <string>
+
+namespace mlir::prof {
+
+/// Times the calibrating kernels that the database lacks, and returns the name
+/// that they are stored under. Throws `Error`.
+std::string probeDevice(const std::string &device, const std::string &worker,
+                        const std::string &database);
+
+} // namespace mlir::prof
+
+#endif // PROF_TOOLS_PROF_DB_PROBING_H
