@@ -150,6 +150,16 @@ DeviceModel::getStandIns(const std::string &type) const {
 
 double DeviceModel::compare(const KernelKey &key,
                             const KernelKey &other) const {
+  // A rate that was inferred from kernels may be a cache's, or no memory's.
+  auto isCached = [](const KernelKey &each) {
+    return each.shape.traffic.hotBytes + each.shape.traffic.warmBytes > 0;
+  };
+  if (ceilings.copy.amount == 0 && (isCached(key) || isCached(other))) {
+    KernelKey own = key, theirs = other;
+    own.shape.traffic.setCached(0, 0);
+    theirs.shape.traffic.setCached(0, 0);
+    return compare(own, theirs);
+  }
   std::optional<KernelEstimate> own = description->estimate(key, kernels),
                                 theirs = description->estimate(other, kernels);
   if (own && theirs && key.shape.isKnown() == other.shape.isKnown())

@@ -51,7 +51,7 @@ static Json measureOne(ModuleOp module, const MeasureOptions &options) {
       {"total_ms", nullptr},
       {"note", ""}};
   if (!options.libraries && DeviceDescription::isNamedBy(options.device)) {
-    row["note"] = "skipped: a datasheet says nothing of generated matmuls";
+    row["note"] = "skipped: a description says nothing of generated matmuls";
     return row;
   }
   OwningOpRef<ModuleOp> copy = module.clone();

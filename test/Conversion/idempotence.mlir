@@ -3,7 +3,7 @@
 // RUN: prof-opt %t --convert-to-prof | diff %t -
 // RUN: prof-opt %t --measure-op-cost=strict=true --export-op-costs=format=json | FileCheck %s
 
-// CHECK: "op":"prof.contract"{{.*}}"executions":3,"flops":128,{{.*}}"source":"measured"
+// CHECK: "op":"prof.fused_matmul"{{.*}}"executions":3,"flops":128,{{.*}}"source":"measured"
 // CHECK: "op":"prof.fusion"{{.*}}"executions":3,{{.*}}"source":"measured"
 func.func @main(%a: tensor<4x4xf32>) -> tensor<4x4xf32> {
   %zero = arith.constant 0 : index

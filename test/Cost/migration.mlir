@@ -1,6 +1,8 @@
 // Version 1 kept a kernel's kind, and two flags, inside its summary and its key.
 // RUN: prof-db export %inputs/costs-v1.txt | diff %inputs/costs.txt -
 // RUN: prof-db export %inputs/costs.txt | diff %inputs/costs.txt -
+// Version 2 had no shapes.
+// RUN: prof-db export %inputs/costs-v2.txt | diff %inputs/costs.txt -
 // RUN: prof-db list %inputs/costs-v1.txt | FileCheck %s
 
 // CHECK: 48cae7564247b900 10.000 us {{.*}} [isolated cache=hhh]

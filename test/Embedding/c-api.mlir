@@ -3,7 +3,7 @@
 // CHECK: error: there are no stored times for device 'h900'
 // CHECK: warning: {{.*}}cut-results.jsonl:2: the last line is cut short
 // CHECK: given: 7.000 given
-// CHECK: whole: {{.*}} modelled the datasheet's figures
+// CHECK: whole: {{.*}} modelled the h100's matmul model
 // CHECK: split: {{.*}} modelled
 // CHECK: splitting is faster
 // CHECK: impossible: unknown impossible sharding of operand 0{{.*}}3 devices
@@ -12,6 +12,6 @@
 // CHECK: reshard: 9.590 measured
 // CHECK: to device: {{.*}} modelled
 // CHECK: peer: {{.*}} modelled
-// CHECK: bytes: 131072 of 85899345920
+// CHECK: bytes: 131072 of 85029158912
 // CHECK: step: 7.000 longer than the matmul, with 2097152 bytes
 // CHECK: error: 'h100' is a description

@@ -18,10 +18,10 @@
 // RUN: prof-opt %inputs/step.mlir --pass-pipeline='builtin.module(prof-predict{%{stored}})' | FileCheck %s --check-prefix=PIPELINE
 // PIPELINE: prof.step_time_us = 1.240000e+01
 
-// An op that needs two kernels pays two gaps.
-// RUN: prof-opt %s --measure-op-cost=device=h100 --estimate-step="gap-us=1000 file=- format=json" | FileCheck %s --check-prefix=TWO
-// TWO: "step_time_us": 2{{00[0-9]\.}}
-func.func @main(%x: tensor<8x4xf32>, %w: tensor<4x4xui8>) -> tensor<8x4xf32> {
-  %0 = stablehlo.dot %x, %w : (tensor<8x4xf32>, tensor<4x4xui8>) -> tensor<8x4xf32>
-  return %0 : tensor<8x4xf32>
+// An op that needs five kernels pays five gaps.
+// RUN: prof-opt %s --measure-op-cost=device=h100 --estimate-step="gap-us=1000 file=- format=json" | FileCheck %s --check-prefix=FIVE
+// FIVE: "step_time_us": 5{{0[01][0-9]\.}}
+func.func @main(%x: tensor<8x4xf32>, %w: tensor<4xf32>) -> tensor<8x4xf32> {
+  %0:3 = "stablehlo.batch_norm_training"(%x, %w, %w) {epsilon = 1.0e-5 : f32, feature_index = 1 : i64} : (tensor<8x4xf32>, tensor<4xf32>, tensor<4xf32>) -> (tensor<8x4xf32>, tensor<4xf32>, tensor<4xf32>)
+  return %0#0 : tensor<8x4xf32>
 }

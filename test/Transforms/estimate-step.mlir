@@ -49,7 +49,7 @@ func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {
 
 // Weights, a gradient and new weights, which take the old ones' place if they may.
 // RUN: prof-opt %t/memory.mlir --measure-op-cost=device=h100 --estimate-step 2>&1 | FileCheck %s --check-prefix=KEPT
-// KEPT: warning: the step exceeds device memory: it needs 96.00 GiB (103079215104 bytes), and the device has 80.00 GiB
+// KEPT: warning: the step exceeds device memory: it needs 96.00 GiB (103079215104 bytes), and the device has 79.19 GiB
 // KEPT: prof.peak_memory_bytes = 103079215104
 // RUN: sed 's/%w: !t/& {tf.aliasing_output = 0 : i32}/' %t/memory.mlir \
 // RUN:   | prof-opt --measure-op-cost=device=h100 --estimate-step 2>&1 | FileCheck %s --check-prefix=DONATED

@@ -42,9 +42,9 @@
 
 // A job file holds only what is missing, unless all is to be timed again.
 // RUN: sed 's/"codegen":"1"/&,"target":"sm_80"/' %inputs/costs.txt > %t.txt
-// RUN: prof-opt %inputs/step.mlir --measure-op-cost="device=lab db=%t.txt job-file=%t.jobs ceilings=false" 2>&1 | FileCheck %s --check-prefix=JOBS
-// JOBS: note: 2 kernels are stored for lab
-// JOBS: note: wrote 0 kernels and 0 ceilings
-// RUN: prof-opt %inputs/step.mlir --measure-op-cost="device=lab db=%t.txt job-file=%t.jobs ceilings=false refresh=true seed=77" 2>&1 | FileCheck %s --check-prefix=AGAIN
-// AGAIN: note: wrote 2 kernels and 0 ceilings
-// RUN: grep -c '"seed":77' %t.jobs | grep -x 2
+// RUN: prof-opt %inputs/step.mlir --measure-op-cost="device=lab db=%t.txt job-file=%t.jobs ceilings=false fusion=none" 2>&1 | FileCheck %s --check-prefix=JOBS
+// JOBS: note: 1 kernel is stored for lab
+// JOBS: note: wrote 2 kernels and 0 ceilings
+// RUN: prof-opt %inputs/step.mlir --measure-op-cost="device=lab db=%t.txt job-file=%t.jobs ceilings=false fusion=none refresh=true seed=77" 2>&1 | FileCheck %s --check-prefix=AGAIN
+// AGAIN: note: wrote 3 kernels and 0 ceilings
+// RUN: grep -c '"seed":77' %t.jobs | grep -x 3

@@ -88,7 +88,7 @@ def test_choosing_a_device(prof, module, fault):
     assert "malformed" in prof.measure_error(module, device="cuda:first")
     stored = prof.measure(module, device="cuda-fake-1", execute="never")
     assert stored["unknown_ops"] == 0
-    assert "cuda-fake-0, cuda-fake-1" in prof.measure_error(module, device="v100", execute="never")
+    assert "cuda-fake-0, cuda-fake-1" in prof.measure_error(module, device="p100", execute="never")
 
 
 def test_no_device(prof, module, fault):

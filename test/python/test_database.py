@@ -185,6 +185,6 @@ def test_runs_that_store_upgrade_version_1_and_lose_nothing(prof, version_1):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(store, range(4)))
     after = export(version_1).splitlines()
-    assert get_version(version_1) == 2
+    assert get_version(version_1) == 3
     assert before < set(after)
     assert len(after) == len(before) + 2 * 4

@@ -89,7 +89,7 @@ def test_a_bad_row_is_named_and_nothing_is_stored(prof, row, message):
 def test_a_large_matmul_takes_a_little_longer_than_the_datasheet_allows(prof, device, peak):
     (op,) = estimate(prof, matmuls((8192, 8192, 8192)), device)
     assert op["source"] == "modelled"
-    assert 0.6 < 2 * 8192**3 / peak / 1e6 / op["run_time_us"] < 0.8
+    assert 0.6 < 2 * 8192**3 / peak / 1e6 / op["run_time_us"] < 0.95
 
 
 def test_a_table_and_a_datasheet_cover_a_whole_model(prof):

@@ -222,7 +222,8 @@ def test_only_what_the_mask_keeps_is_work(prof):
     pairs = 8192**2, 8192 * 8193 // 2, 1024 * 1025 // 2 + 7168 * 1024
     assert [op["flops"] for op in (full, causal, window)] == [8 * 512 * count for count in pairs]
     assert 0.45 < causal["run_time_us"] / full["run_time_us"] < 0.65
-    assert window["run_time_us"] < 0.4 * causal["run_time_us"]
+    # A quarter of the work, but tiles at both edges of the window are partly masked.
+    assert 0.23 < window["run_time_us"] / causal["run_time_us"] < 0.5
 
 
 def test_lengths_are_full_unless_they_are_given(prof):

@@ -90,7 +90,7 @@ def test_result_of_a_function(tmp_path):
 def test_step_options_reach_the_views(tmp_path):
     result = estimate(step, WEIGHTS, INPUTS)
     slow = result.with_step(launch_us=100)
-    assert slow.step_time_us > 300 > result.step_time_us
+    assert slow.step_time_us > 200 > result.step_time_us
     slow.timeline(path := tmp_path / "step.json")
     for breakdown in (slow.step_breakdown(), mlir_prof.Trace(path).step_breakdown()):
         assert breakdown["steps"][0]["step_ms"] == pytest.approx(slow.step_time_us / 1e3, abs=1e-4)

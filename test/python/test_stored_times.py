@@ -86,7 +86,8 @@ def test_a_table_s_types_mean_what_they_say(prof):
         "measured",
         2700,
     )
-    assert answer(matmul_module("f32")) == ("modelled", pytest.approx(375, rel=0.05))
+    # TF32 runs at half of the rate of bf16, which takes 170 to 190 us.
+    assert answer(matmul_module("f32")) == ("modelled", pytest.approx(360, abs=20))
     import_table(prof, HEADER + "tf32,4096,4096,4096,400")
     assert answer(matmul_module("f32")) == ("measured", 400)
 

@@ -56,6 +56,7 @@ void Decomposition::add(const CallSiteTree &sites, const CallSite &site) {
 
 bool Decomposition::hasScale(double scale) const {
   bool takesRoots = byName.contains("sqrt") || byName.contains("rsqrt");
+  bool scalesTwice = byName.lookup("multiply").size() > 1;
   if (scale == 1 && !byName.contains("multiply") &&
       byName.lookup("divide").size() == 1)
     return true;
@@ -65,7 +66,8 @@ bool Decomposition::hasScale(double scale) const {
     auto value = splat ? dyn_cast<FloatAttr>(splat.getSplatValue<Attribute>())
                        : FloatAttr();
     // Both operands may be scaled by its root.
-    std::array powers{1.0, -1.0, 2.0, takesRoots ? -0.5 : 1.0};
+    std::array powers{1.0, -1.0, scalesTwice ? 2.0 : 1.0,
+                      takesRoots ? -0.5 : 1.0};
     return value && llvm::any_of(powers, [&](double power) {
              return std::abs(std::pow(value.getValueAsDouble(), power) / scale -
                              1) < 0.01;

@@ -70,6 +70,10 @@ Shape HloOp::getList(StringRef name) {
       dense && dense.size() < 4096)
     for (const APInt &element : dense)
       values.push_back(element.sextOrTrunc(64).getSExtValue());
+  else if (auto array = dyn_cast_if_present<ArrayAttr>(value);
+           array && llvm::all_of(array, llvm::IsaPred<IntegerAttr>))
+    for (const APInt &element : array.getAsValueRange<IntegerAttr>())
+      values.push_back(element.sextOrTrunc(64).getSExtValue());
   else
     check(!value, "'" + name + "' must be a list of integers");
   return values;

@@ -23,6 +23,9 @@ public:
   /// `first` is the seed, or a fusion that it reads. Returns whether a norm was
   /// found.
   bool scanFrom(FusionOp first);
+  /// Takes in the sums of other rows that the parts read, as the gradient of
+  /// log-softmax has one.
+  NormScan withOtherSums() const;
   void merge();
 
   SmallVector<Operation *> parts;
@@ -38,6 +41,8 @@ private:
   const MergeRules &rules;
   /// What the parts compute row by row, and of that, what comes from a sum.
   llvm::SmallPtrSet<Value, 16> own, fromSums;
+  /// Fusions that may join though they read nothing of the norm's.
+  llvm::SmallPtrSet<Operation *, 2> invited;
   /// The large tensors that the parts read.
   llvm::SmallPtrSet<Value, 8> inputs;
   /// What exists only once the whole norm has run.
@@ -57,7 +62,8 @@ static bool usesAny(Operation *op, const SmallPtrSetImpl<Value> &values) {
 }
 
 bool NormScan::tryToJoin(FusionOp fusion) {
-  bool isLinked = parts.empty() || usesAny(fusion, own);
+  bool isLinked =
+      parts.empty() || invited.contains(fusion) || usesAny(fusion, own);
   if (parts.size() == kMaxParts || usesAny(fusion, late) ||
       (!isLinked && !usesAny(fusion, inputs)) || !rules.allow(seed, fusion))
     return false;
@@ -103,6 +109,21 @@ bool NormScan::scanFrom(FusionOp first) {
       late.insert_range(op->getResults());
   }
   return spreadsSums && llvm::is_contained(parts, seed);
+}
+
+NormScan NormScan::withOtherSums() const {
+  NormScan again(seed, rows, length, rules);
+  for (Operation *part : parts)
+    for (Value operand : part->getOperands())
+      if (auto sum = skipReshapes(operand).getDefiningOp<FusionOp>();
+          sum && !own.contains(skipReshapes(operand)) &&
+          matchRowSum(sum) == std::pair(rows, length))
+        again.invited.insert(sum);
+  return !again.invited.empty() &&
+                 again.scanFrom(cast<FusionOp>(parts.front())) &&
+                 again.parts.size() > parts.size()
+             ? again
+             : *this;
 }
 
 void NormScan::merge() {
@@ -157,8 +178,9 @@ void mergeNorms(Block &block, const MergeRules &rules) {
          {findProducer(seed, sums->first * sums->second), seed})
       if (NormScan scan(seed, sums->first, sums->second, rules);
           first && scan.scanFrom(first)) {
-        merged.insert_range(scan.parts);
-        scan.merge();
+        NormScan whole = scan.withOtherSums();
+        merged.insert_range(whole.parts);
+        whole.merge();
         break;
       }
   }

@@ -46,8 +46,9 @@ void JobFileProvider::provide(KernelTable &table,
           llvm::count_if(table.entries, [](const KernelTable::Entry &entry) {
             return isKernel(entry.op) && entry.cost.isKnown();
           }))
-    diagnostics.note(std::to_string(stored) + " kernels are stored for " +
-                     environment.device +
+    diagnostics.note(std::to_string(stored) +
+                     (stored == 1 ? " kernel is" : " kernels are") +
+                     " stored for " + environment.device +
                      "; for another device, give refresh=true");
 
   // The first attempts suit a large device.

@@ -22,8 +22,8 @@ func.func @generic_matmul_into_zeros(%a: tensor<2x3xf32>, %b: tensor<4x3xf32>) -
 // -----
 
 // CHECK-LABEL: @matmul_into_a_bias
-// CHECK: prof.contract %arg0, %arg0
-// CHECK: prof.fusion
+// CHECK: prof.fused_matmul(%arg0, %arg1)
+// CHECK: prof.contract %[[A:.*]], %[[A]]
 // CHECK: arith.addf
 func.func @matmul_into_a_bias(%a: tensor<4x4xf32>, %bias: tensor<4x4xf32>) -> tensor<4x4xf32> {
   %0 = linalg.matmul ins(%a, %a : tensor<4x4xf32>, tensor<4x4xf32>) outs(%bias : tensor<4x4xf32>) -> tensor<4x4xf32>

@@ -8,8 +8,8 @@
 // OPS: prof.fft %0 {inverse, lengths = array<i64: 1024>}
 
 // 4,096 real transforms of 1,024 points are 4096 x 2.5 x 1024 x 10 FLOPs. Their
-// 33,587,200 bytes take longer: 11.393 us at 88% of 3,350 GB/s, after a launch of 1.2.
-// CHECK-COUNT-2: "op":"stablehlo.fft",{{.*}}"run_time_us":12.593,"executions":1,"flops":104857600,"bytes":33587200,"source":"modelled"
+// 33,587,200 bytes take longer: 11.393 us at 88% of 3,350 GB/s, after a launch of 1.5.
+// CHECK-COUNT-2: "op":"stablehlo.fft",{{.*}}"run_time_us":12.893,"executions":1,"flops":104857600,"bytes":33587200,"source":"modelled"
 // CHECK: "op":"stablehlo.fft",{{.*}}"flops":1920,"bytes":1024,"source":"modelled"
 
 // CPU: warning: 3 ops have an unknown cost{{.*}}fft runs only in a library, and none has it on this CPU
