@@ -32,6 +32,9 @@ add_custom_target(check-lit
 add_executable(prof-benchmark-queries ../benchmarks/queries.cpp)
 target_link_libraries(prof-benchmark-queries PRIVATE ProfCostModel ProfFrontend)
 
+add_executable(prof-benchmark-estimates ../benchmarks/estimates.cpp)
+target_link_libraries(prof-benchmark-estimates PRIVATE ProfCost)
+
 add_subdirectory(fuzz)
 
 find_package(GTest REQUIRED)

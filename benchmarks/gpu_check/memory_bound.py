@@ -11,6 +11,16 @@ from jax import Array, ShapeDtypeStruct
 ARRAY_BYTES = 256 << 20
 
 
+def _rms_norm(x: Array) -> Array:
+    wide = x.astype("float32")
+    return (wide * jax.lax.rsqrt((wide * wide).mean(-1, keepdims=True) + 1e-6)).astype(x.dtype)
+
+
+def _differentiate(norm: Callable[[Array], Array], x: Array, dy: Array) -> Array:
+    gradient: Array = jax.vjp(norm, x)[1](dy)[0]
+    return gradient
+
+
 def list_functions() -> Iterator[tuple[str, Callable[..., Array], list[ShapeDtypeStruct]]]:
     for label, dtype, other in (("f32", "float32", "bfloat16"), ("bf16", "bfloat16", "float32")):
         count = ARRAY_BYTES // jnp.dtype(dtype).itemsize
@@ -27,6 +37,11 @@ def list_functions() -> Iterator[tuple[str, Callable[..., Array], list[ShapeDtyp
             "sum everything": (jnp.sum, [short]),
             "argmax rows of 50257": (partial(jnp.argmax, axis=1), [long]),
             "softmax rows of 1024": (jax.nn.softmax, [short]),
+            "softmax rows of 50257": (jax.nn.softmax, [long]),
+            "softmax gradient": (partial(_differentiate, jax.nn.softmax), [short, short]),
+            "layer norm": (jax.nn.standardize, [short]),
+            "RMS norm": (_rms_norm, [wide]),
+            "RMS norm gradient": (partial(_differentiate, _rms_norm), [wide, wide]),
         }
         for name, (function, shapes) in functions.items():
             yield f"{label} {name}", function, [ShapeDtypeStruct(shape, dtype) for shape in shapes]

@@ -29,6 +29,7 @@ static void forEachField(Conversions &conversions, auto visit) {
   visit("stored_bytes", conversions.storedBytes);
   visit("converted_bytes", conversions.convertedBytes);
   visit("block_scaled", conversions.isBlockScaled);
+  visit("rhs_transposed", conversions.isRhsTransposed);
 }
 
 static void forEachField(AttentionShape &attention, auto visit) {

@@ -2,11 +2,13 @@
 
 #include "prof/Comm/Cluster.h"
 #include "prof/Conversion/Lowering.h"
+#include "prof/Cost/Calibration.h"
 #include "prof/Cost/CostDB.h"
 #include "prof/Cost/MatmulTable.h"
 #include "prof/Frontend/Dialects.h"
 #include "prof/Frontend/InputFile.h"
 #include "prof/Support/Error.h"
+#include "prof/Support/TextInput.h"
 #include "prof/Trace/Views.h"
 #include "prof/Worker/Channel.h"
 #include "prof/Worker/JobFile.h"
@@ -116,6 +118,24 @@ static void exportCosts(const std::string &path) {
   CostDB(path, CostDB::Access::Existing).exportText(out);
 }
 
+static void useDescription(const std::string &path) {
+  DeviceDescription device =
+      DeviceDescription::parse(readTextFile(path, /*maxBytes=*/1 << 20), path);
+  device.findRelatives();
+  device.format();
+  for (int64_t size : {1, 100, 1 << 16})
+    if (std::optional<KernelEstimate> estimate =
+            device.estimate(KernelKey::ofMatmul({"f32", 1, size, size, size}));
+        estimate &&
+        !(estimate->lowUs >= 0 && estimate->lowUs <= estimate->highUs))
+      throw std::logic_error("a time of " + std::to_string(estimate->timeUs));
+}
+
+static void readKernels(const std::string &path) {
+  Diagnostics diagnostics;
+  readKernelTable(path, "h100", *DeviceDescription::open("h100"), diagnostics);
+}
+
 const std::map<std::string, FuzzTarget> &getFuzzTargets() {
   using Path = const std::string &;
   static const std::map<std::string, FuzzTarget> targets{
@@ -129,6 +149,8 @@ const std::map<std::string, FuzzTarget> &getFuzzTargets() {
       {"jobs", [](Path path) { worker::JobFile::read(path); }},
       {"replies", receiveReplies},
       {"costs", exportCosts},
+      {"device", useDescription},
+      {"kernels", readKernels},
       {"table", [](Path path) { readMatmulTable(path, "h100"); }}};
   return targets;
 }

@@ -17,6 +17,14 @@ from samples import make_samples
 from trace_builder import XProf
 
 RULE_SETS = ROOT / "lib/Trace/RuleSets.cpp"
+KERNEL_TABLES = (
+    "phase,dtype,causal,batch,q_len,kv_len,heads,kv_heads,head_dim,window,fwd_us,bwd_us\n"
+    "train,bf16,1,2,512,512,8,2,64,128,20,50\ndecode,bf16,1,2,1,512,8,2,64,0,12,\n",
+    "num_tokens,hidden_size,inter_size,topk,num_experts,moe_ep_size,distribution,gated,time_us\n"
+    "64,1024,512,2,8,2,power_law_1.2,1,40\n",
+    "norm_type,data_type,n,c,fwd_time_ms,bwd_time_ms\nrms_norm,bf16,64,512,0.004,0.009\n",
+    "opname,b,m,n,k,h,latency\nbmm,2,64,64,64,,0.03\nsoftmax,64,,,,512,0.03\n",
+)
 
 
 def list_modules():
@@ -75,6 +83,9 @@ def make_seeds(folder):
     run_tool("prof-comm", "fit", folder / "sample.log", "-o", folder / "cluster")
     (database := folder / "sample.db").touch()
     predicted = f"--measure-op-cost=device=h100 db={database}", "--export-timeline"
+    device = json.loads((ROOT / "share/prof/devices/a100-pcie.json").read_text())
+    for model in device["models"].values():
+        del model["trees"][2:]
     modules = [samples["module"], *list_modules()]
     return {
         "syntax": modules,
@@ -98,6 +109,8 @@ def make_seeds(folder):
         "replies": [re.sub(r'.*"heartbeat".*\n', "", replies)],
         "costs": [samples["costs"], (folder / "results").read_text()],
         "table": [samples["table"]],
+        "device": [json.dumps(device)],
+        "kernels": [samples["table"], *KERNEL_TABLES],
     }
 
 

@@ -141,7 +141,8 @@ void calibrateDevice(const CalibrateOptions &options) {
   if (measures) {
     std::string database =
         options.database.empty() ? CostDB::getDefaultPath() : options.database;
-    std::string name = probeDevice(options.device, options.worker, database);
+    std::string name =
+        probeDevice(options.device, options.worker, database, options.seconds);
     addStoredTimes(database, "its own kernels", name, stored, diagnostics);
   } else if (!options.database.empty() ||
              (sources.empty() && !options.device.empty())) {

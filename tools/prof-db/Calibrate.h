@@ -12,6 +12,8 @@ struct CalibrateOptions {
   /// Tables, databases and exports.
   std::vector<std::string> sources;
   std::string database, device, worker, base, gpu, name, output = "-";
+  /// For measuring.
+  double seconds = 280;
 };
 
 /// Writes the description, and prints its errors. Throws `Error`.

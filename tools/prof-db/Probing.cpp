@@ -3,8 +3,10 @@
 #include "prof/Support/Files.h"
 #include "prof/Support/Host.h"
 #include "prof/Support/Json.h"
+#include "prof/Support/Text.h"
 #include "prof/Support/TextInput.h"
 #include "prof/Worker/Process.h"
+#include "prof/Worker/Stopwatch.h"
 
 #include <filesystem>
 #include <iostream>
@@ -42,21 +44,17 @@ static std::string quoteOption(const std::string &value) {
 }
 
 std::string probeDevice(const std::string &device, const std::string &worker,
-                        const std::string &database) {
+                        const std::string &database, double seconds) {
   TemporaryFolder folder;
   std::string module = folder.path + "/probes.mlir",
               costs = folder.path + "/costs.json";
-  ProbeModules probes = makeProbeModules(/*isGpu=*/device != "cpu");
-  std::cerr << "timing kernels on " << device
-            << ", which takes about five minutes\n";
-  for (auto [text, cache] :
-       {std::pair(&probes.cold, "cold"), {&probes.hot, "warm"}}) {
-    writeOutput(module, *text);
+  auto measure = [&](const std::string &text, const std::string &cache) {
+    writeOutput(module, text);
     std::string command =
         quoteForShell(getExecutableFolder() + "/prof-opt") + " " +
         quoteForShell(module) + " " +
         quoteForShell(
-            "--measure-op-cost=run-iters=5 cache=" + std::string(cache) +
+            "--measure-op-cost=run-iters=5 cache=" + cache +
             " device=" + quoteOption(device) + " db=" + quoteOption(database) +
             (worker.empty() ? "" : " worker=" + quoteOption(worker))) +
         " " + quoteForShell("--export-op-costs=file=" + quoteOption(costs)) +
@@ -66,6 +64,22 @@ std::string probeDevice(const std::string &device, const std::string &worker,
       throw Error("prof-opt could not time the kernels; those that it did are "
                   "stored in '" +
                   database + "'");
+  };
+
+  std::cerr << "timing kernels on " << device << " for about "
+            << formatFixed(seconds, 0) << " seconds\n";
+  // Stored rounds take no time, so without an end each run would add to them.
+  constexpr unsigned kMostRounds = 24;
+  worker::Stopwatch watch;
+  double longest = 0;
+  for (unsigned round = 0; round < kMostRounds; ++round) {
+    double start = watch.getSeconds();
+    if (round > 0 && start + longest > seconds)
+      break;
+    ProbeModules probes = makeProbeModules(/*isGpu=*/device != "cpu", round);
+    measure(probes.cold, "cold");
+    measure(probes.hot, "warm");
+    longest = std::max(longest, watch.getSeconds() - start);
   }
   return parseJson(readTextFile(costs, /*maxBytes=*/64 << 20)).at("device");
 }

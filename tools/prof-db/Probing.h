@@ -8,10 +8,10 @@
 
 namespace mlir::prof {
 
-/// Times the calibrating kernels that the database lacks, and returns the name
-/// that they are stored under. Throws `Error`.
+/// Times rounds of calibrating kernels for about `seconds`, and at least one.
+/// Returns the name that they are stored under. Throws `Error`.
 std::string probeDevice(const std::string &device, const std::string &worker,
-                        const std::string &database);
+                        const std::string &database, double seconds);
 
 } // namespace mlir::prof
 

@@ -179,6 +179,10 @@ int main(int argc, char **argv) {
                         "The database (default: the one in the cache folder)");
   calibrate->add_option("--worker", calibration.worker,
                         "The command that starts the device's worker");
+  calibrate
+      ->add_option("--seconds", calibration.seconds,
+                   "How long to measure for (default: 280)")
+      ->check(CLI::Range(0.0, 86400.0));
   addOutputOption(*calibrate, calibration.output,
                   "Write the description here, not to standard output");
   calibrate->callback([&] { calibrateDevice(calibration); });

@@ -10,6 +10,8 @@ from ..report import Section, list_names
 from ..worker import describe_result
 
 TARGET = 0.8
+# Of a softmax's or a norm's time to that of XLA's kernels.
+NORM_TARGET = 1.15
 
 
 def _report_ceilings(section: Section, ceilings: Sequence[Measurement]) -> float | None:
@@ -56,7 +58,9 @@ def run(host: Host, section: Section, deadline: Deadline) -> None:
         ours, theirs = sum(each.total_us for each in measurements), peer.get(name, {})
         rate = sum(each.label["bytes"] * each.label["executions"] for each in measurements) / ours
         detail = f"{rate / 1e3:.0f} GB/s; {ours:.1f} µs, {_describe_peer(theirs, ours)}"
-        if copy:
+        if ("softmax" in name or "norm" in name) and "us" in theirs:
+            section.aim(name, ours <= NORM_TARGET * theirs["us"], detail)
+        elif copy:
             section.aim(name, rate >= TARGET * copy, f"{rate / copy:.0%} of a copy, {detail}")
         else:
             section.add(name, "noted", detail)

@@ -42,7 +42,8 @@ struct ProbeModules {
   /// To be timed with cold buffers, and with hot ones.
   std::string cold, hot;
 };
-ProbeModules makeProbeModules(bool isGpu);
+/// Each round has other sizes, and the same in every run.
+ProbeModules makeProbeModules(bool isGpu, unsigned round);
 
 /// A model's errors on samples that its fit did not see.
 struct CalibrationReport {

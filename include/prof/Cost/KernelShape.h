@@ -62,6 +62,8 @@ struct Conversions {
   int64_t storedBytes = 0, convertedBytes = 0;
   /// Whether only a GPU with block-scaled cores can multiply in `computeType`.
   bool isBlockScaled = false;
+  /// Whether the second operand's last dimension is summed.
+  bool isRhsTransposed = false;
 };
 
 struct AttentionShape {

@@ -31,8 +31,9 @@ struct Tensor {
 class ProbeWriter {
 public:
   /// No tensor has many more than `mostElements`, and no matmul `mostFlops`.
-  ProbeWriter(bool isGpu, double mostElements, double mostFlops)
-      : isGpu(isGpu), mostElements(mostElements), mostFlops(mostFlops) {}
+  ProbeWriter(bool isGpu, double mostElements, double mostFlops, unsigned seed)
+      : isGpu(isGpu), mostElements(mostElements), mostFlops(mostFlops),
+        random(seed) {}
 
   void addMatmul();
   void addConv();
@@ -77,9 +78,7 @@ private:
 
   bool isGpu;
   double mostElements, mostFlops;
-  // NOLINTNEXTLINE(bugprone-random-generator-seed): every run times the same
-  // kernels.
-  std::mt19937 random{1};
+  std::mt19937 random;
   std::vector<Tensor> arguments, results;
   std::string body;
   int values = 0;
@@ -198,6 +197,9 @@ void ProbeWriter::addMatmul() {
           "lhs_contracting_dimensions = [" +
               list({lhsDepth}) + "], rhs_contracting_dimensions = [" +
               list({rhsDepth}) + "]>"));
+  // A residual's sum, or an optimizer's update.
+  if (Tensor &product = results.back(); random() % 4 == 0)
+    product = add("subtract", {addArgument(product.sizes, element), product});
 }
 
 void ProbeWriter::addConv() {
@@ -284,15 +286,21 @@ void ProbeWriter::addGroupedMatmul() {
            static_cast<double>(std::max({groups * n * k, rows * n, rows * k})) >
                mostElements);
   std::string element = isGpu ? "bf16" : "f32";
+  // Even, or falling so that the last groups are nearly empty.
+  Sizes sizes(groups, rows / groups);
+  if (random() % 2 == 0)
+    for (int64_t i = 0; i < groups; ++i)
+      sizes[i] = sizes[i] * (2 * (groups - i) - 1) / groups;
   results.push_back(
       add("chlo.ragged_dot",
           {addArgument({rows, k}, element),
            addArgument({groups, k, n}, element), addArgument({groups}, "i32")},
           {rows, n},
-          "ragged_dot_dimension_numbers = "
-          "#chlo.ragged_dot<lhs_contracting_dimensions = [1], "
-          "rhs_contracting_dimensions = [1], lhs_ragged_dimensions = [0], "
-          "rhs_group_dimensions = [0]>"));
+          "prof.group_sizes = " + array(sizes) +
+              ", ragged_dot_dimension_numbers = "
+              "#chlo.ragged_dot<lhs_contracting_dimensions = [1], "
+              "rhs_contracting_dimensions = [1], lhs_ragged_dimensions = [0], "
+              "rhs_group_dimensions = [0]>"));
 }
 
 void ProbeWriter::addMap() {
@@ -443,9 +451,11 @@ static std::string makeModule(ProbeWriter writer, double share) {
   return writer.finish();
 }
 
-ProbeModules makeProbeModules(bool isGpu) {
-  return {makeModule({isGpu, isGpu ? 0x1p28 : 0x1p25, isGpu ? 4e12 : 8e9}, 1),
-          makeModule({isGpu, 0x1p20, isGpu ? 1e10 : 1e9}, 0.5)};
+ProbeModules makeProbeModules(bool isGpu, unsigned round) {
+  return {makeModule({isGpu, isGpu ? 0x1p28 : 0x1p25, isGpu ? 4e12 : 8e9,
+                      2 * round + 1},
+                     0.5),
+          makeModule({isGpu, 0x1p20, isGpu ? 1e10 : 1e9, 2 * round + 2}, 0.25)};
 }
 
 } // namespace mlir::prof

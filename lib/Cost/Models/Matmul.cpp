@@ -45,8 +45,7 @@ static double getConvertingUs(const Workload &work, const double *c,
 /// padded first, or go to a kernel several times slower.
 static double getMisalignmentUs(const Workload &work, const double *c,
                                 const MatmulShape &shape, double computeUs) {
-  if (!work.device.isGpu ||
-      work.flopsPerUs <= work.device.getFlopsPerUs("f32") ||
+  if (work.flopsPerUs <= work.device.getFlopsPerUs("f32") ||
       std::min(shape.m, shape.n) == 1)
     return 0;
   auto isAligned = [&](int64_t size) {
@@ -64,6 +63,26 @@ static double getMisalignmentUs(const Workload &work, const double *c,
                   (kSlowKernel - 1) * computeUs);
 }
 
+enum : uint8_t { TransposePasses = Tiled::Count, EpiloguePasses };
+
+static std::vector<PhysicalModel::Constant> listConstants() {
+  std::vector<PhysicalModel::Constant> constants = Tiled::listConstants(0.8);
+  constants.insert(constants.end(), {{"cpu_transpose_passes", 1, 1},
+                                     {"cpu_epilogue_passes", 1, 1}});
+  return constants;
+}
+
+/// A CPU's library repacks a transposed operand, and runs no epilogue itself.
+static double getCpuPassesUs(const Workload &work, const double *c,
+                             const MatmulShape &shape) {
+  double batch = toDouble(shape.batch), n = toDouble(shape.n), elements = 0;
+  if (work.key.shape.conversions.isRhsTransposed && shape.m > 1)
+    elements += c[TransposePasses] * batch * n * toDouble(shape.k);
+  if (work.key.shape.loops.rows > 0)
+    elements += c[EpiloguePasses] * batch * n * toDouble(shape.m);
+  return elements * work.elementBytes / work.bytesPerUs;
+}
+
 static double predict(const Workload &work, const double *c,
                       Features &features) {
   const MatmulShape &shape = *work.key.matmul;
@@ -76,7 +95,9 @@ static double predict(const Workload &work, const double *c,
   double memoryUs =
       work.getMemoryUs(c[Tiled::WarmSpeedup], c[Tiled::HotSpeedup]);
   double timeUs = getConvertingUs(work, c, matmul, memoryUs);
-  timeUs += getMisalignmentUs(work, c, shape, matmul.computeUs);
+  timeUs += work.device.isGpu
+                ? getMisalignmentUs(work, c, shape, matmul.computeUs)
+                : getCpuPassesUs(work, c, shape);
 
   // The depth is in bytes, so that one type's trees suit another of its cores.
   double depth = k * work.elementBytes, units = work.multiprocessors;
@@ -100,7 +121,7 @@ static double predict(const Workload &work, const double *c,
 }
 
 const PhysicalModel kMatmul{"matmul",
-                            Tiled::listConstants(0.8),
+                            listConstants(),
                             {"log_m",
                              "log_n",
                              "log_depth_bytes",

@@ -60,6 +60,9 @@ static void describeAlgorithm(ContractOp op, Conversions &conversions) {
 
 void ContractOp::describeKernel(KernelKey &key) {
   describeAlgorithm(*this, key.shape.conversions);
+  key.shape.conversions.isRhsTransposed =
+      !getRhsLabels().empty() &&
+      !llvm::is_contained(getResultLabels(), getRhsLabels().back());
   key.kind = KernelKind::Matmul;
   key.allowsTf32 = allowsTf32(*this);
   auto getName = [](Value tensor) {
