@@ -1,7 +1,7 @@
 # LibFuzzer.cpp is compiled in every build, so that it is linted.
 add_library(ProfFuzzTargets STATIC LibFuzzer.cpp Targets.cpp)
 target_link_libraries(ProfFuzzTargets PUBLIC
-  ProfComm ProfConversion ProfFrontend ProfTrace ProfWorker)
+  ProfCalibration ProfComm ProfConversion ProfFrontend ProfTrace ProfWorker)
 
 add_executable(prof-replay Replay.cpp)
 target_link_libraries(prof-replay PRIVATE ProfFuzzTargets)

@@ -164,7 +164,7 @@ def describe(prof, **changes):
 
 def test_a_file_of_figures_scales_its_relative_s_models(prof):
     specs = [((8192, 8192), BF16)] * 2
-    pcie = estimate_us(prof, jnp.matmul, *specs, device=describe(prof))
+    pcie = estimate_us(prof, jnp.matmul, *specs, device=describe(prof), ceilings="true")
     # A later pass finds the memory in the module.
     step = run_tool("prof-opt", prof.annotated, "--estimate-step=file=-").stdout
     assert "of 79.16 GiB" in step

@@ -116,7 +116,8 @@ def test_a_kernel_between_two_measured_sizes_lies_between_their_times(prof):
     )
     (op,) = estimate(prof, tanh(1 << 19), "cpu")
     assert op["source"] == "interpolated"
-    assert op["run_time_us"] == pytest.approx((low * high) ** 0.5, rel=0.01)
+    # A launch is a larger share of the small one's time.
+    assert 0.95 < op["run_time_us"] / (low * high) ** 0.5 < 1.01
 
 
 def test_the_step_with_no_overlap_is_the_total(prof):

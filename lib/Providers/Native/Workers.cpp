@@ -1,4 +1,5 @@
 #include "prof/Providers/Native/Workers.h"
+#include "prof/Cost/DeviceDescription.h"
 
 #include "prof/Support/Error.h"
 #include "prof/Support/Host.h"
@@ -120,9 +121,11 @@ std::unique_ptr<worker::Client> WorkerChoice::start(double timeoutSeconds,
   const worker::DeviceInfo &device = client->getDevice();
   if ((!name.empty() && name != device.name) ||
       (!kind.empty() && kind != device.kind))
-    throw Error(unavailable + "the worker runs on " + device.name +
-                ". Use device=" + device.kind +
-                ", or execute=never for stored times");
+    throw Error(
+        unavailable + "the worker runs on " + device.name +
+        ". Use device=" + device.kind + ", a built-in device (" +
+        DeviceDescription::listBuiltIn() +
+        "), a description FILE.json, or execute=never for stored times");
   return client;
 }
 
