@@ -9,6 +9,7 @@ built-in devices. Needs the build (`PROF_BIN`, default `build/bin`).
 import argparse
 import csv
 import json
+import math
 import random
 import statistics
 import subprocess
@@ -58,15 +59,23 @@ def predict_module(device: str, cases: Sequence[Case], options: str) -> list[Pre
         flag = f"--measure-op-cost=device='{device}' db='{database.name}' {options}"
         costs = run("prof-opt", flag, "--export-op-costs=format=json", text=str(function))
     found: list[Prediction | None] = [Prediction(*[case.timer_us] * 4) for case in cases]
+    # How far below and above its time each kind of op in a case may be.
+    margins: dict[int, dict[str, list[float]]] = defaultdict(lambda: defaultdict(lambda: [0, 0]))
     for op in json.loads(costs)["ops"]:
-        number = int(op["scope"])
-        if op["run_time_us"] is None:
+        number, time_us = int(op["scope"]), op["run_time_us"]
+        if time_us is None:
             found[number] = None
-        elif (own := found[number]) and op["run_time_us"]:
-            own.time_us += op["run_time_us"]
-            own.low_us += op["low_us"]
-            own.high_us += op["high_us"]
-            own.roofline_us += 1.2 + op["run_time_us"] * (op["roofline_share"] or 0) / 0.8
+        elif (own := found[number]) and time_us:
+            own.time_us += time_us
+            own.roofline_us += 1.2 + time_us * (op["roofline_share"] or 0) / 0.8
+            margins[number][op["op"]][0] += time_us - op["low_us"]
+            margins[number][op["op"]][1] += op["high_us"] - time_us
+    # Kernels of one kind err together, and those of different kinds apart.
+    for number, kinds in margins.items():
+        if own := found[number]:
+            below, above = zip(*kinds.values(), strict=True)
+            own.low_us = own.time_us - math.hypot(*below)
+            own.high_us = own.time_us + math.hypot(*above)
     return found
 
 

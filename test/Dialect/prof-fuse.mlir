@@ -3,8 +3,8 @@
 // RUN: prof-opt %t --prof-fuse | FileCheck %s --implicit-check-not=prof.fusion
 // RUN: prof-opt %t --prof-fuse=eager=true | FileCheck %s --check-prefix=EAGER --implicit-check-not=prof.fusion
 
-// The three passes together are what lowering does.
-// RUN: prof-opt %t --prof-simplify --prof-fuse --prof-in-place --mlir-print-debuginfo=false -o %t.steps
+// The four passes together are what lowering does.
+// RUN: prof-opt %t --prof-simplify --prof-fuse --prof-merge --prof-in-place --mlir-print-debuginfo=false -o %t.steps
 // RUN: prof-opt %s --convert-to-prof --mlir-print-debuginfo=false | diff %t.steps -
 
 // BEFORE: #prof.origin<1,

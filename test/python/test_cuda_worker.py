@@ -254,6 +254,20 @@ def test_descriptors_replay_to_the_matmul(prof, fault, lhs, rhs, result, limit):
         assert relative_error(ours, expected) <= limit, formula
 
 
+def test_the_library_folds_in_a_bias_and_groups(prof, fault):
+    def step(x, weights, bias, sizes):
+        return jax.nn.relu(x @ weights[1] + bias), lax.ragged_dot(x, weights, sizes)
+
+    rng = np.random.default_rng(0)
+    shapes = (32, 48), (4, 48, 16), (16,)
+    args = *(rng.normal(size=shape).astype("float32") for shape in shapes), np.int32([8, 8, 0, 11])
+    text = jax.jit(step).trace(*args).lower(lowering_platforms=("cuda",)).as_text()
+    expected = step(*args)
+    # The fake runs no generated code, so only the library can have done this.
+    for ours, theirs in zip(prof.run(text, args, expected, device="cuda:0"), expected, strict=True):
+        assert relative_error(ours, theirs) < 1e-5
+
+
 @pytest.mark.parametrize(
     "name",
     [

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from jax import lax
 
+from gpu_check.comparison import relative_error
 from harness import run_tool
 from op_cases import over, with_gradients
 
@@ -63,6 +64,15 @@ def test_a_norm_is_one_kernel_each_way(cases, norm):
     assert list_kernels(cases.prof) == ["norm"]
     cases.prof.run_beside_jax(lambda x, dy: jax.vjp(lambda x: norm(x, weights), x)[1](dy), x, x)
     assert list_kernels(cases.prof) == ["norm"]
+
+
+def test_a_norm_converts_its_own_weights(cases):
+    x, weights = cases.array((8, 64), "bfloat16"), cases.array((64,), "bfloat16")
+    ours, theirs = cases.prof.run_beside_jax(rms_norm, x, weights)
+    assert list_kernels(cases.prof) == ["norm"]
+    assert relative_error(ours, theirs) < 1e-2
+    costs = cases.prof.measure(cases.prof.last_run / "module.mlir", device="h100")
+    assert [op["source"] for op in costs["ops"] if op["run_time_us"]] == ["modelled"]
 
 
 def test_random_programs_over_rows(cases):

@@ -90,9 +90,11 @@ findBestSplit(const BinnedFeature &feature, const std::vector<Sums> &own,
   return {gains.empty() ? -1 : *best, best - gains.begin()};
 }
 
-/// Leaves each kernel's leaf in `leaves`.
+/// Leaves each kernel's leaf in `leaves`. If there are `sides`, a leaf corrects
+/// only what the kernels of both sides agree on.
 static ObliviousTree growTree(const std::vector<BinnedFeature> &features,
-                              const std::vector<Sums> &own, size_t depth,
+                              const std::vector<Sums> &own,
+                              const std::vector<uint8_t> &sides, size_t depth,
                               std::vector<uint8_t> &leaves) {
   constexpr double kLearningRate = 0.3;
   ObliviousTree tree;
@@ -114,20 +116,23 @@ static ObliviousTree growTree(const std::vector<BinnedFeature> &features,
     for (size_t i = 0; i < own.size(); ++i)
       leaves[i] = 2 * leaves[i] + (chosen.bins[i] > bestBin);
   }
-  std::vector<Sums> sums(size_t{1} << tree.splits.size());
+  std::vector<std::array<Sums, 2>> sums(size_t{1} << tree.splits.size());
   for (size_t i = 0; i < own.size(); ++i)
-    sums[leaves[i]] += own[i];
-  for (const Sums &leaf : sums)
+    sums[leaves[i]][sides.empty() ? 0 : sides[i]] += own[i];
+  for (auto [leaf, other] : sums) {
+    bool isAgreed = sides.empty() || leaf.error * other.error > 0;
+    leaf += other;
+    double value = isAgreed ? std::clamp(leaf.getValue(), -1.0, 1.0) : 0;
     tree.leaves.push_back(static_cast<int16_t>(
-        std::lround(kLearningRate * std::clamp(leaf.getValue(), -1.0, 1.0) /
-                    ObliviousTree::kUnit)));
+        std::lround(kLearningRate * value / ObliviousTree::kUnit)));
+  }
   return tree;
 }
 
 std::vector<ObliviousTree>
 boostTrees(std::span<const Observation *const> observations,
            std::vector<Evaluated> &kernels, size_t featureCount,
-           size_t treeCount, size_t depth) {
+           size_t treeCount, TreeStyle style) {
   std::vector<BinnedFeature> features;
   features.reserve(featureCount);
   for (size_t feature = 0; feature < featureCount; ++feature)
@@ -151,8 +156,16 @@ boostTrees(std::span<const Observation *const> observations,
                       kernels[i].timeUs / allUs;
       own[i] = {weight * error, weight * ownUs / allUs};
     }
+    // Over ten trees, each pair of folds is set against the others.
+    std::vector<uint8_t> sides;
+    size_t turn = trees.size(), step = 1 + turn / kFolds % 2;
+    if (style.isCautious)
+      for (const Evaluated &kernel : kernels)
+        sides.push_back((observations[kernel.observation]->fold + turn) * step %
+                            kFolds <
+                        2);
     const ObliviousTree &tree =
-        trees.emplace_back(growTree(features, own, depth, leaves));
+        trees.emplace_back(growTree(features, own, sides, style.depth, leaves));
     for (size_t i = 0; i < kernels.size(); ++i)
       kernels[i].timeUs *=
           std::exp(tree.leaves[leaves[i]] * ObliviousTree::kUnit);

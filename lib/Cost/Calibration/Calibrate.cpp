@@ -9,7 +9,7 @@ namespace mlir::prof {
 
 using Samples = std::vector<const KernelSample *>;
 
-static constexpr size_t kFolds = 5, kLeastGroups = 4, kLeastRows = 8;
+static constexpr size_t kLeastGroups = 4, kLeastRows = 8;
 
 std::vector<KernelSample>
 getKernelSamples(const std::vector<CostRecord> &records,
@@ -93,7 +93,7 @@ static CalibrationReport fitOne(DeviceDescription &description,
   if (auto own = base.models.find(name); own != base.models.end())
     start = own->second;
   auto [model, physicalError] =
-      fitModel(start, observations, std::min(folds.size(), kFolds), mostTrees);
+      fitModel(start, observations, folds.size(), mostTrees);
   model.fittedOn.clear();
   for (const std::string &source : sources)
     model.fittedOn += (model.fittedOn.empty() ? "" : ", ") + source;

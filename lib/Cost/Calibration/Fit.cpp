@@ -80,10 +80,10 @@ static FittedModel fitPhysical(FittedModel model, const Observations &all) {
 }
 
 static FittedModel addTrees(FittedModel model, const Observations &observations,
-                            size_t count, size_t depth) {
+                            size_t count, TreeStyle style) {
   std::vector<Evaluated> kernels = evaluate(model, observations);
   model.trees = boostTrees(observations, kernels,
-                           model.physical->features.size(), count, depth);
+                           model.physical->features.size(), count, style);
   return model;
 }
 
@@ -117,35 +117,36 @@ static size_t chooseTreeCount(const std::vector<Vector> &ratios) {
          errors.begin();
 }
 
-static void setRange(FittedModel &model, Vector ratios) {
-  // The share of the ratios on each side of the range.
-  constexpr double kTail = 0.06;
+/// `tail` is the share of the ratios on each side of the range.
+static void setRange(FittedModel &model, Vector ratios, double tail) {
   model.error = getMeanError(ratios);
   std::ranges::sort(ratios);
   auto outside =
-      static_cast<size_t>(kTail * static_cast<double>(ratios.size() - 1));
+      static_cast<size_t>(tail * static_cast<double>(ratios.size() - 1));
   model.lowRatio = std::min(ratios[outside], 0.99);
   model.highRatio = std::max(ratios[ratios.size() - 1 - outside], 1.01);
 }
 
 Fit fitModel(const FittedModel &start,
-             const std::vector<Observation> &observations, size_t foldCount,
+             const std::vector<Observation> &observations, size_t groupCount,
              size_t mostTrees) {
   // Shallow trees carry better from a few weight shapes, and deep ones see
   // more.
-  constexpr std::array<size_t, 2> kDepths{3, 6};
-  std::array<std::vector<Vector>, 2> ratios;
-  ratios.fill(std::vector<Vector>(mostTrees + 1));
+  std::vector<TreeStyle> styles{{3}, {6}};
+  bool hasFewGroups = groupCount < 20;
+  if (hasFewGroups)
+    styles.push_back({6, /*isCautious=*/true});
+  std::vector ratios(styles.size(), std::vector<Vector>(mostTrees + 1));
   FittedModel bare = start;
   bare.trees.clear();
   Vector keptRatios;
-  for (size_t fold = 0; fold < foldCount; ++fold) {
+  for (size_t fold = 0; fold < std::min(groupCount, kFolds); ++fold) {
     Observations seen, unseen;
     for (const Observation &observation : observations)
       (observation.fold == fold ? unseen : seen).push_back(&observation);
     FittedModel physical = fitPhysical(bare, seen);
-    for (size_t i = 0; i < kDepths.size(); ++i)
-      addRatiosByTrees(addTrees(physical, seen, mostTrees, kDepths[i]), unseen,
+    for (size_t i = 0; i < styles.size(); ++i)
+      addRatiosByTrees(addTrees(physical, seen, mostTrees, styles[i]), unseen,
                        ratios[i]);
     if (!start.trees.empty())
       std::ranges::copy(
@@ -156,18 +157,22 @@ Fit fitModel(const FittedModel &start,
   Observations all;
   for (const Observation &observation : observations)
     all.push_back(&observation);
-  std::array counts{chooseTreeCount(ratios[0]), chooseTreeCount(ratios[1])};
-  size_t best = getMeanError(ratios[1][counts[1]]) <
-                        0.98 * getMeanError(ratios[0][counts[0]])
-                    ? 1
-                    : 0;
+  std::vector<size_t> counts;
+  std::ranges::transform(ratios, std::back_inserter(counts), chooseTreeCount);
+  auto getError = [&](size_t i) { return getMeanError(ratios[i][counts[i]]); };
+  size_t best = getError(1) < 0.98 * getError(0) ? 1 : 0;
+  // The errors of so few groups are themselves uncertain.
+  if (hasFewGroups && 0.87 * getError(2) < getError(best))
+    best = 2;
   const Vector &newRatios = ratios[best][counts[best]];
   bool keepsTrees = !keptRatios.empty() && start.trees.size() <= mostTrees &&
                     getMeanError(keptRatios) < getMeanError(newRatios);
   FittedModel model = keepsTrees ? fitPhysical(start, all)
                                  : addTrees(fitPhysical(bare, all), all,
-                                            counts[best], kDepths[best]);
-  setRange(model, keepsTrees ? keptRatios : newRatios);
+                                            counts[best], styles[best]);
+  // A few groups show less than all that may go wrong.
+  setRange(model, keepsTrees ? keptRatios : newRatios,
+           hasFewGroups ? 0.04 : 0.06);
   model.rows = std::ssize(observations);
   model.least.fill(INFINITY);
   model.greatest.fill(-INFINITY);

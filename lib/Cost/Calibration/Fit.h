@@ -15,6 +15,15 @@ struct Observation {
   size_t fold;
 };
 
+inline constexpr size_t kFolds = 5;
+
+struct TreeStyle {
+  size_t depth;
+  /// With few weight shapes, trees would learn each one's own error, which says
+  /// nothing of the next. Cautious ones learn what several have in common.
+  bool isCautious = false;
+};
+
 /// A kernel's time under the physical model, with what the trees see of it.
 struct Evaluated {
   Features features;
@@ -28,7 +37,7 @@ struct Evaluated {
 std::vector<ObliviousTree>
 boostTrees(std::span<const Observation *const> observations,
            std::vector<Evaluated> &kernels, size_t featureCount,
-           size_t treeCount, size_t depth);
+           size_t treeCount, TreeStyle style);
 
 struct Fit {
   FittedModel model;
@@ -40,7 +49,7 @@ struct Fit {
 /// `mostTrees` as help. `start` has the constants to start from, and may have
 /// trees, which are kept if they do better than new ones.
 Fit fitModel(const FittedModel &start,
-             const std::vector<Observation> &observations, size_t foldCount,
+             const std::vector<Observation> &observations, size_t groupCount,
              size_t mostTrees);
 
 } // namespace mlir::prof

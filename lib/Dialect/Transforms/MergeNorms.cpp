@@ -8,6 +8,10 @@
 #include "Merging.h"
 #include "prof/Dialect/IR/Work.h"
 
+#include "mlir/Interfaces/CastInterfaces.h"
+
+#include "llvm/ADT/SetVector.h"
+
 namespace mlir::prof {
 
 namespace {
@@ -26,7 +30,8 @@ public:
   /// Takes in the sums of other rows that the parts read, as the gradient of
   /// log-softmax has one.
   NormScan withOtherSums() const;
-  void merge();
+  /// Adds to `conversions` the kernels whose work the norm now does itself.
+  void merge(SetVector<Operation *> &conversions);
 
   SmallVector<Operation *> parts;
 
@@ -126,7 +131,59 @@ NormScan NormScan::withOtherSums() const {
              : *this;
 }
 
-void NormScan::merge() {
+/// The fusion's one map, if all that it does is to convert its one input.
+static MapOp matchConversion(FusionOp fusion) {
+  Block &body = fusion->getRegion(0).front();
+  auto map = dyn_cast<MapOp>(body.front());
+  return map && map->getNumOperands() == 1 &&
+                 llvm::hasSingleElement(body.without_terminator()) &&
+                 llvm::all_of(map->getRegion(0).front().without_terminator(),
+                              llvm::IsaPred<CastOpInterface>)
+             ? map
+             : MapOp();
+}
+
+/// Has the operand's fusion read `source`, and apply `conversion` to it.
+static void convertInside(OpOperand &operand, Value source, MapOp conversion) {
+  Block &body = operand.getOwner()->getRegion(0).front();
+  BlockArgument argument = body.getArgument(operand.getOperandNumber());
+  auto builder = OpBuilder::atBlockBegin(&body);
+  Operation *map = builder.clone(*conversion);
+  Value converted = map->getResult(0);
+  if (converted.getType() != argument.getType())
+    converted = ReshapeOp::create(builder, operand.get().getLoc(),
+                                  argument.getType(), converted);
+  argument.replaceAllUsesWith(converted);
+  argument.setType(source.getType());
+  map->setOperand(0, argument);
+  operand.set(source);
+}
+
+static void eraseIfUnused(Operation *op) {
+  for (Operation *user : llvm::make_early_inc_range(op->getUsers()))
+    if (isa<ReshapeOp>(user))
+      eraseIfUnused(user);
+  if (op->use_empty())
+    op->erase();
+}
+
+void NormScan::merge(SetVector<Operation *> &conversions) {
+  // Weights of another type would take a launch of their own.
+  for (Operation *part : parts)
+    for (OpOperand &operand : part->getOpOperands()) {
+      Value weights = skipReshapes(operand.get());
+      auto producer = weights.getDefiningOp<FusionOp>();
+      if (!producer || getNumElements(weights) != length ||
+          own.contains(weights) || producer->getBlock() != seed->getBlock() ||
+          !rules.allow(seed, producer))
+        continue;
+      if (MapOp map = matchConversion(producer)) {
+        unsigned input = cast<BlockArgument>(map->getOperand(0)).getArgNumber();
+        convertInside(operand, producer->getOperand(input), map);
+        conversions.insert(producer);
+      }
+    }
+
   // Its time goes to the op of its heaviest part.
   Operation *main =
       *llvm::max_element(llvm::reverse(parts), [](Operation *a, Operation *b) {
@@ -169,6 +226,7 @@ static FusionOp findProducer(FusionOp seed, int64_t elements) {
 
 void mergeNorms(Block &block, const MergeRules &rules) {
   DenseSet<Operation *> merged;
+  SetVector<Operation *> conversions;
   for (FusionOp seed : llvm::to_vector(block.getOps<FusionOp>())) {
     std::optional<std::pair<int64_t, int64_t>> sums =
         merged.contains(seed) ? std::nullopt : matchRowSum(seed);
@@ -180,10 +238,13 @@ void mergeNorms(Block &block, const MergeRules &rules) {
           first && scan.scanFrom(first)) {
         NormScan whole = scan.withOtherSums();
         merged.insert_range(whole.parts);
-        whole.merge();
+        whole.merge(conversions);
         break;
       }
   }
+  for (Operation *conversion : conversions)
+    if (!merged.contains(conversion))
+      eraseIfUnused(conversion);
 }
 
 } // namespace mlir::prof
