@@ -187,12 +187,13 @@ def print_scores(folder: Path, names: Sequence[str], gpus: Sequence[str]) -> Non
             folds = list(pool.map(score_fold, [gpu] * FOLDS, [own] * FOLDS, range(FOLDS)))
         for title in folds[0]:
             pairs = [pair for fold in folds for pair in fold[title]]
+            held = statistics.mean(each.low_us <= real <= each.high_us for real, each in pairs)
             print_cells(
                 gpu,
                 title,
                 f"{len(pairs):,}",
                 f"{statistics.mean(abs(each.time_us / real - 1) for real, each in pairs):.1%}",
-                f"{statistics.mean(each.low_us <= real <= each.high_us for real, each in pairs):.0%}",
+                f"{held:.0%}",
                 f"{statistics.mean(abs(each.roofline_us / real - 1) for real, each in pairs):.0%}",
             )
 

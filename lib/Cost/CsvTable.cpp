@@ -112,10 +112,12 @@ int64_t CsvRow::getCount(std::string_view column) const {
 
 bool CsvRow::getFlag(std::string_view column) const {
   std::string cell = getText(column);
-  if (cell != "1" && cell != "true" && cell != "0" && cell != "false")
+  // pandas writes a column that has a gap as floats.
+  bool isTrue = cell == "1" || cell == "1.0" || cell == "true";
+  if (!isTrue && cell != "0" && cell != "0.0" && cell != "false")
     throw Error(std::string(column) + " is '" + cell +
                 "', and must be 1, 0, true or false");
-  return cell == "1" || cell == "true";
+  return isTrue;
 }
 
 std::string CsvRow::getType(std::string_view column,

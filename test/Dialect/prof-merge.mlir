@@ -3,7 +3,7 @@
 // RUN: prof-opt %t --prof-simplify --prof-fuse=eager=true --prof-merge=eager=true \
 // RUN:   | FileCheck %s --check-prefix=EAGER --implicit-check-not=prof.norm --implicit-check-not=prof.fused_matmul
 
-// CHECK: prof.fused_matmul(%arg0, %arg1)
+// CHECK: prof.fused_matmul(%arg1, %arg0)
 // CHECK:   arith.sitofp
 // CHECK:   prof.contract
 // CHECK: prof.norm({{.*}}) {length = 16 : i64, rows = 8 : i64}

@@ -255,11 +255,11 @@ def test_descriptors_replay_to_the_matmul(prof, fault, lhs, rhs, result, limit):
 
 
 def test_the_library_folds_in_a_bias_and_groups(prof, fault):
-    def step(x, weights, bias, sizes):
-        return jax.nn.relu(x @ weights[1] + bias), lax.ragged_dot(x, weights, sizes)
+    def step(x, weights, experts, bias, sizes):
+        return jax.nn.relu(x @ weights + bias), lax.ragged_dot(x, experts, sizes)
 
     rng = np.random.default_rng(0)
-    shapes = (32, 48), (4, 48, 16), (16,)
+    shapes = (32, 48), (48, 16), (4, 48, 16), (16,)
     args = *(rng.normal(size=shape).astype("float32") for shape in shapes), np.int32([8, 8, 0, 11])
     text = jax.jit(step).trace(*args).lower(lowering_platforms=("cuda",)).as_text()
     expected = step(*args)
