@@ -36,8 +36,9 @@ static Ceilings inferCeilings(Ceilings measured,
   if (measured.copy.amount == 0)
     measured.copy = best.copy;
   measured.matmuls.merge(best.matmuls);
-  // The 16-bit types share their cores.
-  for (auto [type, twin] : {std::pair("f16", "bf16"), {"bf16", "f16"}})
+  // The 16-bit types share their cores, and so do the fp8 ones.
+  for (auto [type, twin] :
+       {std::pair("f16", "bf16"), {"bf16", "f16"}, {"f8E4M3FN", "f8E5M2"}})
     if (measured.matmuls.contains(twin))
       measured.matmuls.try_emplace(type, measured.matmuls[twin]);
   return measured;

@@ -92,6 +92,13 @@ def test_a_large_matmul_takes_a_little_longer_than_the_datasheet_allows(prof, de
     assert 0.6 < 2 * 8192**3 / peak / 1e6 / op["run_time_us"] < 0.95
 
 
+def test_a_table_of_e5m2_alone_predicts_that_type(prof):
+    rows = "".join(f"f8E5M2,f8E5M2,f8E5M2,1,{m},4096,4096,{m / 20}\n" for m in (1024, 2048, 8192))
+    import_table(prof, HEADER + rows)
+    (op,) = estimate(prof, matmuls((4096, 4096, 4096), element="f8E5M2"))
+    assert op["run_time_us"] == pytest.approx(4096 / 20, rel=0.05)
+
+
 def test_a_table_and_a_datasheet_cover_a_whole_model(prof):
     run_tool(
         "prof-db", "import", write_h100_table(prof.folder), "--db", prof.db, "--device", "h100"
