@@ -13,7 +13,7 @@ def measure(
     model: object,
     /,
     *example_args: object,
-    device: str = "auto",
+    device: str | Path = "auto",
     cluster: Cluster | PathLike | None = None,
     kwargs: Mapping[str, object] | None = None,
     train: bool = False,

@@ -195,3 +195,21 @@ def test_no_output_replaces_a_description(prof):
     before = device.read_text()
     run_tool("prof-opt", module, prof.measure_flag(device=device), "-o", device, status=1)
     assert device.read_text() == before
+
+
+def test_a_matmul_s_algorithm_and_result_count(prof):
+    def multiply(**options):
+        return lambda x, w: lax.dot(x, w, **options)
+
+    wide = [((4096, 4096), "float32")] * 2
+    exact = estimate_us(prof, multiply(precision="highest"), *wide)
+    assert estimate_us(prof, multiply(precision="BF16_BF16_F32"), *wide) < exact / 5
+    # So shallow a matmul only writes its result.
+    shallow = ((32768, 64), BF16), ((64, 32768), BF16)
+    narrow = estimate_us(prof, multiply(), *shallow)
+    assert estimate_us(prof, multiply(preferred_element_type="float32"), *shallow) > 1.6 * narrow
+
+
+def test_a_sort_takes_several_passes(prof):
+    spec = (1 << 24,), "float32"
+    assert estimate_us(prof, jnp.sort, spec) > 4 * estimate_us(prof, jnp.negative, spec)

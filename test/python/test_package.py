@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import tomllib
+import warnings
 
 import jax
 import jax.numpy as jnp
@@ -85,6 +86,16 @@ def test_result_of_a_function(tmp_path):
     assert "<svg" in result.graph(color="heat")._repr_svg_()
     assert result.report(folder / "report.html").html == (folder / "report.html").read_text()
     assert result._repr_html_().startswith("<iframe")
+
+
+def test_a_description_decides_what_jax_lowers_for(tmp_path):
+    figures = json.loads((ROOT / "share/prof/devices/l4.json").read_text())
+    args = jnp.ones((8, 4)), jnp.ones((2, 4, 4)), jnp.array([4, 4])
+    for kind in "cpu", "cuda":
+        (device := tmp_path / "mine.json").write_text(json.dumps(figures | {"kind": kind}))
+        with warnings.catch_warnings(action="ignore"):
+            result = mlir_prof.measure(jax.lax.ragged_dot, *args, device=device)
+        assert ("chlo.ragged_dot" in result.module) == (kind == "cuda")
 
 
 def test_step_options_reach_the_views(tmp_path):

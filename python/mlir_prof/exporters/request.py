@@ -1,3 +1,5 @@
+import contextlib
+import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,7 +16,7 @@ class Request:
 
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    device: str = "auto"
+    device: str | Path = "auto"
     train: bool = False
     loss: Callable[..., Any] | None = None
     optimizer: Any = None
@@ -29,7 +31,12 @@ class Request:
         """JAX's name for the kind of device; None for whichever it has."""
         if self.device in ("auto", "xla"):
             return None
-        return "cpu" if re.match(r"cpu($|-)", self.device) else "cuda"
+        name = str(self.device)
+        if name.lower().endswith(".json"):
+            # prof-opt says what is wrong with a description.
+            with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+                name = str(json.loads(Path(name).read_bytes())["kind"])
+        return "cpu" if re.match(r"cpu($|-)", name) else "cuda"
 
 
 @dataclass(frozen=True)
