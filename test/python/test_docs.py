@@ -47,6 +47,7 @@ def run(prof):
         )
     log = prof.write("nccl.log", make_log(per_host=8))
     run_tool("prof-comm", "fit", log, "-o", prof.folder / "cluster.json")
+    prof.write("mine.json", (ROOT / "share/prof/devices/l4.json").read_text())
     (prof.folder / "in").mkdir()
     np.save(prof.folder / "in/0.npy", np.ones((64, 64), np.float32))
     paths = {"PATH": f"{BIN}:{os.environ['PATH']}", "PYTHONPATH": str(ROOT / "python")}
