@@ -225,10 +225,12 @@ void KernelBuilder::addFusedMatmul(FusedMatmulOp op) {
       (gemm.gemm.typeC.ends_with("f16") ||
        (gemm.gemm.typeC == "f32" && !isFp8))) {
     // A slice may have fewer columns than the bias has.
-    for (int64_t columns = 1; int64_t size : llvm::reverse(getShape(matmul)))
-      if ((columns *= size) >= gemm.gemm.n && !epilogue &&
+    for (int64_t columns = 1; int64_t size : llvm::reverse(getShape(matmul))) {
+      columns *= size;
+      if (columns >= gemm.gemm.n && !epilogue &&
           (columns == gemm.gemm.n || part->workScale > 1))
         epilogue = matchLibraryEpilogue(fused.epilogue, matmul, columns);
+    }
   }
   if (epilogue && epilogue->bias) {
     int buffer = getSlots(epilogue->bias)[0];

@@ -20,7 +20,7 @@ static void checkFields(const json &object, const std::string &what,
     throw Error(what + " must be an object");
   for (const auto &[name, value] : object.items())
     if (std::ranges::count(known, name) == 0)
-      throw Error(what + " has the unknown field '" + name + "'");
+      throw Error((what + " has the unknown field '").append(name) + "'");
 }
 
 static const json &getField(const json &object, const std::string &name) {
@@ -174,7 +174,7 @@ DeviceDescription DeviceDescription::parse(std::string_view text,
         file.value("borrows_from", std::vector<std::string>());
     if (file.contains("models"))
       for (const auto &[own, fields] : file["models"].items()) {
-        place = "the model '" + own + "' in '" + path + "'";
+        place = ("the model '" + own).append("' in '").append(path) + "'";
         ModelName name = ModelName::parse(own);
         description.models[name] =
             readModel(name, fields, description.figures.isGpu);

@@ -25,31 +25,33 @@ double Workload::getMemoryUs(double warmSpeedup, double hotSpeedup) const {
 }
 
 const PhysicalModel *PhysicalModel::find(const KernelKey &key) {
-  using namespace models;
   if (key.matmul)
-    return &kMatmul;
+    return find("matmul");
   if (key.shape.conv)
-    return &kConv;
+    return find("conv");
   if (key.shape.groups)
-    return &kGroupedMatmul;
+    return find("grouped_matmul");
   if (key.shape.attention)
-    return key.shape.attention->isDecoding() ? &kDecoding : &kAttention;
+    return find(key.shape.attention->isDecoding() ? "decoding" : "attention");
   const KernelKindInfo &info = getInfo(key.kind);
   if (info.model == KernelModel::None)
     return nullptr;
   const PhysicalModel *own = info.isLibraryCall ? nullptr : find(info.name);
-  return own ? own : &kRoofline;
+  return own ? own : find("roofline");
 }
 
 const PhysicalModel *PhysicalModel::find(std::string_view name) {
-  using namespace models;
-  for (const PhysicalModel *model :
-       {&kElementwise, &kCopy, &kGather, &kScatter, &kReduce, &kScan, &kNorm,
-        &kSort, &kRoofline, &kMatmul, &kConv, &kGroupedMatmul, &kAttention,
-        &kDecoding})
-    if (model->name == name)
-      return model;
-  return nullptr;
+  static const std::vector<PhysicalModel> all = [] {
+    using namespace models;
+    std::vector<PhysicalModel> list = makeStreamingModels();
+    list.insert(list.end(),
+                {makeMatmulModel(), makeConvModel(), makeGroupedMatmulModel(),
+                 makeAttentionModel("attention"),
+                 makeAttentionModel("decoding")});
+    return list;
+  }();
+  auto found = std::ranges::find(all, name, &PhysicalModel::name);
+  return found == all.end() ? nullptr : &*found;
 }
 
 std::vector<double> PhysicalModel::getAssumedConstants(bool isGpu) const {

@@ -14,8 +14,8 @@ template <typename T>
 T read(auto get, auto descriptor, auto attribute) {
   T value{};
   size_t written = 0;
-  if (get(descriptor, attribute, &value, sizeof(value), &written) !=
-      CUBLAS_STATUS_SUCCESS)
+  if (get(descriptor, attribute, static_cast<void *>(&value), sizeof(value),
+          &written) != CUBLAS_STATUS_SUCCESS)
     std::abort();
   return value;
 }

@@ -35,9 +35,9 @@ struct TemporaryFolder {
 
 /// As the value of a pass's option.
 static std::string quoteOption(const std::string &value) {
-  for (std::string quote : {"'", "\""})
+  for (char quote : {'\'', '"'})
     if (value.find(quote) == std::string::npos)
-      return quote + value + quote;
+      return (quote + value) += quote;
   throw Error(
       "'" + value +
       "' has both kinds of quote, which no option of prof-opt can hold");

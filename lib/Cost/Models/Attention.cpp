@@ -109,7 +109,7 @@ static double predict(const Workload &work, const double *c,
          getUs(computeUs * more * c[BackwardCost], bytes);
 }
 
-static PhysicalModel makeModel(std::string_view name) {
+PhysicalModel makeAttentionModel(std::string_view name) {
   return {name,
           listConstants(),
           {"log_queries",      "log_walked_keys",    "log_batch",
@@ -125,8 +125,5 @@ static PhysicalModel makeModel(std::string_view name) {
           /*leastSpread=*/1,
           /*dependsOnType=*/true};
 }
-
-const PhysicalModel kAttention = makeModel("attention"),
-                    kDecoding = makeModel("decoding");
 
 } // namespace mlir::prof::models

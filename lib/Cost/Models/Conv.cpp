@@ -50,14 +50,15 @@ static double predict(const Workload &work, const double *c,
   return timeUs;
 }
 
-const PhysicalModel kConv{"conv",
-                          listConstants(),
-                          {"log_positions", "log_outputs", "log_inputs",
-                           "log_taps", "log_groups", "log_time",
-                           "log_compute_over_memory", "transposed"},
-                          predict,
-                          /*assumedSpread=*/1.7,
-                          /*leastSpread=*/1.1,
-                          /*dependsOnType=*/true};
+PhysicalModel makeConvModel() {
+  return {"conv",
+          listConstants(),
+          {"log_positions", "log_outputs", "log_inputs", "log_taps",
+           "log_groups", "log_time", "log_compute_over_memory", "transposed"},
+          predict,
+          /*assumedSpread=*/1.7,
+          /*leastSpread=*/1.1,
+          /*dependsOnType=*/true};
+}
 
 } // namespace mlir::prof::models

@@ -82,30 +82,31 @@ static double predict(const Workload &work, const double *c,
   return timeUs;
 }
 
-const PhysicalModel kGroupedMatmul{
-    "grouped_matmul",
-    {// With the kernel that lays out the groups' tiles.
-     {"launch_us", 8, 5},
-     {"arithmetic_share", 0.7, 0.7},
-     {"memory_share", 0.88, 0.88},
-     {"write_cost", 1.2, 1.2},
-     {"feed_gb_per_s", 80, 60},
-     {"tile_us", 1, 0.3},
-     {"half_rate_tile", 1000, 200},
-     {"wave_balancing", 1, 2},
-     {"overlap_sharpness", 2, 1},
-     {"group_us", 0.01, 1},
-     {"row_us", 0.0005, 0.0005},
-     {"cached_share", 0.5, 0.5},
-     {"reread_rows", 256, 256}},
-    {"log_rows", "log_rows_per_group", "log_used_groups", "log_time",
-     "log_compute_over_memory", "log_waves", "log_n", "log_depth_bytes",
-     "log_groups", "log_used_share", "log_all_rows_per_group", "log_imbalance",
-     "used_group_share", "fill_64", "fill_128", "written_share",
-     "log_used_rows", "spilled"},
-    predict,
-    /*assumedSpread=*/1.5,
-    /*leastSpread=*/1,
-    /*dependsOnType=*/true};
+PhysicalModel makeGroupedMatmulModel() {
+  return {"grouped_matmul",
+          {// With the kernel that lays out the groups' tiles.
+           {"launch_us", 8, 5},
+           {"arithmetic_share", 0.7, 0.7},
+           {"memory_share", 0.88, 0.88},
+           {"write_cost", 1.2, 1.2},
+           {"feed_gb_per_s", 80, 60},
+           {"tile_us", 1, 0.3},
+           {"half_rate_tile", 1000, 200},
+           {"wave_balancing", 1, 2},
+           {"overlap_sharpness", 2, 1},
+           {"group_us", 0.01, 1},
+           {"row_us", 0.0005, 0.0005},
+           {"cached_share", 0.5, 0.5},
+           {"reread_rows", 256, 256}},
+          {"log_rows", "log_rows_per_group", "log_used_groups", "log_time",
+           "log_compute_over_memory", "log_waves", "log_n", "log_depth_bytes",
+           "log_groups", "log_used_share", "log_all_rows_per_group",
+           "log_imbalance", "used_group_share", "fill_64", "fill_128",
+           "written_share", "log_used_rows", "spilled"},
+          predict,
+          /*assumedSpread=*/1.5,
+          /*leastSpread=*/1,
+          /*dependsOnType=*/true};
+}
 
 } // namespace mlir::prof::models

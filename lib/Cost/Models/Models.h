@@ -10,9 +10,12 @@
 
 namespace mlir::prof::models {
 
-extern const PhysicalModel kMatmul, kConv, kGroupedMatmul, kAttention,
-    kDecoding, kElementwise, kCopy, kGather, kScatter, kReduce, kScan, kNorm,
-    kSort, kRoofline;
+PhysicalModel makeMatmulModel();
+PhysicalModel makeConvModel();
+PhysicalModel makeGroupedMatmulModel();
+/// Decoding has the same physics, and a fit of its own.
+PhysicalModel makeAttentionModel(std::string_view name);
+std::vector<PhysicalModel> makeStreamingModels();
 
 /// Two resources that work at once hide each other, but not fully when they
 /// are about as busy.

@@ -128,7 +128,7 @@ static void setAlignments(cublasLtMatmulPreference_t preference,
                           const FusedGemmCall &fused) {
   const GemmCall &call = fused.gemm;
   bool isSliced = fused.find(Extra::OffsetA) || fused.find(Extra::OffsetB);
-  for (auto [attribute, type, leading] :
+  for (const auto &[attribute, type, leading] :
        {std::tuple(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, call.typeB,
                    call.ldb),
         {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, call.typeA, call.lda},
