@@ -149,6 +149,10 @@ DeviceModel::getStandIns(const std::string &type) const {
   return types;
 }
 
+static double getDoublings(int64_t a, int64_t b) {
+  return std::log2((static_cast<double>(a) + 1) / (static_cast<double>(b) + 1));
+}
+
 double DeviceModel::compare(const KernelKey &key,
                             const KernelKey &other) const {
   // A rate that was inferred from kernels may be a cache's, or no memory's.
@@ -170,10 +174,6 @@ double DeviceModel::compare(const KernelKey &key,
     bare.shape = {};
     return compare(bare, other);
   }
-  auto getDoublings = [](int64_t a, int64_t b) {
-    return std::log2((static_cast<double>(a) + 1) /
-                     (static_cast<double>(b) + 1));
-  };
   double larger = getDoublings(key.bytes, other.bytes);
   return std::max(larger, (larger + getDoublings(key.flops, other.flops)) / 2);
 }
@@ -268,10 +268,6 @@ DeviceModel::estimateFromNeighbours(const KernelKey &key) const {
   auto alike = neighbours.find(key.kind);
   if (alike == neighbours.end())
     return std::nullopt;
-  auto getDoublings = [](int64_t a, int64_t b) {
-    return std::log2((static_cast<double>(a) + 1) /
-                     (static_cast<double>(b) + 1));
-  };
   constexpr double kReach = 4, kOtherFamily = 1.5, kWidthPerDoubling = 0.1;
   double weights = 0, sum = 0, squares = 0, nearest = kReach;
   std::vector<std::string> used;
