@@ -30,11 +30,15 @@ void AttentionBuilder::addLengths(HloOp &op, Value ofQueries, Value ofKeys) {
   addOperand(AttentionRole::KeyLengths, ofKeys);
 }
 
-AttentionOp AttentionBuilder::build(TensorBuilder &b,
-                                    ArrayRef<AttentionRole> resultRoles,
+AttentionOp AttentionBuilder::build(TensorBuilder &b, bool backward,
                                     TypeRange resultTypes) const {
   SmallVector<StringRef> roles = operandRoles;
-  for (AttentionRole role : resultRoles.take_front(resultTypes.size()))
+  using enum AttentionRole;
+  SmallVector<AttentionRole> resultRoles{O, Stats};
+  if (backward)
+    resultRoles = {Dq, Dk, Dv, Dbias};
+  for (AttentionRole role :
+       ArrayRef(resultRoles).take_front(resultTypes.size()))
     roles.push_back(stringifyEnum(role));
   auto attention = AttentionOp::create(
       b, resultTypes, operands, b.getStrArrayAttr(roles), APFloat(scale),

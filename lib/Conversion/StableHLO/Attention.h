@@ -17,7 +17,7 @@ struct AttentionBuilder {
   /// op's attribute or from constants.
   void addLengths(HloOp &op, Value ofQueries, Value ofKeys);
   /// Null, with nothing built, if its tensors do not fit together.
-  AttentionOp build(TensorBuilder &b, ArrayRef<AttentionRole> resultRoles,
+  AttentionOp build(TensorBuilder &b, bool backward,
                     TypeRange resultTypes) const;
 
   double scale = 1, dropout = 0;

@@ -92,10 +92,7 @@ static LogicalResult convertAttention(HloOp &op) {
         isSwapped(number) ? type.clone(pick(type.getShape(), swapped)) : type);
   }
   Type workspace = types.pop_back_val();
-  AttentionOp attention =
-      backward ? builder.build(
-                     op.b, {Role::Dq, Role::Dk, Role::Dv, Role::Dbias}, types)
-               : builder.build(op.b, {Role::O, Role::Stats}, types);
+  AttentionOp attention = builder.build(op.b, backward, types);
   if (!attention)
     return op.c.unsupported("attention with these shapes, types or lengths");
 

@@ -180,7 +180,7 @@ Value convertAttentionComposite(Converter &c, const CallSite &site) {
   if (c.get(site.bodies.front().block->back().getOperand(0)).getType() !=
       result)
     return {};
-  AttentionOp attention = builder.build(b, Role::O, result);
+  AttentionOp attention = builder.build(b, /*backward=*/false, result);
   return attention ? attention.getResult(0) : Value();
 }
 

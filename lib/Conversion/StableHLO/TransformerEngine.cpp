@@ -164,10 +164,7 @@ static LogicalResult convertFusedAttention(HloOp &op) {
   } else if (bias == AfterScale) {
     types.push_back(op.operands[3].getType());
   }
-  AttentionOp attention =
-      backward ? builder.build(
-                     op.b, {Role::Dq, Role::Dk, Role::Dv, Role::Dbias}, types)
-               : builder.build(op.b, {Role::O, Role::Stats}, types);
+  AttentionOp attention = builder.build(op.b, backward, types);
   if (!attention)
     return op.c.unsupported("attention with these shapes, types or lengths");
 
