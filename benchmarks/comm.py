@@ -4,13 +4,14 @@ Needs the build (`PROF_BIN`, default `build/bin`). The logs' figures need the `s
 the checkout, and the MPI figure an idle machine.
 """
 
+import itertools
 import json
 import statistics
 import sys
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from common import SHARED_DATA, run
 
@@ -18,6 +19,13 @@ LOGS = SHARED_DATA / "nccl"
 MIB = 1 << 20
 MPI_ROUNDS = 5
 MPI_SWEEP = "prof-comm", "sweep", "--backend", "mpi", "--ranks", 2
+# Logs whose bandwidths no built-in cluster was fitted on.
+BUILT_IN_CHECKS = (
+    ("dgx-h100", "h100_five_collectives_n001.log"),
+    ("dgx-a100", "superbench_*"),
+    ("dgx-a100", "abci_a100_all_reduce_*"),
+    ("dgx-a100", "aws_p4d_*"),
+)
 UNSWEPT_SIZES = [11 << power for power in range(7, 23)]
 
 
@@ -29,7 +37,7 @@ def fit(logs: Iterable[Path], cluster: Path) -> list[dict[str, Any]]:
     return list(json.loads(cluster.read_text())["curves"])
 
 
-def predict(cluster: Path, curve: dict[str, Any], size: int) -> dict[str, Any]:
+def predict(cluster: Path | str, curve: dict[str, Any], size: int) -> dict[str, Any]:
     shape = "--hosts", curve["hosts"], "--ranks-per-host", curve["ranks_per_host"]
     question = "--collective", curve["collective"], "--bytes", size, *shape
     return dict(json.loads(run("prof-comm", "query", cluster, *question, "--format", "json")))
@@ -44,17 +52,62 @@ def leave_one_out(folder: Path) -> tuple[list[float], list[float]]:
     )
 
 
-def extrapolate_abci(hosts: int, folder: Path) -> list[tuple[int, float, bool]]:
-    """Each size, its error from the 1-, 2- and 4-host sweeps, and whether the band holds it."""
-    logs = {count: LOGS / f"abci_a100_all_reduce_n{count:03}.log" for count in (1, 2, 4, hosts)}
+class Miss(NamedTuple):
+    size: int
+    error: float
+    is_inside: bool
+    # The range's high end over its low.
+    width: float
+
+
+def judge(cluster: Path | str, curve: dict[str, Any]) -> list[Miss]:
+    misses = []
+    for size, time in curve["points"]:
+        answer = predict(cluster, curve, size)
+        low, high = answer["low_us"], answer["high_us"]
+        misses.append(
+            Miss(size, abs(answer["time_us"] / time - 1), low <= time <= high, high / low)
+        )
+    return misses
+
+
+def extrapolate_abci(hosts: int, folder: Path, fitted: Iterable[int] = (1, 2, 4)) -> list[Miss]:
+    logs = {count: LOGS / f"abci_a100_all_reduce_n{count:03}.log" for count in (*fitted, hosts)}
     (real,) = fit([logs.pop(hosts)], folder / "real.json")
     fit(logs.values(), folder / "small.json")
-    rows = []
-    for size, time in real["points"]:
-        answer = predict(folder / "small.json", real, size)
-        is_inside = answer["low_us"] <= time <= answer["high_us"]
-        rows.append((size, abs(answer["time_us"] / time - 1), is_inside))
-    return rows
+    return judge(folder / "small.json", real)
+
+
+def leave_hosts_out(folder: Path) -> list[Miss]:
+    """Each of ABCI's sweeps across hosts, from every two and every three of the others."""
+    counts = 2, 4, 8, 16
+    return [
+        miss
+        for size in (2, 3)
+        for fitted in itertools.combinations(counts, size)
+        for hosts in counts
+        if hosts not in fitted
+        for miss in extrapolate_abci(hosts, folder, fitted)
+    ]
+
+
+def print_misses(figure: str, misses: Sequence[Miss], target: str = "") -> None:
+    inside = statistics.mean(miss.is_inside for miss in misses)
+    width = statistics.median(miss.width for miss in misses)
+    detail = f"{inside:.0%} of {len(misses)} inside the range, high / low {width:.1f}"
+    print_row(figure, [miss.error for miss in misses], target, detail)
+
+
+def print_extrapolations(folder: Path) -> None:
+    for hosts in (8, 16):
+        print_misses(f"ABCI, {hosts} hosts", extrapolate_abci(hosts, folder), "median 4%")
+    misses = leave_hosts_out(folder)
+    print_misses("ABCI, hosts left out", misses, "80% inside, high / low 4")
+    print_misses("The same, from 1 MiB", [own for own in misses if own.size >= MIB], "median 20%")
+    for cluster, pattern in BUILT_IN_CHECKS:
+        curves = fit(sorted(LOGS.glob(pattern)), folder / "real.json")
+        misses = [miss for curve in curves for miss in judge(cluster, curve) if miss.size >= MIB]
+        print_misses(f"`{cluster}` against `{pattern}`, from 1 MiB", misses)
 
 
 def compare(cluster: Path, curves: Iterable[dict[str, Any]]) -> list[float]:
@@ -106,11 +159,7 @@ def main() -> None:
             ours, classic = leave_one_out(folder)
             print_row("One size left out", ours, "median 1.5%, mean 3.5%")
             print_row("The same, two segments", classic)
-            for hosts in (8, 16):
-                rows = extrapolate_abci(hosts, folder)
-                inside = f"{sum(row[2] for row in rows)} of {len(rows)} inside the range"
-                print_row(f"ABCI, {hosts} hosts", [row[1] for row in rows], "median 4%", inside)
-                print_row("The same, from 1 MiB", [row[1] for row in rows if row[0] >= MIB])
+            print_extrapolations(folder)
         else:
             print(f"skipped the logs' figures: {LOGS} is absent", file=sys.stderr)
         errors, noise, within = [], [], []

@@ -39,3 +39,21 @@ function(add_prof_library name)
     install(TARGETS ${name} EXPORT ProfTargets COMPONENT development)
   endif()
 endfunction()
+
+# prof_embed_descriptions(<source> <output> <folder> <name>...)
+#
+# Writes a BuiltInFile for each share/prof/<folder>/<name>.json into <output>,
+# which <source> includes.
+function(prof_embed_descriptions source output folder)
+  set(entries "")
+  foreach(name ${ARGN})
+    set(file ${PROJECT_SOURCE_DIR}/share/prof/${folder}/${name}.json)
+    file(READ ${file} text)
+    string(LENGTH "${text}" length)
+    string(APPEND entries "BuiltInFile{\"${name}\", {R\"json(${text})json\", ${length}}},\n")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  endforeach()
+  file(CONFIGURE OUTPUT ${output} CONTENT "@entries@" @ONLY)
+  set_source_files_properties(${source} PROPERTIES
+    INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+endfunction()

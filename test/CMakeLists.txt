@@ -40,7 +40,8 @@ add_subdirectory(fuzz)
 find_package(GTest REQUIRED)
 add_executable(prof-unit-tests
   unit/CostDBTest.cpp unit/FieldTextTest.cpp unit/ProtocolTest.cpp
-  unit/SamplingTest.cpp unit/SimulatorTest.cpp unit/SweepGroupsTest.cpp
+  unit/PipelineTest.cpp unit/SamplingTest.cpp unit/SimCompilerTest.cpp
+  unit/SimulatorTest.cpp unit/SweepGroupsTest.cpp
   unit/CostModelTest.cpp unit/ExtensionTest.cpp unit/HostTest.cpp
   unit/SweepDataTest.cpp)
 target_link_libraries(prof-unit-tests PRIVATE

@@ -13,7 +13,8 @@ add_prof_tool(prof-trace ProfTrace)
 add_prof_tool(prof-worker-cpu ProfWorkerCPU ProfWorkerMain)
 add_prof_tool(prof-opt ProfFrontend ProfTransforms)
 add_prof_tool(prof-run ProfFrontend ProfProviders)
-target_sources(prof-run PRIVATE prof-run/Launcher.cpp prof-run/Npy.cpp)
+target_sources(prof-run PRIVATE prof-run/Launcher.cpp prof-run/Npy.cpp
+  prof-run/PipelineRank.cpp)
 add_subdirectory(prof-comm)
 
 configure_file(prof-worker-xla/prof-worker-xla

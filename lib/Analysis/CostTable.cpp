@@ -1,7 +1,7 @@
 // Executions and totals over the site tree.
 
 #include "prof/Analysis/CostTable.h"
-#include "prof/Analysis/StepEstimate.h"
+#include "prof/Analysis/StepOptions.h"
 
 #include <cmath>
 

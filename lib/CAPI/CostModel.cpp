@@ -163,7 +163,7 @@ ProfStep profEstimateStep(const ProfCostModel *model, const char *overlap) {
   llvm::Expected<StepEstimate> step = model->estimateStep(options);
   if (!step)
     return {toC(Cost::unknown(toString(step.takeError())))};
-  const sim::Schedule &schedule = step->schedule;
+  const auto &schedule = step->schedule;
   return {toC({schedule.timeUs, step->timesUs.empty()
                                     ? CostSource::Free
                                     : step->timesUs.rbegin()->first}),

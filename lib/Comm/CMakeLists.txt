@@ -1,8 +1,11 @@
 add_prof_library(ProfComm
-  SOURCES ClusterFile.cpp ClusterFit.cpp ClusterQuery.cpp ClusterViews.cpp
-          Collective.cpp Curve.cpp Huber.cpp JsonLog.cpp LogRun.cpp Sweep.cpp
-          SweepData.cpp SweepGroups.cpp
+  SOURCES BuiltInFabrics.cpp ClusterFile.cpp ClusterFit.cpp ClusterQuery.cpp
+          ClusterViews.cpp Collective.cpp Curve.cpp Extrapolation.cpp Fabric.cpp
+          Huber.cpp JsonLog.cpp LogRun.cpp Route.cpp Sweep.cpp SweepData.cpp
+          SweepGroups.cpp
   LINK ProfSupport nlohmann_json::nlohmann_json)
+prof_embed_descriptions(BuiltInFabrics.cpp BuiltInClusters.inc clusters
+  dgx-a100 dgx-h100 dgx-h200 dgx-b200)
 if(PROF_RE2_INCLUDE_DIR AND PROF_RE2_LIBRARY)
   target_sources(ProfComm PRIVATE TextLog.cpp)
   prof_link_re2(ProfComm)

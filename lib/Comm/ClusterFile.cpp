@@ -4,6 +4,7 @@
 #include "prof/Support/Json.h"
 #include "prof/Support/TextInput.h"
 
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 using Json = nlohmann::ordered_json;
@@ -66,7 +67,30 @@ static Curve readCurve(const Json &fields) {
   return curve;
 }
 
+void Cluster::setBase(const std::string &name) {
+  base = Fabric::find(name);
+  if (!base)
+    throw Error("'" + name + "' is not a built-in cluster; there are " +
+                Fabric::listBuiltIn());
+  if (kind != "gpu")
+    throw Error("sweeps of CPUs and " + base->name +
+                " do not make one cluster");
+  if (curves.empty())
+    device = base->device;
+  ranksPerHost = base->ranksPerHost;
+}
+
+Cluster Cluster::getBuiltIn(const std::string &name) {
+  Cluster cluster{"gpu"};
+  cluster.setBase(name);
+  return cluster;
+}
+
 Cluster Cluster::read(const std::string &path) {
+  if (std::error_code ignored;
+      Fabric::find(path) ||
+      (path.starts_with("dgx-") && !std::filesystem::exists(path, ignored)))
+    return getBuiltIn(path);
   std::string text = readTextFile(path, /*maxBytes=*/64 << 20);
   try {
     checkNesting(text);
@@ -85,7 +109,9 @@ Cluster Cluster::read(const std::string &path) {
       cluster.link = {link.at("latency_us"), link.at("bytes_per_s")};
     for (const Json &host : file["slow_hosts"])
       cluster.slowHosts.emplace_back(host.at("name"), host.at("ratio"));
-    if (cluster.curves.empty() || cluster.ranksPerHost < 1 ||
+    if (const Json &name = file["base"]; !name.is_null())
+      cluster.setBase(name);
+    if ((cluster.curves.empty() && !cluster.base) || cluster.ranksPerHost < 1 ||
         (cluster.link &&
          (cluster.link->latencyUs < 0 || cluster.link->bytesPerSecond <= 0)))
       throw Error("it has no curves, or a value is out of range");
@@ -110,6 +136,8 @@ void Cluster::write(const std::string &path) const {
                                  {"bytes_per_s", link->bytesPerSecond}}
                           : Json()},
             {"slow_hosts", Json::array()}};
+  if (base)
+    head["base"] = base->name;
   for (const auto &[name, ratio] : slowHosts)
     head["slow_hosts"].push_back({{"name", name}, {"ratio", ratio}});
   // One curve to a line, for diff and grep.

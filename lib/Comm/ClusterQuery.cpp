@@ -2,18 +2,17 @@
 // with the bytes that cross the group's slowest link.
 
 #include "prof/Comm/Cluster.h"
+
+#include "Extrapolation.h"
 #include "prof/Support/Error.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 namespace mlir::prof::comm {
 
 using Basis = Estimate::Basis;
 
-/// A sweep that stops below this has not shown the full bandwidth.
-static constexpr int64_t kSaturatingBytes = 256 << 20;
 /// In another shape NCCL may choose another algorithm, and routes may collide.
 static constexpr double kShapeDoubt = 2.2;
 
@@ -164,7 +163,7 @@ static double findLeastUsPerByte(const Cluster &cluster, Collective collective,
   double most = 0;
   for (const Curve &curve : cluster.curves) {
     if ((curve.shape.hosts == 1) != (shape.hosts == 1) ||
-        curve.points.back().bytes < kSaturatingBytes)
+        curve.points.back().bytes < Curve::kSaturatingBytes)
       continue;
     // More ranks may have more links, and fewer hosts fewer collisions.
     double headroom = std::max(static_cast<double>(shape.ranksPerHost) /
@@ -179,21 +178,109 @@ static double findLeastUsPerByte(const Cluster &cluster, Collective collective,
   return most > 0 ? 1e6 * getBusFactor(collective, parties) / most : 0;
 }
 
-Route Cluster::findRoute(Collective collective, GroupShape shape,
-                         int crossings) const {
-  const Curve &base =
-      *std::ranges::min_element(curves, {}, [&](const Curve &curve) {
-        return getDistance(curve, collective, shape);
-      });
+static Route askFabric(const Fabric &builtIn, const std::optional<Link> &link,
+                       Collective collective, GroupShape shape) {
+  Fabric fabric = builtIn;
+  if (link) {
+    fabric.adapterBytesPerUs = link->bytesPerSecond / 1e6 / fabric.ranksPerHost;
+    fabric.hopUs = link->latencyUs;
+  }
+  Route route{.fabric = &builtIn, .basis = Basis::BuiltIn};
+  for (int row = 0; row < kTableRows; ++row)
+    route.table.push_back(fabric.estimate(collective, shape, std::exp2(row)));
+  return route;
+}
+
+/// The built-in cluster to ask, if it knows better than the nearest curve. A
+/// GPU's name tells of its host, and nothing of the network.
+static const Fabric *findBetterFabric(const Cluster &cluster,
+                                      const Curve &nearest,
+                                      Collective collective, GroupShape shape) {
+  if ((nearest.shape.hosts == 1) == (shape.hosts == 1))
+    return shape.hosts == 1 &&
+                   getUnlikeness(nearest.collective, collective) > 2.5
+               ? cluster.base
+               : nullptr;
+  if (cluster.base || shape.hosts > 1 || cluster.kind != "gpu")
+    return cluster.base;
+  return Fabric::findByDevice(cluster.device);
+}
+
+/// The nearest curve, and the two nearest that differ from it only in their
+/// hosts.
+static std::vector<Curve> findAlike(const Cluster &cluster,
+                                    const Curve &nearest, GroupShape shape) {
+  constexpr size_t kMostCurves = 3;
+  std::vector<Curve> alike;
+  for (const Curve &curve : cluster.curves)
+    if (curve.collective == nearest.collective && curve.shape.hosts > 1 &&
+        curve.shape.ranksPerHost == nearest.shape.ranksPerHost)
+      alike.push_back(curve);
+  std::ranges::sort(alike, {}, [&](const Curve &curve) {
+    return std::pair(countDoublings(curve.shape.hosts, shape.hosts),
+                     -curve.shape.hosts);
+  });
+  alike.resize(std::min(alike.size(), kMostCurves));
+  return alike;
+}
+
+/// Adds the sizes that show a latency and a bandwidth, if the sweep lacks them.
+static Curve fillSizes(const Fabric &fabric, const Curve &swept) {
+  Point first = swept.points.front(), last = swept.points.back();
+  bool lacksLatency = first.bytes >= TwoSegments::kSmallBytes,
+       lacksBandwidth =
+           last.bytes < Curve::kSaturatingBytes && !swept.endsOnBandwidth();
+  Curve curve = swept;
+  if (!lacksLatency && !lacksBandwidth)
+    return curve;
+  FilledCurve filled(fabric, swept);
+  for (int64_t bytes = 1; bytes <= Curve::kSaturatingBytes * 4; bytes *= 2)
+    if (bytes < first.bytes ? lacksLatency
+                            : bytes > last.bytes && lacksBandwidth)
+      curve.points.push_back(
+          {bytes, filled.at(static_cast<double>(bytes)).timeUs});
+  std::ranges::sort(curve.points, {}, &Point::bytes);
+  return curve;
+}
+
+/// For a group across hosts that was not swept, from others that were.
+static Route followAlgorithms(const Cluster &cluster, const Fabric &fabric,
+                              const Curve &nearest, Collective collective,
+                              GroupShape shape, int crossings) {
+  std::vector<Curve> alike = findAlike(cluster, nearest, shape);
+  Route route{.base = &*std::ranges::find_if(cluster.curves,
+                                             [&](const Curve &curve) {
+                                               return curve.collective ==
+                                                          nearest.collective &&
+                                                      curve.shape ==
+                                                          alike[0].shape;
+                                             }),
+              .fabric = &fabric,
+              .basis = collective == nearest.collective ? Basis::Extrapolated
+                                                        : Basis::Derived,
+              .leastUsPerByte = findLeastUsPerByte(cluster, collective, shape)};
+  route.table =
+      extrapolate(fabric, std::move(alike), collective, shape,
+                  1 + getUnlikeness(collective, nearest.collective) / 2.5);
+  shareNetwork(route, cluster, collective, shape, crossings);
+  return route;
+}
+
+/// Scales a curve's latency and transfer. `fabric` is null for CPUs.
+static Route scaleCurve(const Cluster &cluster, const Fabric *fabric,
+                        const Curve &base, Collective collective,
+                        GroupShape shape, int crossings) {
+  const std::optional<Link> &link = cluster.link;
   bool needsLink = shape.hosts > 1 && base.shape.hosts == 1;
   if (needsLink && !link)
     throw Error("a group spans " + std::to_string(shape.hosts) +
                 " hosts, and every sweep ran on one; sweep across "
-                "hosts, or give the link's figures (link-latency-us and "
-                "link-gbytes-per-s)");
-  auto end = static_cast<double>(base.points.back().bytes);
-  Route route{.base = &base,
-              .usPerByte = (base.predict(2 * end) - base.predict(end)) / end};
+                "hosts, give the link's figures (link-latency-us and "
+                "link-gbytes-per-s), or name a built-in cluster as the base");
+  Route route{&base, fabric, fabric ? fillSizes(*fabric, base) : base};
+  auto end = static_cast<double>(route.filled.points.back().bytes);
+  route.usPerByte =
+      (route.filled.predict(2 * end) - route.filled.predict(end)) / end;
   if (std::vector<double> errors =
           base.crossValidate(/*classic=*/false).piecewise;
       !errors.empty()) {
@@ -210,7 +297,7 @@ Route Cluster::findRoute(Collective collective, GroupShape shape,
                           : getLoad(base.collective, base.shape));
   if (reached != base.shape) {
     route.basis = Basis::Extrapolated;
-    changeShape(route, curves, base, reached);
+    changeShape(route, cluster.curves, base, reached);
   }
   if (collective != base.collective) {
     route.basis = Basis::Derived;
@@ -221,70 +308,37 @@ Route Cluster::findRoute(Collective collective, GroupShape shape,
   if (needsLink)
     crossLink(route, *link, collective, shape, crossings);
   else if (shape.hosts > 1)
-    shareNetwork(route, *this, collective, shape, crossings);
+    shareNetwork(route, cluster, collective, shape, crossings);
   route.leastUsPerByte = needsLink
                              ? route.linkUsPerByte
-                             : findLeastUsPerByte(*this, collective, shape);
-  for (Point point : base.points)
+                             : findLeastUsPerByte(cluster, collective, shape);
+  for (Point point : route.filled.points)
     route.residualsUs.push_back(std::max(
         point.timeUs - static_cast<double>(point.bytes) * route.usPerByte,
         0.0));
   return route;
 }
 
-Estimate Route::estimate(int64_t bytes) const {
-  // All that the full bandwidth does not explain is paid at every hop.
-  auto size = static_cast<double>(bytes);
-  double sweptUs = base->predict(size),
-         transferUs = std::min(size * usPerByte, sweptUs),
-         residualUs = sweptUs - transferUs;
-  double latencyUs = residualUs * latencyFactor + linkLatencyUs;
-  // That part shrinks towards the largest sizes, so more hops alone would put a
-  // large message before a smaller one that was faster in the sweep.
-  if (latencyFactor > transferFactor) {
-    double mostUs = residualUs;
-    for (size_t i = 0; i < residualsUs.size() && base->points[i].bytes < bytes;
-         ++i)
-      if (base->points[i].timeUs <= sweptUs)
-        mostUs = std::max(mostUs, residualsUs[i]);
-    latencyUs += (mostUs - residualUs) * (latencyFactor - transferFactor);
-  }
-  transferUs = std::max(transferUs * transferFactor, size * linkUsPerByte);
-
-  int64_t first = base->points.front().bytes, last = base->points.back().bytes;
-  double latencyRange =
-             latencyDoubt *
-             (bytes < first && first >= TwoSegments::kSmallBytes ? 8 : 1),
-         transferRange = transferDoubt;
-  if (bytes > last)
-    transferRange *=
-        (last < TwoSegments::kLargeBytes ? 16 : 1) *
-        (1.1 + 0.25 * countDoublings(std::min(last, kSaturatingBytes),
-                                     kSaturatingBytes));
-  Basis own =
-      basis != Basis::Interpolated    ? basis
-      : bytes < first || bytes > last ? Basis::Extrapolated
-      : std::ranges::binary_search(base->points, bytes, {}, &Point::bytes)
-          ? Basis::Measured
-          : basis;
-  double timeUs = latencyUs + transferUs * sharing,
-         lowUs = latencyUs / latencyRange + transferUs / transferRange;
-  return {timeUs, std::clamp(size * leastUsPerByte, lowUs, timeUs),
-          latencyUs * latencyRange +
-              transferUs * (transferRange + mostSharing - 1),
-          own};
-}
-
-std::string Route::explain(Basis own) const {
-  constexpr std::array kWords{"",
-                              "measured: ",
-                              "interpolated from ",
-                              "extrapolated from ",
-                              "derived from ",
-                              "modelled from the link's figures and "};
-  return kWords[static_cast<size_t>(own)] + getName(base->collective) + " on " +
-         base->shape.describe() +
-         (mostSharing > 1 ? ", swept with the network to itself" : "");
+Route Cluster::findRoute(Collective collective, GroupShape shape,
+                         int crossings) const {
+  if (curves.empty())
+    return askFabric(*base, link, collective, shape);
+  const Curve &nearest =
+      *std::ranges::min_element(curves, {}, [&](const Curve &curve) {
+        return getDistance(curve, collective, shape);
+      });
+  if (const Fabric *better =
+          findBetterFabric(*this, nearest, collective, shape))
+    return askFabric(*better, link, collective, shape);
+  // MPI has other algorithms than NCCL.
+  const Fabric *fabric = kind != "gpu" ? nullptr
+                         : base        ? base
+                                       : &Fabric::findNearest(device);
+  if (fabric && shape.hosts > 1 && nearest.shape.hosts > 1 &&
+      (shape != nearest.shape || collective != nearest.collective))
+    return followAlgorithms(*this, *fabric, nearest, collective, shape,
+                            crossings);
+  return scaleCurve(*this, fabric, nearest, collective, shape, crossings);
 }
 
 Estimate Cluster::query(Collective collective, int64_t bytes, GroupShape shape,

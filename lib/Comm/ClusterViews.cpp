@@ -49,6 +49,8 @@ void Cluster::print(std::ostream &out) const {
          formatMedian(errors.piecewise), formatMedian(errors.twoSegments)});
   }
   out << "Errors are medians, leaving out one size at a time.\n";
+  if (base)
+    out << "What was not swept is estimated for a " << base->name << ".\n";
   for (const auto &[host, ratio] : slowHosts)
     out << "Slow host: " << host << " takes " << formatFixed(ratio, 2)
         << " times as long as its peers.\n";
@@ -117,7 +119,7 @@ static void plotPanel(std::ostream &out, const Curve &curve,
 }
 
 void Cluster::plot(std::ostream &out, std::span<const Sweep> sweeps) const {
-  size_t columns = std::min<size_t>(curves.size(), 3),
+  size_t columns = std::clamp<size_t>(curves.size(), 1, 3),
          rows = (curves.size() + columns - 1) / columns;
   out << "<svg xmlns='http://www.w3.org/2000/svg' width='"
       << columns * kPanelWidth << "' height='"

@@ -25,6 +25,12 @@ static Line connect(Point a, Point b) {
   return {a.timeUs - slope * static_cast<double>(a.bytes), slope};
 }
 
+bool Curve::endsOnBandwidth() const {
+  Point last = points.back();
+  return connect(points[points.size() - 2], last).usPerByte >=
+         last.timeUs / static_cast<double>(last.bytes) / 2;
+}
+
 double Curve::predict(double bytes) const {
   auto next = std::ranges::lower_bound(points, bytes, {}, [](Point point) {
     return static_cast<double>(point.bytes);
@@ -38,7 +44,7 @@ double Curve::predict(double bytes) const {
   double mean = end.timeUs / static_cast<double>(end.bytes);
   double slope = connect(isAbove ? next[-2] : next[1], end).usPerByte;
   if (isAbove)
-    slope = slope < mean / 2 ? mean : std::min(slope, mean);
+    slope = endsOnBandwidth() ? std::min(slope, mean) : mean;
   else
     slope = end.bytes < TwoSegments::kSmallBytes
                 ? 0

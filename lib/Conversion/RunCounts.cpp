@@ -78,10 +78,10 @@ static void takeBusiestDevice(ArrayRef<WhileOp> loops,
       loop.setTripCount(trips[isBusiest.find_first()]);
 }
 
-/// Adds the conditionals that the device's number decides, where every device
-/// takes each branch as often as the others.
-static void addCommonCounts(Block &body, const DeviceNumbers &numbers,
-                            BranchCounts &counts) {
+/// The further conditionals that the device's number decides, where every
+/// device takes each branch as often as the others.
+static BranchCounts findCommonCounts(Block &body, const DeviceNumbers &numbers,
+                                     const BranchCounts &counts) {
   int64_t budget = 10 * kMaxSimulatedTrips;
   BranchCounts common = countBranches(body, numbers.assume(0), budget);
   for (const auto &[choice, own] : counts)
@@ -93,7 +93,7 @@ static void addCommonCounts(Block &body, const DeviceNumbers &numbers,
       if (others.lookup(choice) != own)
         common.erase(choice);
   }
-  counts.insert_range(common);
+  return common;
 }
 
 bool countRuns(LoweredProgram &program, const LoweringOptions &options) {
@@ -126,7 +126,10 @@ bool countRuns(LoweredProgram &program, const LoweringOptions &options) {
   int64_t budget = 10 * kMaxSimulatedTrips;
   BranchCounts counts = countBranches(body, anyDevice, budget);
   if (numbers.devices > 0)
-    addCommonCounts(body, numbers, counts);
+    for (auto &[choice, own] : findCommonCounts(body, numbers, counts)) {
+      program.facts[getOrigin(choice).value_or(0)].branchesByDevice = true;
+      counts[choice] = std::move(own);
+    }
   for (auto &[choice, own] : counts)
     if (CallSiteId id = getOrigin(choice).value_or(0);
         program.sites[id].kind == CallSite::Kind::Conditional)

@@ -1,7 +1,7 @@
-// Finds descriptions by name. The built-in ones are compiled in, so that a host
-// that links prof needs no data files.
+// Finds descriptions by name.
 
 #include "prof/Cost/DeviceDescription.h"
+#include "prof/Support/BuiltInFile.h"
 #include "prof/Support/Error.h"
 #include "prof/Support/TextInput.h"
 
@@ -11,12 +11,6 @@
 namespace mlir::prof {
 
 using Pointer = DeviceDescription::Pointer;
-
-namespace {
-struct BuiltIn {
-  std::string_view name, text;
-};
-} // namespace
 
 static constexpr std::array kBuiltIn{
 #include "BuiltInDevices.inc"
@@ -33,14 +27,14 @@ static std::string simplify(std::string name) {
   return name;
 }
 
-static const BuiltIn *findBuiltIn(const std::string &name) {
+static const BuiltInFile *findBuiltIn(const std::string &name) {
   const auto *found =
-      std::ranges::find(kBuiltIn, simplify(name), &BuiltIn::name);
+      std::ranges::find(kBuiltIn, simplify(name), &BuiltInFile::name);
   return found == kBuiltIn.end() ? nullptr : found;
 }
 
 /// Each is read once, and lives as long as the process.
-static Pointer load(const BuiltIn &builtIn) {
+static Pointer load(const BuiltInFile &builtIn) {
   // Relatives borrow from each other.
   static std::recursive_mutex mutex;
   static std::map<std::string_view, Pointer> loaded;
@@ -57,7 +51,7 @@ static Pointer load(const BuiltIn &builtIn) {
 void DeviceDescription::findRelatives() {
   relatives.clear();
   for (const std::string &relative : borrowsFrom) {
-    const BuiltIn *builtIn = findBuiltIn(relative);
+    const BuiltInFile *builtIn = findBuiltIn(relative);
     if (!builtIn)
       throw Error("'" + name + "' borrows from '" + relative +
                   "', which is not one of " + listBuiltIn());
@@ -76,7 +70,7 @@ bool DeviceDescription::isNamedBy(const std::string &device) {
 
 Pointer DeviceDescription::open(const std::string &device) {
   if (!isFileName(device)) {
-    const BuiltIn *builtIn = findBuiltIn(device);
+    const BuiltInFile *builtIn = findBuiltIn(device);
     return builtIn ? load(*builtIn) : nullptr;
   }
   auto description = std::make_shared<DeviceDescription>(
@@ -92,8 +86,8 @@ static bool hasWord(const std::string &name, std::string_view word) {
 
 Pointer DeviceDescription::findSameChip(const std::string &name) {
   // A variant's name is its chip's and one more word.
-  const BuiltIn *found = nullptr;
-  for (const BuiltIn &each : kBuiltIn) {
+  const BuiltInFile *found = nullptr;
+  for (const BuiltInFile &each : kBuiltIn) {
     size_t dash = each.name.find('-');
     if (!hasWord(name, each.name.substr(0, dash)))
       continue;
@@ -117,7 +111,7 @@ Pointer DeviceDescription::findAlike(const std::string &name) {
 
 std::string DeviceDescription::listBuiltIn() {
   std::string names;
-  for (const BuiltIn &each : kBuiltIn) {
+  for (const BuiltInFile &each : kBuiltIn) {
     if (!names.empty())
       names += &each == &kBuiltIn.back() ? " and " : ", ";
     names += each.name;

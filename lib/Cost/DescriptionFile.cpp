@@ -73,6 +73,7 @@ static DeviceFigures readFigures(const json &file) {
       .memoryGBPerS = getNumber(file, "memory_gb_per_s", 0.01, 1e6),
       .hostGBPerS = getNumber(file, "host_gb_per_s", 0.01, 1e6, 0),
       .powerShare = getNumber(file, "power_share", 0.01, 1, 1),
+      .sustainedShare = getNumber(file, "sustained_share", 0.01, 1, 1),
       .launchUs = getNumber(file, "launch_us", 0, 1e4, 1.2)};
   const json &rates = getField(file, "tflop_per_s");
   checkFields(rates, "'tflop_per_s'",
@@ -164,7 +165,7 @@ DeviceDescription DeviceDescription::parse(std::string_view text,
             {"format", "version", "name", "model", "kind", "compute_capability",
              "multiprocessors", "memory_bytes", "cache_bytes", "rates",
              "memory_gb_per_s", "host_gb_per_s", "tflop_per_s", "power_share",
-             "launch_us", "borrows_from", "models"}));
+             "sustained_share", "launch_us", "borrows_from", "models"}));
     DeviceDescription description;
     description.name = getText(file, "name");
     description.model =
@@ -257,6 +258,8 @@ std::string DeviceDescription::format() const {
     file["tflop_per_s"][type] = roundToDigits(rate, 5);
   if (figures.powerShare < 1)
     file["power_share"] = figures.powerShare;
+  if (figures.sustainedShare < 1)
+    file["sustained_share"] = figures.sustainedShare;
   file["launch_us"] = figures.launchUs;
   file["borrows_from"] = borrowsFrom;
   file["models"] = ordered_json::object();

@@ -13,7 +13,9 @@ Environment DeviceDescription::getEnvironment() const {
 }
 
 Ceilings DeviceDescription::getCeilings() const {
-  Ceilings ceilings{.memoryBytes = figures.memoryBytes, .isDescribed = true};
+  Ceilings ceilings{.memoryBytes = figures.memoryBytes,
+                    .sustainedShare = figures.sustainedShare,
+                    .isDescribed = true};
   ceilings.copy = {std::llround(figures.memoryGBPerS * 1e6), 1e3};
   for (const auto &[type, rate] : figures.teraflops)
     ceilings.matmuls[type] = {std::llround(rate * 1e6), 1};

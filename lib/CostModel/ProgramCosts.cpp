@@ -215,8 +215,7 @@ CostModel::estimateStep(const StepOptions &options) const {
     hardware.deviceName = state->device->getEnvironment().device;
     hardware.device =
         state->device->getEnvironment().kind == "cpu" ? "CPU" : "GPU";
-    hardware.memoryBytes = state->device->getModel().getCeilings().memoryBytes;
-    hardware.transfers = state->device->getModel().getCeilings().transfers;
+    hardware.setCeilings(state->device->getModel().getCeilings());
   }
   if (state->collectives)
     hardware.cluster =
@@ -227,9 +226,9 @@ CostModel::estimateStep(const StepOptions &options) const {
   TransferProvider transfers(state->program->program, hardware.transfers);
   provideCosts(kernels, {&transfers}, state->diagnostics);
   ErrorCatcher errors(state->module.getContext());
-  FailureOr<StepEstimate> step =
-      StepEstimate::make(state->program->program, kernels,
-                         state->program->table, hardware, options);
+  FailureOr<StepEstimate> step = StepEstimate::make(
+      state->program->program, kernels, state->program->table, hardware,
+      state->collectives.get(), options);
   if (failed(step))
     return llvm::createStringError(errors.message);
   return std::move(*step);

@@ -1,6 +1,7 @@
 #include "prof/Export/OpCosts.h"
 
-#include "prof/Analysis/StepEstimate.h"
+#include "prof/Analysis/StepOptions.h"
+#include "prof/Conversion/Lowering.h"
 #include "prof/Support/Json.h"
 #include "prof/Support/Terminal.h"
 #include "prof/Support/Text.h"

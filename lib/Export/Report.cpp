@@ -92,21 +92,16 @@ static Json describeCurves(ModuleOp module, const CostTable &table) {
 
 /// Of many tasks, the fullest of each few, so that the peak stays.
 static Json describeMemory(const StepEstimate &step) {
-  const std::vector<sim::Schedule::Slot> &slots = step.schedule.slots;
-  auto order = llvm::to_vector(llvm::seq(slots.size()));
-  llvm::sort(order, [&](size_t a, size_t b) {
-    return std::pair(slots[a].startUs, a) < std::pair(slots[b].startUs, b);
-  });
+  std::vector<StepEstimate::MemorySample> samples = step.listMemory();
   constexpr size_t kMostPoints = 2000;
   Json points = Json::array();
-  for (size_t first = 0, stride = order.size() / kMostPoints + 1;
-       first < order.size(); first += stride) {
-    size_t task = *llvm::max_element(
-        ArrayRef(order).drop_front(first).take_front(stride),
-        [&](size_t a, size_t b) { return slots[a].bytes < slots[b].bytes; });
-    CallSiteId id = step.graph.tasks[task].label;
+  for (size_t first = 0, stride = samples.size() / kMostPoints + 1;
+       first < samples.size(); first += stride) {
+    auto [timeUs, bytes, id] =
+        std::ranges::max(ArrayRef(samples).drop_front(first).take_front(stride),
+                         {}, &StepEstimate::MemorySample::bytes);
     std::string scope = getScope(*step.sites, id);
-    points.push_back({roundToDigits(slots[task].startUs, 9), slots[task].bytes,
+    points.push_back({roundToDigits(timeUs, 9), bytes,
                       scope.empty()
                           ? (*step.sites)[id].op->getName().getStringRef().str()
                           : scope});

@@ -1,7 +1,7 @@
 #include "EarlierCosts.h"
 
 #include "prof/Analysis/CostUpdate.h"
-#include "prof/Analysis/StepEstimate.h"
+#include "prof/Analysis/StepOptions.h"
 #include "prof/Cost/DeviceDescription.h"
 
 namespace mlir::prof {

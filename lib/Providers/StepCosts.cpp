@@ -1,8 +1,10 @@
 #include "prof/Providers/StepCosts.h"
 
 #include "prof/Analysis/EmitDiagnostics.h"
+#include "prof/Providers/CommCosts.h"
 #include "prof/Providers/Model/ModelProviders.h"
 #include "prof/Providers/ModuleProviders.h"
+#include "prof/Support/Error.h"
 
 namespace mlir::prof {
 
@@ -19,7 +21,17 @@ FailureOr<StepEstimate> simulateStep(CostUpdate &update, const CostTable &ops,
   TransferProvider transfers(program, hardware.transfers);
   Diagnostics diagnostics = emitDiagnosticsTo(update.module.getContext());
   provideCosts(kernels, {&given, &traced, &stored, &transfers}, diagnostics);
-  return StepEstimate::make(program, kernels, ops, hardware, options);
+  std::optional<ClusterProvider> network;
+  try {
+    DevicePlacement placement;
+    if (std::optional<comm::Cluster> cluster =
+            readCluster(update.module, placement))
+      network.emplace(std::move(*cluster), std::move(placement));
+  } catch (const Error &error) {
+    return emitError(UnknownLoc::get(update.module.getContext()), error.what());
+  }
+  return StepEstimate::make(program, kernels, ops, hardware,
+                            network ? &*network : nullptr, options);
 }
 
 } // namespace mlir::prof

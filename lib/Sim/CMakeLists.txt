@@ -1,2 +1,4 @@
 add_prof_library(ProfSim
-  SOURCES Memory.cpp Orders.cpp Simulator.cpp)
+  SOURCES Combining.cpp Compiler.cpp LatencyHiding.cpp Memory.cpp Pipeline.cpp
+          PipelineSchedules.cpp Player.cpp Programs.cpp Simulator.cpp Visit.cpp
+  LINK ProfSupport)

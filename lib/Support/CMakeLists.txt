@@ -1,5 +1,5 @@
 add_prof_library(ProfSupport
-  SOURCES Diagnostics.cpp FieldText.cpp Files.cpp Host.cpp Nesting.cpp
+  SOURCES Diagnostics.cpp FieldText.cpp Files.cpp RankFiles.cpp Host.cpp Nesting.cpp
           Terminal.cpp Text.cpp TextInput.cpp Timing.cpp
   LINK Iconv::Iconv nlohmann_json::nlohmann_json)
 

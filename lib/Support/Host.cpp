@@ -108,6 +108,35 @@ int getLaunchedRankCount() {
   return count == 1 && isSlurms ? 0 : count;
 }
 
+/// The first of the variables that is set.
+static int readFirstCount(std::initializer_list<const char *> names) {
+  for (const char *name : names)
+    if (std::getenv(name))
+      return readCount(name);
+  return 0;
+}
+
+std::optional<LaunchedRank> LaunchedRank::detect() {
+  if (getLaunchedRankCount() < 2)
+    return std::nullopt;
+  return LaunchedRank{
+      readFirstCount({"OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}),
+      getLaunchedRankCount(),
+      readFirstCount(
+          {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"}),
+      std::max(readFirstCount({"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS",
+                               "SLURM_NTASKS_PER_NODE"}),
+               1)};
+}
+
+int LaunchedRank::getGpu() const {
+  // A scheduler may show each rank only its own GPU.
+  const char *visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  return visible && std::string_view(visible).find(',') == std::string::npos
+             ? 0
+             : numberOnHost;
+}
+
 void requireAllRanksJoined(int joined) {
   if (int launched = getLaunchedRankCount(); launched != joined)
     throw Error("MPI sees " + std::to_string(joined) +

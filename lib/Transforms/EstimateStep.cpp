@@ -19,8 +19,44 @@ struct EstimateStep : LoweringPass<impl::EstimateStepBase<EstimateStep>>,
 
   std::string getOutputFile() const override { return file; }
 
+  sim::PipelineShape getPipeline(OptionChecker &check) const {
+    sim::PipelineShape shape{
+        check.choose<sim::PipelineSchedule>(
+            "schedule", schedule,
+            llvm::to_vector_of<StringRef>(sim::kPipelineScheduleNames)),
+        pipelineStages, microbatches, virtualStages};
+    if (microbatches == -1)
+      shape.microbatches = shape.stages;
+    if (virtualStages == -1)
+      shape.chunksPerStage =
+          shape.schedule == sim::PipelineSchedule::Interleaved &&
+                  shape.stages > 1
+              ? 2
+              : 1;
+    return shape;
+  }
+
+  static std::map<int64_t, double>
+  getFactors(const std::vector<std::string> &given, OptionChecker &check) {
+    std::map<int64_t, double> factors;
+    for (StringRef text : given) {
+      auto [number, factor] = text.split(':');
+      int64_t rank = 0;
+      check.require(!number.getAsInteger(10, rank) &&
+                        !factor.getAsDouble(factors[rank]),
+                    "'" + text + "' is not RANK:FACTOR, such as 3:1.5");
+    }
+    return factors;
+  }
+
   StepOptions getStepOptions(OptionChecker &check) const {
-    StepOptions options{.allowMixed = allowMixed};
+    StepOptions options{
+        .allowMixed = allowMixed,
+        .rewritesCollectives = rewriteCollectives,
+        .pipeline = getPipeline(check),
+        .cuts = {pipelineCuts.begin(), pipelineCuts.end()},
+        .slowRanks = getFactors({slowRanks.begin(), slowRanks.end()}, check),
+        .slowLinks = getFactors({slowLinks.begin(), slowLinks.end()}, check)};
     if (int policy = check.choose<int>(
             "overlap", overlap,
             {"auto", "none", "program-order", "latency-hiding"}))
@@ -34,21 +70,25 @@ struct EstimateStep : LoweringPass<impl::EstimateStepBase<EstimateStep>>,
     }
     check.require(deviceMemory >= 0 && deviceMemory < 1e9,
                   "device-memory-gib is out of range");
+    if (succeeded(check.result) && deviceMemory > 0)
+      options.memoryBytes =
+          std::max<int64_t>(std::llround(deviceMemory * (1 << 30)), 1);
     return options;
   }
 
   void warn(const StepEstimate &step, Location location) {
     if (step.isLowerBound())
-      emitWarning(location) << "the step is a lower bound: " << step.unknownOps
-                            << " ops have no cost, and " << step.uncountedLoops
-                            << " loops no trip count";
-    if (int64_t needed = step.schedule.peakBytes,
-        held = step.hardware.memoryBytes;
-        held > 0 && needed > held)
+      emitWarning(location)
+          << "the step is a lower bound: " << step.explainLowerBound();
+    if (int64_t needed = step.schedule.peakBytes; !step.fits().value_or(true))
       emitWarning(location)
           << "the step exceeds device memory: it needs " << formatBytes(needed)
-          << " (" << needed << " bytes), and the device has "
-          << formatBytes(held);
+          << " (" << needed << " bytes)"
+          << (step.communicatorBytes > 0
+                  ? " and about " + formatBytes(step.communicatorBytes) +
+                        " for NCCL"
+                  : "")
+          << ", and the device has " << formatBytes(step.hardware.memoryBytes);
     if (step.unsizedTensors > 0)
       emitWarning(location)
           << "the peak memory is a lower bound: the types of "
@@ -95,9 +135,6 @@ struct EstimateStep : LoweringPass<impl::EstimateStepBase<EstimateStep>>,
         Prediction::make(getOperation(), options, lowering, getCache());
     if (failed(prediction))
       return signalPassFailure();
-    if (deviceMemory > 0)
-      prediction->step.hardware.memoryBytes =
-          std::llround(deviceMemory * (1 << 30));
     warn(prediction->step, check.location);
     check.attempt([&] {
       if (quiet && file.empty())

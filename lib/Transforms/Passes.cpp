@@ -84,7 +84,7 @@ struct FitCommCost : LoweringPass<impl::FitCommCostBase<FitCommCost>> {
   }
 
   comm::Cluster getCluster(Location location) const {
-    if (!cluster.empty())
+    if (!cluster.empty() && sweeps.empty())
       return comm::Cluster::read(cluster);
     comm::Warn warn = [&](const std::string &text) {
       emitWarning(location, text);
@@ -95,15 +95,20 @@ struct FitCommCost : LoweringPass<impl::FitCommCostBase<FitCommCost>> {
     std::vector<comm::Sweep> all;
     for (const std::string &log : sweeps)
       llvm::append_range(all, comm::readSweeps(log, options, warn));
-    return comm::Cluster::fit(sweeps.empty() ? sweepLocalHost(warn) : all,
-                              warn);
+    comm::Cluster fitted =
+        comm::Cluster::fit(sweeps.empty() ? sweepLocalHost(warn) : all, warn);
+    if (!cluster.empty())
+      fitted.setBase(cluster);
+    return fitted;
   }
 
   void runOnOperation() override {
     OptionChecker check(&getContext());
     LoweringOptions options = getLoweringOptions(check);
-    check.require(cluster.empty() || sweeps.empty(),
-                  "give cluster= or sweeps=, not both");
+    check.require(cluster.empty() || sweeps.empty() ||
+                      comm::Fabric::find(cluster),
+                  "give cluster= or sweeps=, not both, unless the cluster is a "
+                  "built-in one");
     check.require(ranksPerHost >= 0, "ranks-per-host must be at least 1");
     check.require((linkLatency >= 0) == (linkBandwidth > 0) &&
                       linkBandwidth >= 0,

@@ -84,6 +84,14 @@ void JobFile::write(const std::string &path) const {
   writeOutput(path, text);
 }
 
+void JobFile::keepShare(int rank, int count) {
+  std::vector<std::vector<Attempt>> own;
+  for (auto entry = static_cast<size_t>(rank); entry < entries.size();
+       entry += count)
+    own.push_back(std::move(entries[entry]));
+  entries = std::move(own);
+}
+
 static bool usesLibraries(const Job &job) {
   for (const Kernel &kernel : job.kernels)
     for (const Stage &stage : kernel.stages)

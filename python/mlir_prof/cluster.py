@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,6 +32,9 @@ class Cluster:
 
     @staticmethod
     def load(path: PathLike) -> "Cluster":
+        """Reads a cluster file, or takes a built-in cluster's name, such as "dgx-h100"."""
+        if isinstance(path, str) and re.fullmatch(r"(?i)dgx-\w+", path) and not Path(path).exists():
+            return Cluster.fit(base=path)
         try:
             data = Path(path).read_bytes()
             return Cluster(data.decode(json.detect_encoding(data)))

@@ -113,6 +113,18 @@ class Result:
         return float(self.step["step_time_us"])
 
     @property
+    def step_time_range_us(self) -> tuple[float, float]:
+        """The likely range: the step with every op at the low end of its own, and at the high."""
+        low, high = self.step["step_time_range_us"]
+        return float(low), float(high)
+
+    @property
+    def mfu(self) -> float | None:
+        """A fraction of the devices' peak; None if that, or some op's time, is not known."""
+        mfu: float | None = self.step["mfu"]
+        return mfu
+
+    @property
     def exposed_communication_us(self) -> float:
         return float(self.step["exposed_communication_us"])
 

@@ -4,8 +4,9 @@
 // GAP: prof.step_time_us = 1.400000e+01
 
 // RUN: prof-opt %t --estimate-step=device-memory-gib=0.00001 2>&1 | FileCheck %s --check-prefix=MEMORY
-// The arguments' 10,240 bytes, and two results of 4,096.
-// MEMORY: warning: the step exceeds device memory: it needs 18.00 KiB (18432 bytes)
+// The arguments' 10,240 bytes, a result of 4,096, and a workspace as large as the
+// matmul's operands.
+// MEMORY: warning: the step exceeds device memory: it needs 24.00 KiB (24576 bytes)
 
 // RUN: prof-opt %t --estimate-step="trace=%inputs/trace.json file=-" | FileCheck %s --check-prefix=COMPARED
 // COMPARED: {{[Rr]}}ecorded

@@ -2,16 +2,16 @@
 
 // The all-reduce takes 30, and 20 of work that does not need it comes too late
 // in the program to hide it.
-// RUN: prof-opt %t/overlap.mlir --estimate-step 2>%t/report | FileCheck %s --check-prefix=ORDER
+// RUN: prof-opt %t/overlap.mlir --estimate-step=overlap=program-order 2>%t/report | FileCheck %s --check-prefix=ORDER
 // ORDER: prof.step = {critical_path_us = 4.500000e+01 : f64, exposed_communication_us = 3.000000e+01
 // ORDER-SAME: prof.step_time_us = 6.500000e+01
 // RUN: FileCheck %s --check-prefix=REPORT < %t/report
 // REPORT: Step: 0.065 ms, with overlap=program-order
 // REPORT: Critical path: 0.045 ms in 3 ops
-// RUN: prof-opt %t/overlap.mlir --estimate-step=overlap=latency-hiding -o %t/hidden.mlir
+// RUN: prof-opt %t/overlap.mlir --estimate-step -o %t/hidden.mlir
 // RUN: prof-opt %t/hidden.mlir --export-step-breakdown=format=csv | FileCheck %s --check-prefix=HIDDEN
 // HIDDEN: predicted,{{.*}},0,0.045,0.035,0.0,0.01,0.0,0.0,0.0,0.0,0.0,0.0
-// RUN: prof-opt %t/overlap.mlir --estimate-step="launch-us=50 file=- format=json" | FileCheck %s --check-prefix=HOST
+// RUN: prof-opt %t/overlap.mlir --estimate-step="overlap=program-order launch-us=50 file=- format=json" | FileCheck %s --check-prefix=HOST
 // HOST: "step_time_us": 220.0
 // RUN: prof-opt %t/hidden.mlir --strip-op-cost | FileCheck %s --check-prefix=STRIPPED
 // STRIPPED-NOT: prof.{{step|peak}}

@@ -68,7 +68,7 @@ def test_training_step_matches_jax_on_one_device(tmp_path, plan):
     timing = json.loads(output)
     assert (timing["ranks"], timing["skipped_collectives"]) == (2, 0)
 
-    flags = "--measure-op-cost=device=h100", "--estimate-step=file=- format=json"
+    flags = "--measure-op-cost=device=cpu ceilings=false", "--estimate-step=file=- format=json"
     step = json.loads(run_tool("prof-opt", tmp_path / "module.mlir", *flags).stdout)
     assert step["peak_memory_bytes"] == pytest.approx(timing["buffer_bytes"], rel=0.1)
 
@@ -127,3 +127,38 @@ def test_each_rank_of_a_partitioned_module_has_its_own_files(prof, tmp_path, dev
 def test_the_wrong_number_of_ranks_is_named(prof):
     errors = launch(3, prof.write("module.mlir", PER_DEVICE), status=1).stderr
     assert "3 ranks were started, and it has no group for rank 2" in errors
+
+
+@pytest.mark.parametrize(
+    ("stages", "schedule"), [(2, "gpipe"), (2, "1f1b"), (2, "interleaved"), (3, "zero-bubble")]
+)
+def test_a_pipeline_gives_the_whole_steps_results(prof, stages, schedule):
+    variant = Variant("single", batch=16, width=32, blocks=4, remat=schedule == "1f1b")
+    step, args = jax.jit(variant.make_step()), variant.make_arguments()
+    module = prof.write("step.mlir", step.lower(*args).as_text(debug_info=schedule != "gpipe"))
+    flag = f"--estimate-step=pipeline-stages={stages} microbatches=4 schedule={schedule}"
+    run_tool("prof-opt", module, "--measure-op-cost=device=h100", flag, "-o", prof.annotated)
+    (prof.folder / "in").mkdir()
+    for number, array in enumerate(jax.tree.leaves(args)):
+        np.save(prof.folder / f"in/{number}.npy", array)
+    files = "--inputs", prof.folder / "in", "--outputs", prof.folder / "out"
+    result = launch(stages, prof.annotated, *files, "--time", "--run-iters=2")
+    assert json.loads(result.stdout)["ranks"] == stages
+    for number, expected in enumerate(jax.tree.leaves(step(*args))):
+        np.testing.assert_allclose(np.load(prof.folder / f"out/{number}.npy"), expected, atol=1e-5)
+    assert f"of {stages} stages" in launch(4, prof.annotated, "--time", status=1).stderr
+
+
+def test_workers_share_out_a_job_file(prof):
+    variant = Variant("single", batch=16, width=32)
+    text = jax.jit(variant.make_step()).lower(*variant.make_arguments()).as_text()
+    module, jobs, results = prof.write("step.mlir", text), prof.folder / "jobs", prof.folder / "out"
+    run_tool("prof-opt", module, prof.measure_flag(job_file=jobs), "-o", "/dev/null")
+    worker = BIN / "prof-worker-cpu", "--jobs", jobs, "--results", results
+    command = "mpirun", "-n", "3", "--bind-to", "none", *worker
+    subprocess.run(command, env=MPI_ENVIRONMENT, check=True, timeout=300)
+    counts = [len(path.read_text().splitlines()) - 1 for path in prof.folder.glob("out*")]
+    assert (len(counts), sum(counts)) == (3, len(jobs.read_text().splitlines()) - 1)
+    assert max(counts) - min(counts) <= 1
+    run_tool("prof-db", "merge", results, "--db", prof.db)
+    assert prof.measure(module, execute="never", estimate="false")["unknown_ops"] == 0

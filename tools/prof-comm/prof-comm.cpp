@@ -19,7 +19,7 @@ namespace {
 /// A count of 0, and a negative link's figure, were not given.
 struct Options {
   std::vector<std::string> logs;
-  std::string cluster, output, plot, collective, format = "text";
+  std::string cluster, base, output, plot, collective, format = "text";
   int hosts = 0, ranksPerHost = 0;
   int64_t bytes = 0;
   double linkLatencyUs = -1, linkGBytesPerSecond = -1;
@@ -50,7 +50,12 @@ static void fit(const Options &options) {
                 << sweep.points.size() << " rows\n";
       sweeps.push_back(sweep);
     }
-  Cluster cluster = Cluster::fit(sweeps, printWarning);
+  if (options.logs.empty() && options.base.empty())
+    throw Error("give logs to fit, or --base");
+  Cluster cluster = options.logs.empty() ? Cluster::getBuiltIn(options.base)
+                                         : Cluster::fit(sweeps, printWarning);
+  if (!options.base.empty())
+    cluster.setBase(options.base);
   applyLink(options, cluster);
   std::ostringstream table;
   cluster.print(table);
@@ -104,8 +109,11 @@ static void addFit(CLI::App &line, Options &options) {
       "fit", "Fit sweeps, or the output of nccl-tests or rccl-tests");
   command.callback([&] { fit(options); });
   command.add_option("logs", options.logs, "Each LOG or COLLECTIVE=LOG")
-      ->required()
       ->take_all();
+  command.add_option(
+      "--base", options.base,
+      "The built-in cluster that answers where the logs cannot: " +
+          Fabric::listBuiltIn());
   addOutputOption(command, options.output, "Write the cluster file");
   command.add_option("--plot", options.plot,
                      "Write an SVG of the points and fits");
@@ -126,7 +134,10 @@ static void addQuery(CLI::App &line, Options &options) {
       "query",
       "Print a collective's microseconds, their likely range and their basis");
   command.callback([&] { query(options); });
-  command.add_option("cluster", options.cluster, "A cluster file")->required();
+  command
+      .add_option("cluster", options.cluster,
+                  "A cluster file, or one of " + Fabric::listBuiltIn())
+      ->required();
   command.add_option("--collective", options.collective, "Such as all_reduce")
       ->required();
   command

@@ -4,6 +4,7 @@
 #include "prof/Support/CommandLine.h"
 #include "prof/Support/Error.h"
 #include "prof/Support/Files.h"
+#include "prof/Support/RankFiles.h"
 #include "prof/Support/Terminal.h"
 #include "prof/Support/Text.h"
 
@@ -89,9 +90,9 @@ static void exportText(const Options &options) {
 static void merge(const Options &options) {
   // All are read first, so that a bad one changes nothing.
   std::vector<std::unique_ptr<CostDB>> sources;
-  sources.reserve(options.sources.size());
   for (const std::string &source : options.sources)
-    sources.push_back(openToRead(source));
+    for (const std::string &file : findRankFiles(source))
+      sources.push_back(openToRead(file));
   std::unique_ptr<CostDB> database =
       openToChange(options, CostDB::Access::Create);
   int64_t taken = 0;

@@ -1,4 +1,5 @@
-#include "prof/Analysis/StepEstimate.h"
+#include "prof/Analysis/StepOptions.h"
+#include "prof/Conversion/Lowering.h"
 #include "prof/Export/CostDiff.h"
 #include "prof/Frontend/InputFile.h"
 #include "prof/Support/CommandLine.h"

@@ -1,26 +1,20 @@
+// What a rank of prof-run does differently under mpirun or srun.
+
 #ifndef PROF_TOOLS_PROF_RUN_LAUNCHER_H
 #define PROF_TOOLS_PROF_RUN_LAUNCHER_H
 
-#include "prof/Conversion/Lowering.h"
 #include "prof/Providers/Native/Workers.h"
+#include "prof/Support/Host.h"
 
 namespace mlir::prof {
 
-/// This process's place among those that mpirun or srun started.
-struct Launch {
-  /// None unless there are several.
-  static std::optional<Launch> detect();
+/// The worker for this rank: on a GPU, the one with its number on the host.
+/// Throws `Error` if prof was built without MPI or NCCL.
+WorkerChoice chooseWorker(const LaunchedRank &rank, StringRef device,
+                          Diagnostics &diagnostics);
 
-  /// The worker for this rank: on a GPU, the one with its number on the host.
-  /// Throws `Error` if prof was built without MPI or NCCL.
-  WorkerChoice chooseWorker(StringRef device, Diagnostics &diagnostics) const;
-
-  /// "rankN" inside `folder`.
-  std::string getOwnFolder(StringRef folder) const;
-
-  Rank rank;
-  int numberOnHost = 0, countOnHost = 1;
-};
+/// "rankN" inside `folder`.
+std::string getOwnFolder(const LaunchedRank &rank, StringRef folder);
 
 } // namespace mlir::prof
 

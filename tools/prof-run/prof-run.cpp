@@ -1,5 +1,6 @@
 #include "Launcher.h"
 #include "Npy.h"
+#include "PipelineRank.h"
 
 #include "prof/Frontend/InputFile.h"
 #include "prof/Providers/CommCosts.h"
@@ -98,19 +99,20 @@ namespace {
 class Runner {
 public:
   Runner(ModuleOp module, const Options &options)
-      : module(module), options(options), launch(Launch::detect()) {}
+      : module(module), options(options), launch(LaunchedRank::detect()) {}
 
   /// Reports what is wrong with the module, and throws `Error` for the rest.
   LogicalResult run();
 
 private:
+  FailureOr<LoweredProgram> lower(bool needsOutputs) const;
   LogicalResult runOnce(bool needsOutputs, bool needsTime);
   void setInputs(WholeProgram &program, const LoweredProgram &lowered) const;
   void writeOutputs(const std::string &folder) const;
 
   ModuleOp module;
   const Options &options;
-  std::optional<Launch> launch;
+  std::optional<LaunchedRank> launch;
   std::unique_ptr<worker::Client> client;
   SmallVector<RankedTensorType> resultTypes;
   std::string outputs;
@@ -120,8 +122,8 @@ private:
 void Runner::setInputs(WholeProgram &program,
                        const LoweredProgram &lowered) const {
   std::string folder = options.inputs;
-  if (launch && llvm::sys::fs::is_directory(launch->getOwnFolder(folder)))
-    folder = launch->getOwnFolder(folder);
+  if (launch && llvm::sys::fs::is_directory(getOwnFolder(*launch, folder)))
+    folder = getOwnFolder(*launch, folder);
   auto entry = cast<FunctionOpInterface>(lowered.sites[0].op);
   // The arguments have the first buffers.
   for (auto [position, type] : llvm::enumerate(getFileTypes(
@@ -161,20 +163,25 @@ static void printTime(const worker::Timing &timing, int64_t bytes,
       << "\n";
 }
 
-LogicalResult Runner::runOnce(bool needsOutputs, bool needsTime) {
+FailureOr<LoweredProgram> Runner::lower(bool needsOutputs) const {
   std::optional<Rank> rank;
   if (launch)
-    rank = {launch->rank.number, launch->rank.count, needsOutputs};
-  FailureOr<LoweredProgram> lowered =
-      lowerToProf(module, {options.fusion == "none" ? FusionMode::None
-                                                    : FusionMode::Default,
-                           options.entry,
-                           {},
-                           options.batchSize,
-                           options.argShapes,
-                           options.tripCount,
-                           /*skipGivenOps=*/false,
-                           rank});
+    rank = {launch->number, launch->count, needsOutputs};
+  if (StepOptions step = StepOptions::recall(module); step.isPipelined())
+    return lowerPipelineRank(module, step, rank.value_or(Rank()), needsOutputs);
+  return lowerToProf(module, {options.fusion == "none" ? FusionMode::None
+                                                       : FusionMode::Default,
+                              options.entry,
+                              {},
+                              options.batchSize,
+                              options.argShapes,
+                              options.tripCount,
+                              /*skipGivenOps=*/false,
+                              rank});
+}
+
+LogicalResult Runner::runOnce(bool needsOutputs, bool needsTime) {
+  FailureOr<LoweredProgram> lowered = lower(needsOutputs);
   if (failed(lowered))
     return failure();
   Block &body = *lowered->body;
@@ -182,7 +189,7 @@ LogicalResult Runner::runOnce(bool needsOutputs, bool needsTime) {
   if (needsOutputs && lowered->hasLocalSignature)
     throw Error("the module needs other devices, so the outputs would be "
                 "wrong; start one rank for each with mpirun");
-  if (!options.inputs.empty() && !hasInputs && (!rank || rank->number == 0))
+  if (!options.inputs.empty() && !hasInputs && (!launch || launch->number == 0))
     llvm::errs()
         << "note: the time is taken on synthetic parts of the sharded inputs\n";
   FailureOr<int> skipped = checkRunnable(body, hasInputs, needsOutputs);
@@ -190,7 +197,7 @@ LogicalResult Runner::runOnce(bool needsOutputs, bool needsTime) {
     return failure();
   Diagnostics diagnostics = Diagnostics::toStandardError();
   WorkerChoice choice = launch
-                            ? launch->chooseWorker(options.device, diagnostics)
+                            ? chooseWorker(*launch, options.device, diagnostics)
                             : WorkerChoice(options.device, options.worker);
   if (options.writeJob.empty() && !client)
     client = choice.start(options.timeout, diagnostics);
@@ -225,9 +232,9 @@ LogicalResult Runner::runOnce(bool needsOutputs, bool needsTime) {
       program.run(*client, diagnostics, needsOutputs ? &outputs : nullptr);
   if (result.status != worker::JobResult::Status::Ok)
     throw Error(result.message);
-  if (needsTime && (!rank || rank->number == 0))
+  if (needsTime && (!launch || launch->number == 0))
     printTime(result.timings[0], worker::getSharedBytes(program.job), *skipped,
-              rank ? rank->count : 1);
+              launch ? launch->count : 1);
   return success();
 }
 
@@ -243,10 +250,10 @@ LogicalResult Runner::run() {
   if (!options.worker.empty() || !options.writeJob.empty())
     throw Error("--worker and --write-job do not apply under a launcher");
   int64_t devices = countDevices(module);
-  if (devices > 1 && devices != launch->rank.count)
+  if (devices > 1 && devices != launch->count)
     throw Error(llvm::formatv(
         "the module is for {0} devices, and {1} ranks were started", devices,
-        launch->rank.count));
+        launch->count));
   if (isUnpartitioned(module))
     throw Error("the module is unpartitioned, so it is no rank's program (see "
                 "docs/models.md)");
@@ -258,7 +265,7 @@ LogicalResult Runner::run() {
     return failure();
   bool ownsFolder = client->leave(options.outputs);
   if (needsOutputs)
-    writeOutputs(launch->getOwnFolder(options.outputs));
+    writeOutputs(getOwnFolder(*launch, options.outputs));
   if (needsOutputs && ownsFolder)
     writeOutputs(options.outputs);
   return success();

@@ -1,3 +1,4 @@
+#include "prof/Support/Host.h"
 #include "prof/Support/TextInput.h"
 #include "prof/Targets/CUDA/CudaBackend.h"
 #include "prof/Worker/JobFile.h"
@@ -26,11 +27,12 @@ static int printPlans(const JobFile &jobs, const std::string &description) {
 
 int main(int argc, char **argv) {
   WorkerCommandLine line("prof-worker-cuda");
-  int device = 0;
+  int device = -1;
   std::string timer = "cupti", plan;
   bool describes = false;
   line.add_option("--device", device,
-                  "The GPU, as CUDA counts them (default: 0)")
+                  "The GPU, as CUDA counts them (default: 0, or for --jobs "
+                  "under a launcher, the rank's own)")
       ->check(isAtLeast(0));
   line.add_option("--timer", timer, "Default: cupti, or events if it is taken")
       ->check(CLI::IsMember({"cupti", "events"}));
@@ -41,6 +43,10 @@ int main(int argc, char **argv) {
                   "GPU that this file describes, or on this one for `local`")
       ->needs("--jobs");
   return line.run(argc, argv, [&] {
+    if (device < 0)
+      device = line.jobsPath.empty()
+                   ? 0
+                   : LaunchedRank::detect().value_or(LaunchedRank()).getGpu();
     if (describes) {
       std::cout << describeForCudnn(device) << "\n";
       return 0;

@@ -5,83 +5,156 @@
 #ifndef PROF_ANALYSIS_STEPESTIMATE_H
 #define PROF_ANALYSIS_STEPESTIMATE_H
 
-#include "prof/Analysis/CostTable.h"
 #include "prof/Analysis/KernelTable.h"
+#include "prof/Analysis/StepOptions.h"
 #include "prof/Conversion/Lowering.h"
-#include "prof/Cost/Ceilings.h"
 #include "prof/Sim/Simulator.h"
 #include "prof/Trace/Timeline.h"
 
 namespace mlir::prof {
 
-/// The options of `--estimate-step`, which documents them. What is unset
-/// follows from the device and the cluster.
-struct StepOptions {
-  /// Those that the module's step was estimated with, if it was.
-  static StepOptions recall(ModuleOp module);
+struct StepGraph;
 
-  std::optional<sim::Overlap> overlap;
-  std::optional<double> launchUs, gapUs;
-  bool allowMixed = false;
+/// What a tensor is to a training step.
+enum class TensorRole : uint8_t {
+  Parameters,
+  Gradients,
+  OptimizerState,
+  Activations,
+  Inputs,
+  Communication,
+  Workspaces
+};
+/// Such as "optimizer_state".
+StringRef getName(TensorRole role);
+
+/// What the fullest rank holds at its peak.
+struct PeakMemory {
+  /// Tensors of one role, scope and type.
+  struct Tensors {
+    TensorRole role;
+    std::string scope, type;
+    int64_t count, bytes;
+  };
+
+  std::map<TensorRole, int64_t> bytesByRole;
+  /// The most bytes first.
+  std::vector<Tensors> largest;
 };
 
-StringRef getName(sim::Overlap overlap);
-
-/// What a step runs on. Empty texts are not known.
-struct StepHardware {
-  /// From `prof.device`, `prof.cluster`, `prof.traces` and `prof.measurement`.
-  static StepHardware read(ModuleOp module);
-
-  /// What the op's time was taken on; empty if it has none, or it was given.
-  StringRef getKind(const OpCost &cost, Operation *op) const;
-
-  /// "CPU", "GPU" or "TPU": where the ops were timed, the collectives swept,
-  /// and the trace recorded.
-  std::string device, cluster, trace;
-  std::string deviceName;
-  bool isEager = false;
-  int64_t memoryBytes = 0;
-  TransferCurves transfers;
-  /// With `device=xla`, a step's kernels that belong to no op, and its time
-  /// beyond all kernels.
-  double unattributedUs = 0, dispatchUs = 0;
+/// Ranks that are simulated as one.
+struct DistinctRank {
+  /// The first of them, and how many they are.
+  int64_t number = 0, count = 1;
+  int stage = 0;
+  double slowdown = 1;
 };
 
-/// One simulated step. It refers to the program's sites.
+struct PipelineStage {
+  /// The first and the last layer of each of its chunks.
+  std::vector<std::pair<std::string, std::string>> layers;
+  /// One microbatch's passes through all of its chunks, and what runs once.
+  double forwardUs = 0, backwardUs = 0, updateUs = 0;
+  /// The time in which it runs none of those.
+  double bubbleUs = 0;
+  int64_t peakBytes = 0;
+};
+
+/// Where a pipeline runs one of the lowered program's ops.
+struct PipelinePlace {
+  int chunk = 0;
+  /// None for what runs once, after the passes.
+  std::optional<sim::PassKind> pass;
+  /// Whether it is divided among chunks, as a loop over layers is.
+  bool isDivided = false;
+};
+
+/// One simulated step. It refers to the program.
 class StepEstimate {
 public:
   /// The times are those in `kernels`; `table` says how often each op runs.
-  /// Reports an error if the costs are from hardware that makes no one machine.
+  /// `network` may be null. Reports an error if the costs are from hardware
+  /// that makes no one machine, or the options do not fit the program.
   static FailureOr<StepEstimate> make(const LoweredProgram &program,
                                       const KernelTable &kernels,
                                       const CostTable &table,
-                                      const StepHardware &hardware,
+                                      StepHardware hardware, Network *network,
                                       StepOptions options);
 
-  bool isLowerBound() const { return unknownOps + uncountedLoops > 0; }
+  bool isLowerBound() const {
+    return unknownOps + uncountedLoops + unknownSends > 0;
+  }
+  /// Such as "2 ops have no cost, and 0 loops no trip count".
+  std::string explainLowerBound() const;
+  /// None if the device's memory is not known.
+  std::optional<bool> fits() const;
 
   /// Writes the entry function's attributes.
   void write() const;
 
-  /// One step. A loop too long to list is drawn as one stretched trip.
-  trace::Timeline makeTimeline() const;
+  /// One step of a distinct rank, or with none, of all. What is too long to
+  /// list is drawn as a few stretched trips, or as whole passes.
+  trace::Timeline makeTimeline(std::optional<int> rank = std::nullopt) const;
 
-  /// Each with its time in the step, in order.
-  std::vector<std::pair<CallSiteId, double>> getCriticalPath() const;
+  struct PathStep {
+    CallSiteId site;
+    /// The op's, or for what the step adds, such as "send".
+    std::string name;
+    /// Over all of its runs on the path.
+    double timeUs;
+  };
+  std::vector<PathStep> getCriticalPath() const;
 
-  const CallSiteTree *sites;
+  PeakMemory explainPeak() const;
+
+  /// The fullest rank's memory as each task starts.
+  struct MemorySample {
+    double timeUs;
+    int64_t bytes;
+    CallSiteId site;
+  };
+  std::vector<MemorySample> listMemory() const;
+
+  const CallSiteTree *sites = nullptr;
   StepHardware hardware;
   /// With the overlap and the gap filled in.
   StepOptions options;
-  /// A task's label is its site.
-  sim::Graph graph;
-  sim::Schedule schedule;
+  /// The whole step. Its busy times are those of the rank that computes most,
+  /// and its peak is the fullest rank's.
+  struct {
+    double timeUs = 0, lowUs = 0, highUs = 0;
+    double serialUs = 0, computeUs = 0, communicationUs = 0, copyUs = 0;
+    double exposedCommunicationUs = 0, criticalPathUs = 0;
+    int64_t peakBytes = 0;
+  } schedule;
+  /// The share of the step that its matmuls, less those that are recomputed,
+  /// would take at the devices' peaks. None if it cannot be known.
+  std::optional<double> mfu;
+  /// What NCCL holds beside the peak.
+  int64_t communicatorBytes = 0;
+  std::vector<DistinctRank> ranks;
+  /// Both are empty unless the step is pipelined.
+  std::vector<PipelineStage> stages;
+  DenseMap<Operation *, PipelinePlace> places;
   int64_t unknownOps = 0, uncountedLoops = 0;
+  /// The cuts of a pipeline whose sends have no time.
+  int64_t unknownSends = 0;
   /// Tensors whose types do not give their sizes, which the peak memory leaves
   /// out.
   int64_t unsizedTensors = 0;
-  /// The ops' time in the step, by where it comes from.
+  /// The ops' time in the module's step, by where it comes from.
   std::map<CostSource, double> timesUs;
+
+private:
+  void simulate(const LoweredProgram &program, const KernelTable &kernels,
+                const CostTable &table, Network *network);
+  void summarize();
+  void summarizeStages();
+
+  std::shared_ptr<const StepGraph> graph;
+  sim::Job job;
+  sim::Outcome outcome;
+  int fullestRank = 0;
 };
 
 } // namespace mlir::prof

@@ -1,11 +1,12 @@
 // A cluster is the curves that were fitted to its sweeps. It answers for any
 // collective, size and group, from a curve if there is one and otherwise by
-// deriving one, and says which it did.
+// deriving one or from a built-in cluster, and says which it did.
 
 #ifndef PROF_COMM_CLUSTER_H
 #define PROF_COMM_CLUSTER_H
 
 #include "prof/Comm/Curve.h"
+#include "prof/Comm/Fabric.h"
 
 #include <iosfwd>
 
@@ -30,6 +31,8 @@ struct Estimate {
     Derived,
     /// From a single host's curve and the link's figures.
     Link,
+    /// From a built-in cluster, and no sweep of this one.
+    BuiltIn,
   };
   double timeUs = 0;
   /// The range that the real time is expected in.
@@ -46,7 +49,15 @@ struct Route {
   Estimate estimate(int64_t bytes) const;
   std::string explain(Estimate::Basis basis) const;
 
+  /// Null for `BuiltIn`.
   const Curve *base = nullptr;
+  /// The built-in cluster that answers, or fills the sizes that `base` lacks.
+  const Fabric *fabric = nullptr;
+  /// `base` with those sizes.
+  Curve filled;
+  /// If it is not empty, it has the answer at each power of two, before any
+  /// sharing, and the factors below do not apply.
+  std::vector<Band> table;
   /// `Interpolated` if the curve is of this collective and shape.
   Estimate::Basis basis = Estimate::Basis::Interpolated;
   /// The curve's full bandwidth.
@@ -73,7 +84,12 @@ struct Cluster {
   /// Throws `Error` if no group has two sizes, or CPU and GPU sweeps are mixed.
   static Cluster fit(std::vector<Sweep> sweeps, const Warn &warn);
 
-  /// Both throw `Error`.
+  /// One of `Fabric`'s, with no sweeps. Throws `Error` for any other name.
+  static Cluster getBuiltIn(const std::string &name);
+  /// Lets that one answer where these sweeps cannot. Throws `Error`.
+  void setBase(const std::string &name);
+
+  /// Both throw `Error`. A built-in cluster's name stands for a path.
   static Cluster read(const std::string &path);
   void write(const std::string &path) const;
 
@@ -99,6 +115,8 @@ struct Cluster {
   std::optional<Link> link;
   /// Each with how many times as long it takes as its peers.
   std::vector<std::pair<std::string, double>> slowHosts;
+  /// The built-in cluster that the user says this one is like, if any.
+  const Fabric *base = nullptr;
 };
 
 } // namespace mlir::prof::comm

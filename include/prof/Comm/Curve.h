@@ -34,12 +34,17 @@ struct TwoSegments {
 /// The time of one collective in one shape of group, by size. It joins the
 /// median of each size to the next, so it keeps a protocol's cliffs.
 struct Curve {
+  /// A sweep that stops below this has not shown the full bandwidth.
+  static constexpr int64_t kSaturatingBytes = 256 << 20;
+
   /// `sweeps` share their collective, shape and method, and have two sizes or
   /// more.
   static Curve fit(std::span<const Sweep> sweeps);
 
   /// Past the last size, it is bound by bandwidth.
   double predict(double bytes) const;
+  /// Whether its last two sizes show a slope that is most of the time.
+  bool endsOnBandwidth() const;
   /// The time of small messages; an estimate if only large ones ran.
   double getLatencyUs() const;
   /// The highest, in bytes per second.

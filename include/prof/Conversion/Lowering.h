@@ -65,6 +65,9 @@ struct CallSiteFacts {
   /// For a conditional that constants or counters decide, how often each branch
   /// is taken, in proportion. Otherwise empty.
   std::vector<int64_t> branchCounts;
+  /// Whether devices take those branches at different times, as the stages of a
+  /// pipeline do.
+  bool branchesByDevice = false;
   /// For a loop: whether it was lowered with its condition at the start of its
   /// body, so that the lowered loop makes one trip more.
   bool isRotated = false;

@@ -53,6 +53,8 @@ struct Ceilings {
   /// Zero if it is not known.
   int64_t memoryBytes = 0;
   TransferCurves transfers;
+  /// As in `DeviceFigures`; known only from a description.
+  std::optional<double> sustainedShare;
   /// Whether they are a description's, and not from the database.
   bool isDescribed = false;
   /// Of the records that they were read from.

@@ -36,6 +36,8 @@ struct DeviceFigures {
   std::map<std::string, double, std::less<>> teraflops;
   /// The share of a relative's matmul rates that its power limit leaves.
   double powerShare = 1;
+  /// The share of its clock that is left after a minute at its peak rate.
+  double sustainedShare = 1;
   /// The time of an empty kernel.
   double launchUs = 1.2;
 };

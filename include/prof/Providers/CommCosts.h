@@ -5,6 +5,7 @@
 #define PROF_PROVIDERS_COMMCOSTS_H
 
 #include "prof/Analysis/CostUpdate.h"
+#include "prof/Analysis/StepOptions.h"
 #include "prof/Comm/Cluster.h"
 #include "prof/Conversion/Lowering.h"
 #include "prof/Dialect/IR/ProfOps.h"
@@ -29,7 +30,7 @@ CostSource getSource(comm::Estimate::Basis basis);
 
 /// Costs collectives on one cluster. It looks at each set of groups once, so
 /// that the number of devices hardly matters.
-class ClusterProvider : public CostProvider {
+class ClusterProvider : public CostProvider, public Network {
 public:
   ClusterProvider(comm::Cluster cluster, DevicePlacement placement);
   ClusterProvider(const ClusterProvider &) = delete;
@@ -38,6 +39,10 @@ public:
   /// A collective takes as long as its slowest group.
   void provide(KernelTable &table, ArrayRef<KernelTable::Entry *> open,
                Diagnostics &diagnostics) override;
+
+  KernelCost price(CollectiveKind kind, DenseIntElementsAttr groups,
+                   int64_t bytes) override;
+  bool leavesHost(DenseIntElementsAttr groups) override;
 
   /// The collectives of the last table that do not fit the cluster, or that it
   /// has no curve for. Their costs have the reasons.
@@ -52,10 +57,14 @@ private:
     comm::Route route;
   };
   void estimate(KernelTable::Entry &entry);
+  /// Also gives the size, as nccl-tests counts it.
+  KernelCost price(comm::Collective collective, DenseIntElementsAttr groups,
+                   int64_t &bytes);
   const std::vector<Group> &getGroups(DenseIntElementsAttr groups,
                                       comm::Collective collective);
 
   std::map<std::pair<const void *, comm::Collective>, std::vector<Group>> known;
+  DenseMap<Attribute, bool> leaving;
 };
 
 DictionaryAttr describeCluster(MLIRContext *context,

@@ -1,63 +1,14 @@
+// Plays a job in the order that its programs give. A body is played once,
+// however often it runs. See docs/predicting.md.
+
 #ifndef PROF_SIM_SIMULATOR_H
 #define PROF_SIM_SIMULATOR_H
 
-// Runs tasks on streams. It knows nothing of MLIR. See docs/predicting.md.
-
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <utility>
-#include <vector>
+#include "prof/Sim/Job.h"
 
 namespace mlir::prof::sim {
 
-enum class Stream : uint8_t { Compute, Communication, Copy };
-inline constexpr size_t kNumStreams = 3;
-
-enum class Overlap : uint8_t {
-  /// One task at a time.
-  None,
-  /// Each stream takes its tasks in the program's order.
-  ProgramOrder,
-  /// Tasks are reordered to hide communication.
-  LatencyHiding
-};
-
-struct Graph;
-
-struct Task {
-  double timeUs = 0;
-  Stream stream = Stream::Compute;
-  /// Earlier tasks that must end first.
-  std::vector<int> after;
-  /// What the host spends on queueing it, and its stream before it starts.
-  double launchUs = 0, gapUs = 0;
-  /// Buffers that it uses, and those that begin with it.
-  std::vector<int> reads, creates;
-  /// Pairs of a buffer that it reads, and one that it creates and may put in
-  /// the first one's place if nothing else needs that.
-  std::vector<std::pair<int, int>> overwrites;
-  /// For a loop or a branch, whose time is that of these.
-  std::vector<Graph> bodies;
-  /// The caller's own number for it.
-  unsigned label = 0;
-};
-
-struct Buffer {
-  int64_t bytes = 0;
-  /// Whether it exists before the first task, and after the last.
-  bool isInitial = false, isKept = false;
-};
-
-struct Graph {
-  /// In program order.
-  std::vector<Task> tasks;
-  std::vector<Buffer> buffers;
-  /// How often it runs, as a body.
-  int64_t repeats = 1;
-};
-
-/// One run of a graph.
+/// What one rank did in one program, over all of that program's trips.
 struct Schedule {
   struct Slot {
     double startUs = 0, endUs = 0;
@@ -67,22 +18,65 @@ struct Schedule {
     int64_t bytes = 0;
   };
 
+  int rank = 0, program = 0;
   double timeUs = 0;
   /// With no overlap of any kind.
   double serialUs = 0;
-  std::array<double, kNumStreams> busyUs{};
+  double computeUs = 0, communicationUs = 0, copyUs = 0;
+  /// The communication that no compute runs beside.
   double exposedCommunicationUs = 0;
-  /// The longest chain of dependent tasks, which no schedule can beat.
-  double criticalPathUs = 0;
-  std::vector<int> criticalPath;
   int64_t peakBytes = 0;
-
-  /// These two have an entry for each task.
+  /// The task that starts the peak; none if the program starts with it.
+  int peakTask = Task::kNone;
+  /// One for each listed task.
   std::vector<Slot> slots;
-  std::vector<std::vector<Schedule>> bodies;
 };
 
-Schedule simulate(const Graph &graph, Overlap overlap);
+/// Some ranks' programs, played together.
+struct Run {
+  struct Step {
+    /// A position in `schedules`, and a task of its program.
+    int schedule, task;
+    /// How many runs of the task it stands for.
+    double runs = 1;
+  };
+
+  /// The rank's, or if it took no part, the first.
+  const Schedule &find(int rank) const;
+
+  std::vector<Schedule> schedules;
+  double timeUs = 0;
+  /// The longest chain of dependent tasks, which no schedule can beat.
+  double criticalPathUs = 0;
+  std::vector<Step> criticalPath;
+  /// The streams that it keeps busy.
+  std::vector<int> streams;
+};
+
+struct Outcome {
+  /// Its schedules are in the order of the job's ranks.
+  Run step;
+  /// By program; empty for a rank's own. One that nothing runs is played alone.
+  std::vector<Run> bodies;
+};
+
+/// Throws `Error`, which names the tasks, if ranks wait for each other for good
+/// or meet in unlike tasks.
+Outcome simulate(const Job &job);
+
+/// The step's time with every task at one end of its range.
+double simulateBound(const Job &job, Bound bound);
+
+/// The buffers that hold memory at a rank's peak, with those in bodies.
+std::vector<Buffer> listPeakBuffers(const Job &job, const Outcome &outcome,
+                                    int rank);
+
+/// Visits a rank's tasks with their times in the step, and goes into bodies. It
+/// makes about `budget` visits in bodies at most: past that, a loop is shown as
+/// its listed trips, stretched, and a body as the one task that runs it.
+void visitTasks(
+    const Job &job, const Outcome &outcome, int rank, double budget,
+    const std::function<void(const Task &, const Schedule::Slot &)> &visit);
 
 } // namespace mlir::prof::sim
 

@@ -4,6 +4,7 @@
 #define PROF_SUPPORT_HOST_H
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace mlir::prof {
@@ -31,6 +32,18 @@ std::string describeThreadingVariables();
 /// How many ranks mpirun or srun started with this process; 0 if neither
 /// started it, or it descends from an interactive shell of Slurm's.
 int getLaunchedRankCount();
+
+/// This process's place among those that mpirun or srun started.
+struct LaunchedRank {
+  /// None unless there are several.
+  static std::optional<LaunchedRank> detect();
+
+  /// The GPU that is its own, as CUDA counts them.
+  int getGpu() const;
+
+  int number = 0, count = 1;
+  int numberOnHost = 0, countOnHost = 1;
+};
 
 /// Throws `Error` unless MPI's count of ranks is the launcher's.
 void requireAllRanksJoined(int joined);

@@ -103,6 +103,12 @@ struct Event {
   bool isWork : 1 = false;
 };
 
+/// Joins two events that start at one instant, such as a send and its receive.
+struct Arrow {
+  uint32_t fromLane, toLane;
+  Nanoseconds start;
+};
+
 struct Step {
   std::string name;
   Nanoseconds start = 0, end = 0;
@@ -171,6 +177,7 @@ struct Timeline {
   std::vector<Event> events;
   /// For each event, the position of the one that holds it, or `kNoLink`.
   std::vector<uint32_t> parents;
+  std::vector<Arrow> arrows;
   /// By "module(program id)", then by name.
   std::map<std::string, std::map<std::string, HloInstruction>> hloModules;
 

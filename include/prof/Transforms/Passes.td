@@ -130,7 +130,8 @@ def FitCommCost : Pass<"fit-comm-cost", "::mlir::ModuleOp"> {
   }];
   let options = !listconcat([
     Option<"cluster", "cluster", "std::string", "",
-           "A cluster file from `prof-comm fit`">,
+           "A cluster file from `prof-comm fit`, or `dgx-a100`, `dgx-h100`, "
+           "`dgx-h200` or `dgx-b200`, which fill what `sweeps` lack">,
     ListOption<"sweeps", "sweeps", "std::string",
                "Logs to fit now, each as `FILE` or `COLLECTIVE=FILE`">,
     Option<"collective", "collective", "std::string", "",
@@ -172,14 +173,33 @@ def ImportTrace : Pass<"import-trace", "::mlir::ModuleOp"> {
 def EstimateStep : Pass<"estimate-step", "::mlir::ModuleOp"> {
   let summary = "Simulate one step from the module's costs";
   let description = [{
-    Runs the kernels, collectives and transfers on three streams, and writes
+    Runs the kernels, collectives and transfers of each distinct rank, and writes
     `prof.step_time_us`, `prof.peak_memory_bytes` and `prof.step` on the entry
-    function. With a trace, the report lists where the two differ most.
+    function. With `pipeline-stages` or `microbatches`, the module is the step of
+    one microbatch. With a trace, the report lists where the two differ most.
   }];
   let options = !listconcat([
     Option<"overlap", "overlap", "std::string", [{"auto"}],
            "`none`, `program-order`, `latency-hiding`, or `auto`: none on a "
-           "cluster of CPUs, else program order">,
+           "cluster of CPUs, program order with `fusion=none`, else latency hiding">,
+    Option<"rewriteCollectives", "rewrite-collectives", "bool", "true",
+           "With latency hiding, combine small collectives, and make an "
+           "all-reduce that is only sliced a reduce-scatter">,
+    Option<"pipelineStages", "pipeline-stages", "int", "1",
+           "Stages to cut the step into, each on as many devices as the module has">,
+    Option<"microbatches", "microbatches", "int", "-1",
+           "Microbatches in a step (default: one for each stage)">,
+    Option<"schedule", "schedule", "std::string", [{"1f1b"}],
+           "`gpipe`, `1f1b`, `interleaved` or `zero-bubble`">,
+    Option<"virtualStages", "virtual-stages", "int", "-1",
+           "Chunks of layers on each stage, with `interleaved` (default: 2)">,
+    ListOption<"pipelineCuts", "pipeline-cuts", "std::string",
+               "The layer that each later chunk starts with, by name or number "
+               "(default: by cost)">,
+    ListOption<"slowRanks", "slow-ranks", "std::string",
+               "Each `RANK:FACTOR`, for a rank whose kernels take so many times as long">,
+    ListOption<"slowLinks", "slow-links", "std::string",
+               "The same for a rank's messages that leave its host">,
     Option<"launchUs", "launch-us", "double", "-1",
            "The host's time to queue a kernel (default: as measured with "
            "`fusion=none`, else 0)">,
@@ -188,7 +208,7 @@ def EstimateStep : Pass<"estimate-step", "::mlir::ModuleOp"> {
     Option<"allowMixed", "allow-mixed", "bool", "false",
            "Accept times from CPUs and GPUs in one step">,
     Option<"deviceMemory", "device-memory-gib", "double", "0",
-           "Warn if the step needs more (default: the device's)">,
+           "What the step may use (default: the device's, less NCCL's own)">,
     ListOption<"traces", "trace", "std::string",
                "A recording to compare with (default: the imported one)">,
     Option<"format", "format", "std::string", "",

@@ -23,6 +23,9 @@ struct JobFile {
   static JobFile read(const std::string &path);
   void write(const std::string &path) const;
 
+  /// Deals the entries out in turn, and keeps those of one rank.
+  void keepShare(int rank, int count);
+
   /// The kind of device, and the least compute capability, that it is for.
   std::string kind;
   int computeCapability = 0;

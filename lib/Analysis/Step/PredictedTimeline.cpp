@@ -1,41 +1,66 @@
-#include "prof/Analysis/StepEstimate.h"
+#include "StepGraph.h"
 
 namespace mlir::prof {
-namespace {
 
 using trace::Activity;
 
+/// Beyond those of the ranks' own programs.
+static constexpr double kMostEventsInBodies = 200e3;
+
+namespace {
+
 class TimelineWriter {
 public:
-  explicit TimelineWriter(const CallSiteTree &sites) : sites(sites) {
-    timeline.lanes = {{"Device", "Compute", 0},
-                      {"Device", "Communication", 0},
-                      {"Device", "Copies", 0},
-                      {"Host", "Launches"},
-                      {"Host", "Gaps"}};
+  explicit TimelineWriter(const StepGraph &graph) : graph(graph) {
     timeline.ops.push_back({"launch"});
   }
 
-  /// Draws a run from `startUs`, `stretch` times as long, in at most about
-  /// `budget` events.
-  void draw(const sim::Graph &graph, const sim::Schedule &schedule,
-            double startUs, double stretch, double budget);
+  /// The tasks that follow are this device's. `suffix` tells its host's lanes
+  /// from the others'.
+  void startDevice(int number, const std::string &suffix);
+  void draw(const sim::Task &task, const sim::Schedule::Slot &slot);
+  /// Joins each send to its receive.
+  void addArrows();
 
   trace::Timeline timeline;
 
 private:
+  uint32_t getLane(bool isOnHost, const std::string &name);
   void add(uint32_t op, uint32_t lane, Activity activity, double startUs,
            double endUs);
-  uint32_t getOp(CallSiteId id);
+  uint32_t getOp(const sim::Task &task);
 
-  const CallSiteTree &sites;
-  DenseMap<CallSiteId, uint32_t> ops;
+  const StepGraph &graph;
+  int device = 0;
+  std::string hostSuffix;
+  llvm::StringMap<uint32_t> lanes;
+  std::map<std::pair<unsigned, bool>, uint32_t> ops;
+  /// By group and start, the lanes of a message's two ends.
+  std::map<std::pair<int, trace::Nanoseconds>,
+           std::array<SmallVector<uint32_t, 1>, 2>>
+      messages;
 };
 
 } // namespace
 
 static trace::Nanoseconds toNanoseconds(double timeUs) {
   return std::llround(std::min(timeUs * 1e3, 4e18));
+}
+
+void TimelineWriter::startDevice(int number, const std::string &suffix) {
+  device = number;
+  hostSuffix = suffix;
+  lanes.clear();
+  for (const char *name : {"Compute", "Communication", "Copies"})
+    getLane(/*isOnHost=*/false, name);
+}
+
+uint32_t TimelineWriter::getLane(bool isOnHost, const std::string &name) {
+  auto [lane, isNew] = lanes.try_emplace(name, timeline.lanes.size());
+  if (isNew)
+    timeline.lanes.push_back(isOnHost ? trace::Lane{"Host", name + hostSuffix}
+                                      : trace::Lane{"Device", name, device});
+  return lane->second;
 }
 
 void TimelineWriter::add(uint32_t op, uint32_t lane, Activity activity,
@@ -50,68 +75,80 @@ void TimelineWriter::add(uint32_t op, uint32_t lane, Activity activity,
   timeline.events.push_back(event);
 }
 
-uint32_t TimelineWriter::getOp(CallSiteId id) {
-  auto [entry, isNew] = ops.try_emplace(id, timeline.ops.size());
-  if (OperationName name = sites[id].op->getName(); isNew)
-    timeline.ops.push_back({.name = name.getStringRef().str(),
-                            .path = getScope(sites, id),
-                            .hloCategory = name.stripDialect().str()});
+uint32_t TimelineWriter::getOp(const sim::Task &task) {
+  bool receives = task.kind == sim::TaskKind::Receive;
+  auto [entry, isNew] =
+      ops.try_emplace({task.label, receives}, timeline.ops.size());
+  if (!isNew)
+    return entry->second;
+  const StepGraph::Work &work = graph.get(task);
+  std::string name = receives ? "receive" : graph.getName(task);
+  timeline.ops.push_back({.name = name,
+                          .path = work.op || work.name.empty()
+                                      ? getScope(graph.program.sites, work.site)
+                                      : name,
+                          .hloCategory = name.substr(name.find('.') + 1)});
   return entry->second;
 }
 
-static double countEvents(const sim::Graph &graph) {
-  double count = 0;
-  for (const sim::Task &task : graph.tasks) {
-    ++count;
-    for (const sim::Graph &body : task.bodies)
-      count += countEvents(body) * static_cast<double>(body.repeats);
+void TimelineWriter::draw(const sim::Task &task,
+                          const sim::Schedule::Slot &slot) {
+  if (task.launchUs > 0)
+    add(0, getLane(/*isOnHost=*/true, "Launches"), Activity::Launch,
+        slot.queuedUs - task.launchUs, slot.queuedUs);
+  if (task.gapUs > 0)
+    add(0, getLane(/*isOnHost=*/true, "Gaps"), Activity::Launch,
+        slot.startUs - task.gapUs, slot.startUs);
+  std::string lane = "Compute";
+  Activity activity = Activity::Compute;
+  if (task.kind == sim::TaskKind::Copy) {
+    lane = "Copies";
+    activity = graph.program.sites[graph.get(task).site].transfer ==
+                       HostTransfer::ToHost
+                   ? Activity::ToHost
+                   : Activity::ToDevice;
+  } else if (task.communicates()) {
+    activity = Activity::Collective;
+    lane = task.kind == sim::TaskKind::Send      ? "Sends"
+           : task.kind == sim::TaskKind::Receive ? "Receives"
+           : task.stream == kNetworkStream       ? "Communication between hosts"
+                                                 : "Communication";
+    // Each channel has a lane, since their messages overlap.
+    if (task.stream >= kNumStepStreams)
+      lane += " " + std::to_string(task.stream - kNumStepStreams);
   }
-  return count;
+  uint32_t number = getLane(/*isOnHost=*/false, lane);
+  add(getOp(task), number, activity, slot.startUs, slot.endUs);
+  if (bool receives = task.kind == sim::TaskKind::Receive;
+      (receives || task.kind == sim::TaskKind::Send) &&
+      slot.endUs > slot.startUs)
+    messages[{task.group, toNanoseconds(slot.startUs)}][receives].push_back(
+        number);
 }
 
-void TimelineWriter::draw(const sim::Graph &graph,
-                          const sim::Schedule &schedule, double startUs,
-                          double stretch, double budget) {
-  auto at = [&](double timeUs) { return startUs + stretch * timeUs; };
-  double loops = static_cast<double>(llvm::count_if(
-      graph.tasks, [](auto &task) { return !task.bodies.empty(); }));
-  for (auto [task, slot, bodies] :
-       llvm::zip(graph.tasks, schedule.slots, schedule.bodies)) {
-    add(0, sim::kNumStreams, Activity::Launch,
-        at(slot.queuedUs - task.launchUs), at(slot.queuedUs));
-    add(0, sim::kNumStreams + 1, Activity::Launch,
-        at(slot.startUs - task.gapUs), at(slot.startUs));
-    if (task.bodies.empty()) {
-      bool leaves = sites[task.label].transfer == HostTransfer::ToHost;
-      auto lane = static_cast<uint32_t>(task.stream);
-      add(getOp(task.label), lane,
-          std::array{Activity::Compute, Activity::Collective,
-                     leaves ? Activity::ToHost : Activity::ToDevice}[lane],
-          at(slot.startUs), at(slot.endUs));
+void TimelineWriter::addArrows() {
+  for (const auto &[key, ends] : messages)
+    for (uint32_t from : ends[0])
+      for (uint32_t to : ends[1])
+        timeline.arrows.push_back({from, to, key.second});
+}
+
+trace::Timeline StepEstimate::makeTimeline(std::optional<int> rank) const {
+  TimelineWriter writer(*graph);
+  for (int own = 0; own < std::ssize(ranks); ++own) {
+    if (own != rank.value_or(own))
       continue;
-    }
-    double events = 0, rounds = 1, nowUs = slot.startUs;
-    for (const sim::Graph &body : task.bodies) {
-      events +=
-          std::max(countEvents(body), 1.0) * static_cast<double>(body.repeats);
-      rounds = std::max(rounds, static_cast<double>(body.repeats));
-    }
-    bool fits = events <= budget / loops;
-    for (int64_t round = 0; round < (fits ? std::llround(rounds) : 1); ++round)
-      for (auto [body, inner] : llvm::zip(task.bodies, bodies))
-        if (double runs = fits ? 1 : static_cast<double>(body.repeats);
-            round < body.repeats) {
-          draw(body, inner, at(nowUs), stretch * runs,
-               fits ? INFINITY : budget / loops);
-          nowUs += runs * inner.timeUs;
-        }
+    bool isAlone = rank || ranks.size() == 1;
+    writer.startDevice(
+        isAlone ? 0 : static_cast<int>(ranks[own].number),
+        isAlone ? "" : " of rank " + std::to_string(ranks[own].number));
+    visitTasks(job, outcome, own,
+               kMostEventsInBodies / static_cast<double>(ranks.size()),
+               [&](const sim::Task &task, const sim::Schedule::Slot &slot) {
+                 writer.draw(task, slot);
+               });
   }
-}
-
-trace::Timeline StepEstimate::makeTimeline() const {
-  constexpr double kMostEventsInLoops = 200e3;
-  TimelineWriter writer(*sites);
-  writer.draw(graph, schedule, 0, 1, kMostEventsInLoops);
+  writer.addArrows();
   trace::Timeline &timeline = writer.timeline;
   std::ranges::sort(timeline.events, {}, [](const trace::Event &event) {
     return std::tuple(+event.lane, event.start, event.end);
@@ -122,17 +159,28 @@ trace::Timeline StepEstimate::makeTimeline() const {
                                  : !hardware.trace.empty() ? hardware.trace
                                                            : "GPU",
                      .deviceModel = hardware.deviceName,
-                     .rank = 0};
+                     .rank = rank ? ranks[*rank].number : 0};
   timeline.steps = {{"predicted", 0, toNanoseconds(schedule.timeUs)}};
   timeline.stepBasis =
       "predicted, with overlap=" +
       getName(options.overlap.value_or(sim::Overlap::None)).str();
   if (isLowerBound())
-    timeline.warnings.push_back(
-        "the step is a lower bound: " + std::to_string(unknownOps) +
-        " ops have no cost, and " + std::to_string(uncountedLoops) +
-        " loops no trip count");
+    timeline.warnings.push_back("the step is a lower bound: " +
+                                explainLowerBound());
   return std::move(timeline);
+}
+
+std::vector<StepEstimate::MemorySample> StepEstimate::listMemory() const {
+  std::vector<MemorySample> samples;
+  visitTasks(job, outcome, fullestRank, kMostEventsInBodies,
+             [&](const sim::Task &task, const sim::Schedule::Slot &slot) {
+               samples.push_back(
+                   {slot.startUs, slot.bytes, graph->get(task).site});
+             });
+  std::ranges::sort(samples, {}, [](const MemorySample &sample) {
+    return std::tuple(sample.timeUs, sample.bytes, sample.site);
+  });
+  return samples;
 }
 
 } // namespace mlir::prof

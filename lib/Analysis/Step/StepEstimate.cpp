@@ -1,84 +1,16 @@
-#include "StepGraph.h"
+#include "StepJob.h"
+#include "TaskCosts.h"
 
+#include "prof/Cost/RuntimeDescription.h"
 #include "prof/Dialect/IR/ProfOps.h"
+#include "prof/Support/Error.h"
 #include "prof/Support/Text.h"
 
 #include "mlir/IR/Builders.h"
+#include "llvm/ADT/MapVector.h"
+#include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::prof {
-
-static constexpr std::array<StringLiteral, 3> kOverlapNames{
-    "none", "program-order", "latency-hiding"};
-
-StringRef getName(sim::Overlap overlap) {
-  return kOverlapNames[static_cast<size_t>(overlap)];
-}
-
-static Attribute getField(Operation *op, StringRef dictionary, StringRef name) {
-  auto fields = op->getAttrOfType<DictionaryAttr>(dictionary);
-  return fields ? fields.get(name) : Attribute();
-}
-
-static std::string getText(Operation *op, StringRef dictionary,
-                           StringRef name) {
-  auto text = dyn_cast_if_present<StringAttr>(getField(op, dictionary, name));
-  return text ? text.str() : "";
-}
-
-StepOptions StepOptions::recall(ModuleOp module) {
-  StepOptions options;
-  module.walk<WalkOrder::PreOrder>([&](FunctionOpInterface function) {
-    const auto *name =
-        llvm::find(kOverlapNames, getText(function, kStepAttr, "overlap"));
-    if (name != kOverlapNames.end())
-      options = {
-          static_cast<sim::Overlap>(name - kOverlapNames.begin()),
-          readTime(getField(function, kStepAttr, "launch_us")),
-          readTime(getField(function, kStepAttr, "gap_us")),
-          static_cast<bool>(getField(function, kStepAttr, "allow_mixed"))};
-    return WalkResult::skip();
-  });
-  return options;
-}
-
-StepHardware StepHardware::read(ModuleOp module) {
-  auto readKind = [&](StringRef dictionary) -> std::string {
-    std::string kind = getText(module, dictionary, "kind");
-    return kind.empty() ? "" : kind == "cpu" ? "CPU" : "GPU";
-  };
-  StepHardware hardware{readKind(kDeviceAttr), readKind(kClusterAttr),
-                        getText(module, kTracesAttr, "hardware"),
-                        getText(module, kDeviceAttr, "name"),
-                        getText(module, kMeasurementAttr, "fusion") == "none"};
-  if (auto kernels = dyn_cast_if_present<DictionaryAttr>(
-          getField(module, kDeviceAttr, "unattributed_us")))
-    for (NamedAttribute kernel : kernels)
-      hardware.unattributedUs += readTime(kernel.getValue()).value_or(0);
-  hardware.dispatchUs =
-      readTime(getField(module, kDeviceAttr, "dispatch_us")).value_or(0);
-  auto ceilings = dyn_cast_if_present<DictionaryAttr>(
-      getField(module, kDeviceAttr, "ceilings"));
-  if (!ceilings)
-    return hardware;
-  hardware.memoryBytes = readInteger(ceilings.get("memory_bytes")).value_or(0);
-  for (auto [name, curve] :
-       llvm::zip(std::array{"to_device_us", "to_host_us"}, hardware.transfers))
-    if (auto points = ceilings.getAs<ArrayAttr>(name))
-      for (Attribute point : points)
-        if (auto pair = dyn_cast<ArrayAttr>(point);
-            pair && pair.size() == 2 && readInteger(pair[0]) > 0)
-          curve[readInteger(pair[0]).value_or(1)] =
-              readTime(pair[1]).value_or(0);
-  return hardware;
-}
-
-StringRef StepHardware::getKind(const OpCost &cost, Operation *op) const {
-  if (cost.source == CostSource::Given || cost.timeUs.value_or(0) == 0)
-    return "";
-  if (cost.source == CostSource::Traced)
-    return trace;
-  return cluster != device && isCollective(op) ? cluster : device;
-}
 
 /// What the table's times were taken on, for the kinds of op that have any.
 static std::map<std::string, std::string>
@@ -148,42 +80,155 @@ static std::map<CostSource, double> sumBySource(const LoweredProgram &program,
   return timesUs;
 }
 
-FailureOr<StepEstimate> StepEstimate::make(const LoweredProgram &program,
-                                           const KernelTable &kernels,
-                                           const CostTable &table,
-                                           const StepHardware &hardware,
-                                           StepOptions options) {
+static void fillDefaults(StepOptions &options, const StepHardware &hardware,
+                         const std::map<std::string, std::string> &used) {
+  // MPI's collectives run on the cores that compute, and an eager runtime has
+  // no compiler to reorder its ops.
+  if (!options.overlap)
+    options.overlap = hardware.cluster == "CPU" && used.contains("CPU")
+                          ? sim::Overlap::None
+                      : hardware.isEager ? sim::Overlap::ProgramOrder
+                                         : sim::Overlap::LatencyHiding;
+  if (!options.gapUs)
+    options.gapUs = hardware.device == "GPU" ||
+                            (hardware.trace == "GPU" && used.contains("GPU"))
+                        ? RuntimeDescription::getOwn().gapUs
+                        : 0;
+}
+
+/// Returns how many distinct sets of groups there are. A module that does not
+/// state its devices has at least those that it names.
+static int64_t countCommunicators(const KernelTable &kernels,
+                                  int64_t &devices) {
+  DenseSet<Attribute> seen;
+  for (const KernelTable::Entry &entry : kernels.entries)
+    if (auto op = dyn_cast<CollectiveOp>(entry.op))
+      if (auto groups =
+              dyn_cast_if_present<DenseIntElementsAttr>(op.getGroupsAttr());
+          groups && seen.insert(groups).second)
+        for (int64_t device : groups.getValues<int64_t>())
+          devices = std::max(devices, std::min<int64_t>(device, INT32_MAX) + 1);
+  return seen.size();
+}
+
+FailureOr<StepEstimate>
+StepEstimate::make(const LoweredProgram &program, const KernelTable &kernels,
+                   const CostTable &table, StepHardware hardware,
+                   Network *network, StepOptions options) {
+  Location nowhere = UnknownLoc::get(program.module.get().getContext());
+  if (std::string problem = options.findProblem(); !problem.empty())
+    return emitError(nowhere, problem);
   std::map<std::string, std::string> used = findHardwareInUse(table, hardware);
+  if (network && options.pipeline.stages > 1)
+    used.try_emplace(hardware.cluster, "send times");
   if (used.size() > 1 && !options.allowMixed)
-    return emitError(UnknownLoc::get(program.module.get().getContext()))
+    return emitError(nowhere)
            << used.begin()->first << " " << used.begin()->second << " and "
            << used.rbegin()->first << " " << used.rbegin()->second
            << " make no real step; use a device and a cluster of one kind, or "
               "give allow-mixed=true";
-  // MPI's collectives run on the cores that compute.
-  if (!options.overlap)
-    options.overlap = hardware.cluster == "CPU" && used.contains("CPU")
-                          ? sim::Overlap::None
-                          : sim::Overlap::ProgramOrder;
-  // Between the kernels of a CUDA graph; see docs/benchmarks.md.
-  constexpr double kGpuGapUs = 0.2;
-  if (!options.gapUs)
-    options.gapUs = hardware.device == "GPU" ||
-                            (hardware.trace == "GPU" && used.contains("GPU"))
-                        ? kGpuGapUs
-                        : 0;
+  fillDefaults(options, hardware, used);
+  hardware.consultDescription();
+  if (options.memoryBytes > 0)
+    hardware.memoryBytes = options.memoryBytes;
 
-  StepEstimate step{
-      &program.sites, hardware, options,
-      buildStepGraph(program, kernels, table, options, hardware.isEager)};
-  if (double ownUs = hardware.unattributedUs + hardware.dispatchUs; ownUs > 0)
-    step.graph.tasks.push_back({.timeUs = ownUs});
-  step.schedule = sim::simulate(step.graph, *options.overlap);
+  StepEstimate step;
+  int64_t communicators = countCommunicators(kernels, hardware.devices) +
+                          (options.pipeline.stages > 1);
+  if (hardware.cluster == "GPU" && hardware.device == "GPU" &&
+      options.memoryBytes == 0)
+    step.communicatorBytes =
+        communicators * RuntimeDescription::getOwn().communicatorBytes;
+  step.sites = &program.sites;
+  step.hardware = std::move(hardware);
+  step.options = std::move(options);
   step.unsizedTensors = countUnsizedTensors(program, kernels);
   step.uncountedLoops = table.getTotals()[0].uncountedLoops;
   step.unknownOps = countUnknownOps(program, kernels, table);
   step.timesUs = sumBySource(program, kernels, table);
+  try {
+    step.simulate(program, kernels, table, network);
+  } catch (const Error &error) {
+    return emitError(nowhere, error.what());
+  }
   return step;
+}
+
+void StepEstimate::simulate(const LoweredProgram &program,
+                            const KernelTable &kernels, const CostTable &table,
+                            Network *network) {
+  StepInputs inputs{program, kernels, table, hardware, network, options};
+  auto own = std::make_shared<StepGraph>(buildStepGraph(inputs));
+  graph = own;
+  buildStepJob(inputs, *own, job, *this);
+  outcome = sim::simulate(job);
+  summarize();
+  summarizeStages();
+  if (std::optional<double> arithmeticUs = findModelArithmeticUs(inputs);
+      arithmeticUs && !isLowerBound() && schedule.timeUs > 0)
+    mfu = *arithmeticUs * options.pipeline.microbatches /
+          options.pipeline.stages / schedule.timeUs;
+}
+
+void StepEstimate::summarize() {
+  const std::vector<sim::Schedule> &all = outcome.step.schedules;
+  const sim::Schedule &busiest = *std::ranges::max_element(
+                          all, {}, &sim::Schedule::computeUs),
+                      &fullest = *std::ranges::max_element(
+                          all, {}, &sim::Schedule::peakBytes);
+  fullestRank = fullest.rank;
+  double timeUs = outcome.step.timeUs;
+  schedule = {timeUs,
+              std::min(simulateBound(job, sim::Bound::Low), timeUs),
+              std::max(simulateBound(job, sim::Bound::High), timeUs),
+              busiest.serialUs,
+              busiest.computeUs,
+              busiest.communicationUs,
+              busiest.copyUs,
+              busiest.exposedCommunicationUs,
+              outcome.step.criticalPathUs,
+              fullest.peakBytes};
+}
+
+void StepEstimate::summarizeStages() {
+  if (stages.empty())
+    return;
+  // A stage's slowest rank is its last, and has the last word.
+  for (auto [rank, own] : llvm::zip(ranks, outcome.step.schedules)) {
+    PipelineStage &stage = stages[rank.stage];
+    stage = {.layers = stage.layers,
+             .bubbleUs = schedule.timeUs,
+             .peakBytes = std::max(stage.peakBytes, own.peakBytes)};
+    for (auto [task, slot] :
+         llvm::zip(job.programs[own.program].tasks, own.slots))
+      if (!task.bodies.empty())
+        stage.bubbleUs -= slot.endUs - slot.startUs;
+    stage.updateUs = schedule.timeUs - stage.bubbleUs;
+    stage.bubbleUs = std::max(stage.bubbleUs, 0.0);
+    for (auto [program, kind] : graph->passes[rank.stage]) {
+      double passUs = outcome.bodies[program].find(own.rank).timeUs;
+      (kind == sim::PassKind::Forward ? stage.forwardUs : stage.backwardUs) +=
+          passUs;
+      stage.updateUs -= passUs * options.pipeline.microbatches;
+    }
+    stage.updateUs = std::max(stage.updateUs, 0.0);
+  }
+}
+
+std::string StepEstimate::explainLowerBound() const {
+  std::string text =
+      llvm::formatv("{0} ops have no cost, and {1} loops no trip count",
+                    unknownOps, uncountedLoops);
+  if (unknownSends > 0)
+    text += "; the pipeline's sends have no time until --fit-comm-cost gives a "
+            "cluster";
+  return text;
+}
+
+std::optional<bool> StepEstimate::fits() const {
+  if (hardware.memoryBytes <= 0)
+    return std::nullopt;
+  return schedule.peakBytes <= hardware.memoryBytes - communicatorBytes;
 }
 
 void StepEstimate::write() const {
@@ -193,16 +238,14 @@ void StepEstimate::write() const {
     return b.getF64FloatAttr(roundToDigits(timeUs, 12));
   };
   NamedAttrList fields;
-  fields.set("overlap", b.getStringAttr(getName(
-                            options.overlap.value_or(sim::Overlap::None))));
+  options.write(b.getContext(), fields);
   fields.set("serial_us", time(schedule.serialUs));
   fields.set("critical_path_us", time(schedule.criticalPathUs));
   fields.set("exposed_communication_us", time(schedule.exposedCommunicationUs));
-  fields.set("gap_us", time(options.gapUs.value_or(0)));
-  if (options.launchUs)
-    fields.set("launch_us", time(*options.launchUs));
-  if (options.allowMixed)
-    fields.set("allow_mixed", b.getBoolAttr(true));
+  fields.set("low_us", b.getF64FloatAttr(roundToDigits(schedule.lowUs, 6)));
+  fields.set("high_us", b.getF64FloatAttr(roundToDigits(schedule.highUs, 6)));
+  if (mfu)
+    fields.set("mfu", b.getF64FloatAttr(roundToDigits(*mfu, 4)));
   if (isLowerBound()) {
     fields.set("lower_bound", b.getBoolAttr(true));
     fields.set("unknown_ops", b.getI64IntegerAttr(unknownOps));
@@ -214,22 +257,28 @@ void StepEstimate::write() const {
                             b.getI64IntegerAttr(schedule.peakBytes));
 }
 
-static void listPath(const sim::Graph &graph, const sim::Schedule &schedule,
-                     double runs,
-                     std::vector<std::pair<CallSiteId, double>> &path) {
-  for (int number : schedule.criticalPath) {
-    const sim::Task &task = graph.tasks[number];
-    if (task.timeUs * runs > 0)
-      path.emplace_back(task.label, task.timeUs * runs);
-    for (auto [body, inner] : llvm::zip(task.bodies, schedule.bodies[number]))
-      listPath(body, inner, runs * static_cast<double>(body.repeats), path);
-  }
-}
-
-std::vector<std::pair<CallSiteId, double>>
-StepEstimate::getCriticalPath() const {
-  std::vector<std::pair<CallSiteId, double>> path;
-  listPath(graph, schedule, 1, path);
+std::vector<StepEstimate::PathStep> StepEstimate::getCriticalPath() const {
+  // A task that is on the path several times, as in a loop, is listed once.
+  llvm::MapVector<unsigned, double> timesByLabel;
+  auto add = [&](auto &self, const sim::Run &run, double runs) -> void {
+    for (sim::Run::Step step : run.criticalPath) {
+      const sim::Schedule &own = run.schedules[step.schedule];
+      const sim::Task &task = job.programs[own.program].tasks[step.task];
+      double timeUs =
+          task.timeUs * runs * step.runs *
+          (task.kind == sim::TaskKind::Compute ? job.ranks[own.rank].slowdown
+                                               : 1);
+      if (timeUs > 0)
+        timesByLabel[task.label] += timeUs;
+      for (int body : task.bodies)
+        self(self, outcome.bodies[body], runs * step.runs);
+    }
+  };
+  add(add, outcome.step, 1);
+  std::vector<PathStep> path;
+  for (auto [label, timeUs] : timesByLabel)
+    path.push_back(
+        {graph->work[label].site, graph->getName({.label = label}), timeUs});
   return path;
 }
 

@@ -265,11 +265,16 @@ FailureOr<WorkflowGraph> WorkflowGraph::build(ModuleOp module,
     lowered->recount();
     StepOptions step = StepOptions::recall(module);
     step.allowMixed = true;
+    // The graph's boxes are those of one microbatch.
+    step.pipeline = {};
+    step.cuts.clear();
+    step.slowRanks.clear();
+    step.slowLinks.clear();
     if (auto estimate = simulateStep(*lowered, lowered->table,
                                      StepHardware::read(module), step);
         succeeded(estimate))
-      for (auto [id, timeUs] : estimate->getCriticalPath())
-        criticalUs[id] += timeUs;
+      for (const StepEstimate::PathStep &own : estimate->getCriticalPath())
+        criticalUs[own.site] += own.timeUs;
   }
   const CostTable &table = lowered ? lowered->table : stored->table;
   ScopeTree root = options.focus.empty()

@@ -45,6 +45,8 @@ DictionaryAttr describeCluster(MLIRContext *context,
   fields.set("device", b.getStringAttr(cluster.device));
   fields.set("ranks_per_host", b.getI64IntegerAttr(placement.ranksPerHost));
   fields.set("curves", b.getArrayAttr(curves));
+  if (cluster.base)
+    fields.set("base", b.getStringAttr(cluster.base->name));
   if (!placement.deviceMap.empty())
     fields.set("device_map", b.getDenseI32ArrayAttr(placement.deviceMap));
   if (cluster.link)
@@ -94,7 +96,8 @@ std::optional<comm::Cluster> readCluster(ModuleOp module,
     if (curve.points.size() < 2 || curve.shape.getRanks() < 2)
       cluster.curves.pop_back();
   }
-  if (cluster.curves.empty())
+  cluster.base = comm::Fabric::find(readText(fields.get("base")));
+  if (cluster.curves.empty() && !cluster.base)
     throw Error("prof.cluster has no curves; run --fit-comm-cost again");
   if (Attribute link = fields.get("link"))
     cluster.link = {

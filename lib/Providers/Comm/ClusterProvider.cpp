@@ -234,34 +234,57 @@ void ClusterProvider::estimate(KernelTable::Entry &entry) {
     return;
   }
 
+  entry.cost = price(*collective, groups, *bytes);
+  entry.key = {.bytes = *bytes};
+  if (op.getKind() == Kind::RaggedAllToAll && entry.cost.timing.medianUs > 0) {
+    entry.cost.source = CostSource::Modelled;
+    entry.cost.basis += ", as if all of its operand were sent, in equal parts";
+  }
+}
+
+KernelCost ClusterProvider::price(Collective collective,
+                                  DenseIntElementsAttr groups, int64_t &bytes) {
+  KernelCost cost;
   Estimate slowest;
-  int64_t size = *bytes;
+  int64_t operandBytes = bytes;
   cost.basis =
-      *bytes == 0 ? "1x1, free: no data moves" : "1x1, free: a group of one";
-  for (const auto &[shape, devices, route] : getGroups(groups, *collective)) {
+      bytes == 0 ? "1x1, free: no data moves" : "1x1, free: a group of one";
+  for (const auto &[shape, devices, route] : getGroups(groups, collective)) {
     // A gather's size is its result's.
     bool gathers =
         collective == Collective::AllGather || collective == Collective::Gather;
     auto own = static_cast<int64_t>(std::min<uint64_t>(
-        llvm::SaturatingMultiply<uint64_t>(*bytes, gathers ? devices : 1),
+        llvm::SaturatingMultiply<uint64_t>(operandBytes, gathers ? devices : 1),
         INT64_MAX));
     if (Estimate estimate = route.estimate(own);
         own > 0 && estimate.timeUs > slowest.timeUs) {
       slowest = estimate;
       cost.basis = shape.describe() + ", " + route.explain(estimate.basis);
-      size = own;
+      bytes = own;
     }
   }
   cost.source = getSource(slowest.basis);
-  if (op.getKind() == Kind::RaggedAllToAll && slowest.timeUs > 0) {
-    cost.source = CostSource::Modelled;
-    cost.basis += ", as if all of its operand were sent, in equal parts";
-  }
   cost.timing.medianUs = roundToDigits(slowest.timeUs, 6);
   cost.lowUs = slowest.lowUs;
   cost.highUs = slowest.highUs;
-  entry.cost = cost;
-  entry.key = {.bytes = size};
+  return cost;
+}
+
+KernelCost ClusterProvider::price(Kind kind, DenseIntElementsAttr groups,
+                                  int64_t bytes) {
+  std::optional<Collective> collective = getCollective(kind);
+  if (!collective)
+    throw Error("there is no model of " + stringifyEnum(kind).str());
+  return price(*collective, groups, bytes);
+}
+
+bool ClusterProvider::leavesHost(DenseIntElementsAttr groups) {
+  auto [entry, isNew] = leaving.try_emplace(groups);
+  if (isNew)
+    entry->second =
+        llvm::any_of(getShapes(groups, /*arePairs=*/false, placement),
+                     [](const auto &group) { return group.first.hosts > 1; });
+  return entry->second;
 }
 
 void ClusterProvider::provide(KernelTable &table,

@@ -2,7 +2,7 @@
 
 #include "TraceMatcher.h"
 #include "prof/Analysis/EmitDiagnostics.h"
-#include "prof/Analysis/StepEstimate.h"
+#include "prof/Analysis/StepOptions.h"
 #include "prof/Support/Host.h"
 #include "prof/Support/Statistics.h"
 #include "prof/Support/Text.h"

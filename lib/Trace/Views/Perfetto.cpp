@@ -38,6 +38,7 @@ private:
   void add(Json fields, int device, int thread, Nanoseconds start,
            Nanoseconds end);
   void name(const char *what, int device, int thread, const std::string &text);
+  void addArrow(const Arrow &arrow);
   int chooseThread(const Event &event);
   Json describe(uint32_t position);
 
@@ -67,6 +68,20 @@ void TraceWriter::name(const char *what, int device, int thread,
                         {"pid", device + 2},
                         {"tid", thread},
                         {"args", {{"name", label}}}});
+}
+
+void TraceWriter::addArrow(const Arrow &arrow) {
+  for (uint32_t lane : {arrow.fromLane, arrow.toLane}) {
+    text += ",\n" + dump({{"ph", lane == arrow.fromLane ? "s" : "f"},
+                          {"bp", "e"},
+                          {"name", "send"},
+                          {"cat", kExportedPrefix + std::string("arrow")},
+                          {"id", &arrow - timeline.arrows.data() + 1},
+                          {"pid", timeline.lanes[lane].device + 2},
+                          {"tid", tracks.at(lane).front().thread}});
+    text.pop_back();
+    text += ",\"ts\":" + formatUs(arrow.start - zero) + "}";
+  }
 }
 
 /// Perfetto drops events that overlap on a thread without nesting.
@@ -130,6 +145,8 @@ std::string TraceWriter::write() {
         event.step != Event::kExcluded)
       add(describe(position), timeline.getDevice(event), chooseThread(event),
           event.start, event.end);
+  for (const Arrow &arrow : timeline.arrows)
+    addArrow(arrow);
   Json head{{"displayTimeUnit", "ns"},
             {"distributedInfo", {{"rank", timeline.origin.rank.value_or(0)}}},
             {"deviceProperties",

@@ -79,8 +79,34 @@ static int toCount(int64_t count) {
   return static_cast<int>(count);
 }
 
+// NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): requests outlive a call.
+void MpiCommunicator::startSend(const ExchangeCall &call, const char *from) {
+  auto done = std::ranges::find_if(outgoing, [](Outgoing &earlier) {
+    int isDone = 0;
+    MPI_Test(&earlier.request, &isDone, MPI_STATUS_IGNORE);
+    return isDone != 0;
+  });
+  Outgoing &own = done != outgoing.end() ? *done : outgoing.emplace_back();
+  own.data.assign(from, from + call.sentBytes);
+  MPI_Isend(own.data.data(), toCount(call.sentBytes), MPI_BYTE,
+            call.group.at(0), call.group.at(1), MPI_COMM_WORLD, &own.request);
+}
+
+void MpiCommunicator::finishSends() {
+  for (Outgoing &own : outgoing)
+    MPI_Wait(&own.request, MPI_STATUS_IGNORE);
+}
+// NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
+
 void MpiCommunicator::exchange(const ExchangeCall &call, const char *from,
                                char *to, void *) {
+  if (call.kind == "send")
+    return startSend(call, from);
+  if (call.kind == "receive") {
+    MPI_Recv(to, toCount(call.receivedBytes), MPI_BYTE, call.group.at(0),
+             call.group.at(1), MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    return;
+  }
   if (call.group.empty() || (call.kind == "send_recv" && call.group[0] < 0))
     std::memset(to, 0, call.receivedBytes);
   if (call.group.empty())
@@ -148,6 +174,7 @@ Timing MpiCommunicator::time(int samples, const std::function<void()> &run) {
 }
 
 bool MpiCommunicator::leave(const std::string &label) {
+  finishSends();
   std::vector<uint64_t> labels(size, std::hash<std::string>()(label));
   MPI_Allgather(MPI_IN_PLACE, 1, MPI_UINT64_T, labels.data(), 1, MPI_UINT64_T,
                 MPI_COMM_WORLD);

@@ -3,6 +3,7 @@
 
 #include "prof/Worker/Communicator.h"
 
+#include <deque>
 #include <mpi.h>
 
 namespace mlir::prof::worker {
@@ -24,6 +25,16 @@ protected:
   int rank = 0, size = 1;
 
 private:
+  /// A send's own copy of its data, since the program reuses the buffer.
+  struct Outgoing {
+    std::vector<char> data;
+    MPI_Request request = MPI_REQUEST_NULL;
+  };
+
+  void startSend(const ExchangeCall &call, const char *from);
+  void finishSends();
+
+  std::deque<Outgoing> outgoing;
   std::map<std::vector<int>, MPI_Comm> groups;
   std::map<std::pair<std::string, std::string>, MPI_Op> narrowOps;
 };

@@ -65,6 +65,9 @@ static void reduce(const ExchangeCall &call, const char *from, char *to,
 
 void NcclCommunicator::exchange(const ExchangeCall &call, const char *from,
                                 char *to, void *queue) {
+  // On the one stream that a rank has, sends would wait for each other.
+  if (call.kind == "send" || call.kind == "receive")
+    throw Error("pipelines run only on CPUs; give --device cpu");
   auto *stream = static_cast<cudaStream_t>(queue);
   bool isPair = call.kind == "send_recv";
   if ((call.group.empty() || (isPair && call.group[0] < 0)) &&

@@ -53,7 +53,9 @@ def Prof_ExchangeKind : Prof_Enum<"ExchangeKind", "a kind of exchange", [
   I32EnumCase<"AllToAll", 2, "all_to_all">,
   I32EnumCase<"ReduceScatter", 3, "reduce_scatter">,
   I32EnumCase<"Broadcast", 4, "broadcast">,
-  I32EnumCase<"SendRecv", 5, "send_recv">
+  I32EnumCase<"SendRecv", 5, "send_recv">,
+  I32EnumCase<"Send", 6, "send">,
+  I32EnumCase<"Receive", 7, "receive">
 ]>;
 def Prof_ExchangeKindAttr : Prof_EnumAttr<Prof_ExchangeKind>;
 

@@ -422,8 +422,10 @@ def Prof_ExchangeOp : Prof_Op<"exchange", [Prof_Kernel<>]> {
   let description = [{
     Only `prof-run` under a launcher makes these. The tensors are taken as flat,
     and are split and joined in the order of `group`. For `send_recv`, `group`
-    has the source and the target, either of which may be -1. A `reduction` is
-    `sum`, `product`, `min` or `max`, on elements of type `element`.
+    has the source and the target, either of which may be -1. For `send`, which
+    does not wait for its `receive`, it has the peer and a channel; the result of
+    the one and the input of the other are unused. A `reduction` is `sum`,
+    `product`, `min` or `max`, on elements of type `element`.
   }];
   let arguments = (ins Prof_Tensor:$input, Prof_ExchangeKindAttr:$kind,
                        DenseI64ArrayAttr:$group, Prof_ReductionAttr:$reduction,

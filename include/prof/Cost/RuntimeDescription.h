@@ -1,0 +1,31 @@
+// How a runtime runs a program on GPUs, as data. The files in
+// share/prof/runtimes say where each figure is from.
+
+#ifndef PROF_COST_RUNTIMEDESCRIPTION_H
+#define PROF_COST_RUNTIMEDESCRIPTION_H
+
+#include <cstdint>
+
+namespace mlir::prof {
+
+struct RuntimeDescription {
+  /// prof's own, which does what a production compiler does.
+  static const RuntimeDescription &getOwn();
+
+  /// A stream's pause before each kernel.
+  double gapUs;
+  /// The share by which compute takes longer beside a collective.
+  double contention, mostContention;
+  /// The limits of a combined collective.
+  int64_t combinedBytes;
+  int combinedCount;
+  int64_t matmulWorkspaceBytes, mostWorkspaceBytes;
+  /// What NCCL allocates for a group, outside the runtime's own memory.
+  int64_t communicatorBytes;
+  /// The likely error, in a step, of a time that was measured or traced.
+  double measuredError;
+};
+
+} // namespace mlir::prof
+
+#endif // PROF_COST_RUNTIMEDESCRIPTION_H

@@ -1,0 +1,222 @@
+#include "Chunks.h"
+
+#include "prof/Dialect/IR/ProfOps.h"
+#include "prof/Support/Error.h"
+
+#include <set>
+
+namespace mlir::prof {
+
+using sim::Task;
+
+namespace {
+
+/// Finds the chunks that hold each buffer, and those that it travels through.
+class BufferRouter {
+public:
+  explicit BufferRouter(CutStep &cut);
+  void route(int buffer);
+
+private:
+  /// The first and the last chunk that a task runs in.
+  std::pair<int, int> getChunks(int task) const {
+    LayerSpan span = cut.layers.spans[task];
+    return {chunkOfLayer[span.first], chunkOfLayer[span.end - 1]};
+  }
+  bool isResident(int buffer, int creator) const;
+  void addUse(int buffer, int task, bool creates, bool isShared);
+  bool isInMessage(int buffer, ArrayRef<int> tasks, int chunk,
+                   bool goesForward);
+  void addMessages(int buffer, ArrayRef<int> tasks);
+
+  CutStep &cut;
+  const sim::Program &main;
+  const StepPhases &step;
+  std::vector<TensorRole> roles;
+  std::vector<int> chunkOfLayer;
+  /// The buffers that a loop changes from trip to trip.
+  DenseSet<int> carried;
+  /// Of the parameters that several chunks use.
+  std::set<SmallVector<int64_t>> tiedShapes;
+  /// Each with a chunk that sends it, and a kernel that it goes into.
+  DenseSet<std::tuple<Type, int, int>> sentTypes;
+};
+
+} // namespace
+
+BufferRouter::BufferRouter(CutStep &cut)
+    : cut(cut), main(cut.graph.getMain()), step(cut.step),
+      roles(step.findRoles(cut.graph)) {
+  for (auto [number, chunk] : llvm::enumerate(cut.chunks))
+    chunkOfLayer.resize(chunk.layers.end, static_cast<int>(number));
+  DenseMap<int, int> homes;
+  for (int task : step.isSpine.set_bits())
+    for (int buffer : main.tasks[task].reads) {
+      int creator = step.creators[buffer],
+          weight = creator == Task::kNone ? buffer : step.arguments[creator];
+      if (int chunk = getChunks(task).first;
+          weight != Task::kNone && roles[weight] == TensorRole::Parameters &&
+          cut.graph.getSizes(weight).size() > 1 &&
+          isa_and_present<BlockArgument>(
+              cut.graph.tensors[main.buffers[weight].label].value) &&
+          homes.try_emplace(weight, chunk).first->second != chunk)
+        tiedShapes.insert(cut.graph.getSizes(buffer));
+    }
+  for (const Task &task : main.tasks)
+    carried.insert_range(cut.graph.get(task).carried);
+}
+
+bool BufferRouter::isResident(int buffer, int creator) const {
+  const sim::Buffer &own = main.buffers[buffer];
+  // A loop's empty stack is there from the start, but each microbatch fills
+  // one.
+  if (own.isInitial && roles[buffer] != TensorRole::Activations)
+    return !carried.contains(buffer) || own.isKept;
+  if (creator != Task::kNone && step.phases[creator] == Phase::Update)
+    return false;
+  return own.isKept || llvm::any_of(step.readers[buffer], [&](int reader) {
+           return step.phases[reader] == Phase::Update;
+         });
+}
+
+void BufferRouter::addUse(int buffer, int task, bool creates, bool isShared) {
+  auto [first, last] = getChunks(task);
+  Phase phase = step.phases[task];
+  for (int number = first; number <= last; ++number) {
+    Chunk &chunk = cut.chunks[number];
+    ChunkBuffer &own = chunk.buffers[buffer];
+    own.bytes = main.buffers[buffer].bytes;
+    if (LayerSpan stack = cut.layers.stacks.lookup(buffer); stack.size() > 0)
+      own.bytes = own.bytes / stack.size() * stack.overlap(chunk.layers);
+    own.isResident = isShared;
+    own.isMadeHere |= creates;
+    own.first = std::min(own.first, phase);
+    own.last = std::max(own.last, cut.isSplitLoop(task) &&
+                                          cut.layers.stacks.contains(buffer)
+                                      ? Phase::Weights
+                                      : phase);
+  }
+}
+
+/// Fusion knows nothing of the cuts. A real pipeline would send the sum that
+/// the next chunk's first kernel takes, and not its terms, and would keep for
+/// its own backward pass what the next chunk's forward pass does not read.
+bool BufferRouter::isInMessage(int buffer, ArrayRef<int> tasks, int chunk,
+                               bool goesForward) {
+  const int *user = llvm::find_if(tasks, [&](int task) {
+    return goesForward ? step.phases[task] == Phase::Forward &&
+                             getChunks(task).second > chunk
+                       : getChunks(task).first < chunk;
+  });
+  if (user == tasks.end())
+    return false;
+  const StepGraph::Work &work = cut.graph.get(main.tasks[*user]);
+  return !isa_and_present<FusionOp, NormOp>(work.op) ||
+         sentTypes.insert({cut.graph.getType(buffer), chunk, *user}).second;
+}
+
+/// `tasks` are those that use the buffer, its creator first.
+void BufferRouter::addMessages(int buffer, ArrayRef<int> tasks) {
+  bool goesForward = step.phases[tasks[0]] == Phase::Forward;
+  auto [low, high] = getChunks(tasks[0]);
+  for (int task : tasks) {
+    // The loss, or a gradient, is not sent on with each microbatch.
+    if (step.phases[task] == Phase::Update &&
+        (goesForward || !tiedShapes.contains(cut.graph.getSizes(buffer))))
+      continue;
+    if (goesForward)
+      high = std::max(high, getChunks(task).second);
+    else
+      low = std::min(low, getChunks(task).first);
+  }
+  if (low == high)
+    return;
+  if (!goesForward && !carried.contains(buffer) &&
+      tiedShapes.contains(cut.graph.getSizes(buffer))) {
+    cut.shared.push_back(main.buffers[buffer]);
+    for (int number : {low, high})
+      if (auto own = cut.chunks[number].buffers.find(buffer);
+          own != cut.chunks[number].buffers.end())
+        own->second.isResident = true;
+    return;
+  }
+  for (int number = low; number <= high; ++number) {
+    Chunk &chunk = cut.chunks[number];
+    bool sends = number != (goesForward ? high : low),
+         receives = number != (goesForward ? low : high);
+    if (sends && isInMessage(buffer, tasks, number, goesForward))
+      (goesForward ? chunk.forward : chunk.backward)
+          .push_back(main.buffers[buffer]);
+    auto own = chunk.buffers.find(buffer);
+    if (own == chunk.buffers.end())
+      continue;
+    own->second.isSent = sends;
+    if (receives) {
+      own->second.isMadeHere = false;
+      own->second.first = goesForward ? Phase::Forward : Phase::Backward;
+    }
+  }
+}
+
+void BufferRouter::route(int buffer) {
+  int creator = step.creators[buffer];
+  SmallVector<int> tasks(step.readers[buffer].begin(),
+                         step.readers[buffer].end());
+  if (creator != Task::kNone)
+    tasks.insert(tasks.begin(), creator);
+  if (tasks.empty()) {
+    // An argument that nothing reads is still held.
+    cut.chunks[0].buffers[buffer] = {.bytes = main.buffers[buffer].bytes,
+                                     .isResident = true};
+    return;
+  }
+  bool isShared = isResident(buffer, creator),
+       isStack = cut.layers.stacks.contains(buffer);
+  for (int task : tasks)
+    addUse(buffer, task,
+           creator == Task::kNone ? task == tasks[0] : task == creator,
+           isShared);
+  bool isLoose = creator == Task::kNone || step.isLoose[creator];
+  if (!isStack && (carried.contains(buffer) || !isLoose) &&
+      step.phases[tasks[0]] != Phase::Update)
+    return addMessages(buffer, tasks);
+  // Any other chunk that needs a mask or a weight's cast makes its own.
+  auto [first, last] = getChunks(tasks[0]);
+  for (int task : tasks)
+    for (int number = getChunks(task).first; number <= getChunks(task).second;
+         ++number)
+      if (number < first || number > last)
+        cut.chunks[number].buffers[buffer].isResident = true;
+}
+
+bool CutStep::isSplitLoop(int task) const {
+  return splitsBackward && step.phases[task] == Phase::Backward &&
+         layers.spans[task].size() > 1 &&
+         !graph.getMain().tasks[task].bodies.empty();
+}
+
+CutStep::CutStep(const StepGraph &graph, const StepOptions &options)
+    : graph(graph), step(graph),
+      layers(graph, step, options.pipeline.countChunks()),
+      splitsBackward(options.pipeline.schedule ==
+                     sim::PipelineSchedule::ZeroBubble) {
+  if (step.hasSeveralPasses)
+    throw Error("the module has several forward and backward passes, so it "
+                "cannot be pipelined; give the step of one microbatch");
+  if (!splitsBackward)
+    llvm::replace(step.phases, Phase::Weights, Phase::Backward);
+  std::vector<int> starts =
+      layers.cut(graph, step, options.pipeline.countChunks(), options.cuts);
+  for (size_t number = 1; number < starts.size(); ++number)
+    chunks.push_back({{starts[number - 1], starts[number]}});
+  for (auto [task, span] : llvm::enumerate(layers.spans))
+    for (auto chunk = chunks.begin() + (llvm::upper_bound(starts, span.first) -
+                                        starts.begin() - 1);
+         chunk != chunks.end() && chunk->layers.first < span.end; ++chunk)
+      chunk->tasks.push_back(static_cast<int>(task));
+  BufferRouter router(*this);
+  for (int buffer = 0; buffer < std::ssize(step.creators); ++buffer)
+    router.route(buffer);
+}
+
+} // namespace mlir::prof

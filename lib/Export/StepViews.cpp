@@ -1,0 +1,198 @@
+#include "StepViews.h"
+
+#include "prof/Support/Terminal.h"
+#include "prof/Support/Text.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+#include <nlohmann/json.hpp>
+
+namespace mlir::prof {
+
+using Json = nlohmann::ordered_json;
+using Rows = std::vector<std::vector<std::string>>;
+
+static StringRef getOverlapName(const StepEstimate &step) {
+  return getName(step.options.overlap.value_or(sim::Overlap::None));
+}
+
+static Json describePeak(const StepEstimate &step) {
+  constexpr size_t kMostTensors = 20;
+  PeakMemory peak = step.explainPeak();
+  Json fields{{"bytes_by_role", Json::object()}, {"largest", Json::array()}};
+  for (auto [role, bytes] : peak.bytesByRole)
+    fields["bytes_by_role"][getName(role).str()] = bytes;
+  for (const PeakMemory::Tensors &own :
+       ArrayRef(peak.largest).take_front(kMostTensors))
+    fields["largest"].push_back({{"scope", own.scope},
+                                 {"type", own.type},
+                                 {"role", getName(own.role).str()},
+                                 {"count", own.count},
+                                 {"bytes", own.bytes}});
+  return fields;
+}
+
+static Json describePipeline(const StepEstimate &step) {
+  const sim::PipelineShape &shape = step.options.pipeline;
+  Json fields{{"schedule", getName(shape.schedule).str()},
+              {"microbatches", shape.microbatches},
+              {"virtual_stages", shape.chunksPerStage},
+              {"stages", Json::array()}};
+  for (const PipelineStage &stage : step.stages)
+    fields["stages"].push_back(
+        {{"layers", stage.layers},
+         {"time_us", step.schedule.timeUs - stage.bubbleUs},
+         {"forward_us", stage.forwardUs},
+         {"backward_us", stage.backwardUs},
+         {"update_us", stage.updateUs},
+         {"bubble_us", stage.bubbleUs},
+         {"peak_memory_bytes", stage.peakBytes}});
+  return fields;
+}
+
+Json toJson(const StepEstimate &step) {
+  const auto &schedule = step.schedule;
+  std::optional<bool> fits = step.fits();
+  Json report{
+      {"step_time_us", schedule.timeUs},
+      {"lower_bound", step.isLowerBound()},
+      {"unknown_ops", step.unknownOps},
+      {"uncounted_loops", step.uncountedLoops},
+      {"step_time_range_us", {schedule.lowUs, schedule.highUs}},
+      {"mfu", step.mfu ? Json(*step.mfu) : Json()},
+      {"overlap", getOverlapName(step).str()},
+      {"serial_us", schedule.serialUs},
+      {"compute_us", schedule.computeUs},
+      {"communication_us", schedule.communicationUs},
+      {"copy_us", schedule.copyUs},
+      {"exposed_communication_us", schedule.exposedCommunicationUs},
+      {"peak_memory_bytes", schedule.peakBytes},
+      {"communicator_bytes", step.communicatorBytes},
+      {"unsized_tensors", step.unsizedTensors},
+      {"device_memory_bytes", step.hardware.memoryBytes > 0
+                                  ? Json(step.hardware.memoryBytes)
+                                  : Json()},
+      {"fits", fits ? Json(*fits) : Json()},
+      {"peak_memory", describePeak(step)},
+      {"ranks", Json::array()},
+      {"pipeline", step.stages.empty() ? Json() : describePipeline(step)},
+      {"us_by_source", Json::object()},
+      {"critical_path_us", schedule.criticalPathUs},
+      {"critical_path", Json::array()}};
+  for (const DistinctRank &rank : step.ranks)
+    report["ranks"].push_back({{"rank", rank.number},
+                               {"count", rank.count},
+                               {"stage", rank.stage},
+                               {"slowdown", rank.slowdown}});
+  for (auto [source, timeUs] : step.timesUs)
+    report["us_by_source"][getName(source).str()] = timeUs;
+  for (const auto &[id, name, timeUs] : step.getCriticalPath())
+    report["critical_path"].push_back(
+        {{"op", name},
+         {"scope", getScope(*step.sites, id)},
+         {"loc", getSourcePosition((*step.sites)[id].op->getLoc())},
+         {"time_us", timeUs}});
+  return report;
+}
+
+static std::string formatMs(double timeUs) {
+  return formatFixed(timeUs / 1e3, 3) + " ms";
+}
+
+static std::string getWords(TensorRole role) {
+  std::string name = getName(role).str();
+  llvm::replace(name, '_', ' ');
+  return name;
+}
+
+static void printMemory(std::ostream &out, const StepEstimate &step) {
+  out << "Peak memory: " << (step.unsizedTensors > 0 ? "at least " : "")
+      << formatBytes(step.schedule.peakBytes);
+  if (step.communicatorBytes > 0)
+    out << ", and about " << formatBytes(step.communicatorBytes)
+        << " for NCCL,";
+  if (step.hardware.memoryBytes > 0)
+    out << " of " << formatBytes(step.hardware.memoryBytes);
+  PeakMemory peak = step.explainPeak();
+  const char *separator = "\n  ";
+  for (auto [role, bytes] : peak.bytesByRole)
+    out << std::exchange(separator, ", ") << formatBytes(bytes) << " "
+        << getWords(role);
+  out << "\n";
+  Rows rows;
+  for (const PeakMemory::Tensors &own : ArrayRef(peak.largest).take_front(5))
+    rows.push_back(
+        {"  " + formatBytes(own.bytes), getWords(own.role),
+         (own.count > 1 ? std::to_string(own.count) + " x " : "") + own.type,
+         own.scope});
+  printTable(out, "rlll", rows);
+}
+
+static void printPipeline(std::ostream &out, const StepEstimate &step) {
+  const sim::PipelineShape &shape = step.options.pipeline;
+  out << "Pipeline: " << shape.microbatches
+      << " microbatches, with schedule=" << getName(shape.schedule).str()
+      << "\n";
+  Rows rows{{"  stage", "forward", "backward", "update", "bubble", "memory",
+             "layers"}};
+  for (auto [number, stage] : llvm::enumerate(step.stages)) {
+    SmallVector<std::string> layers;
+    for (const auto &[first, last] : stage.layers)
+      layers.push_back(first == last ? first
+                                     : llvm::join_items(" to ", first, last));
+    double share =
+        step.schedule.timeUs > 0 ? stage.bubbleUs / step.schedule.timeUs : 0;
+    rows.push_back({std::to_string(number), formatMs(stage.forwardUs),
+                    formatMs(stage.backwardUs), formatMs(stage.updateUs),
+                    formatFixed(100 * share, 1) + "%",
+                    formatBytes(stage.peakBytes), llvm::join(layers, ", ")});
+  }
+  printTable(out, "rrrrrrl", rows);
+}
+
+static void printCriticalPath(std::ostream &out, const StepEstimate &step) {
+  std::vector<StepEstimate::PathStep> path = step.getCriticalPath();
+  out << "Critical path: " << formatMs(step.schedule.criticalPathUs) << " in "
+      << path.size() << " ops\n";
+  std::ranges::sort(path, {}, [](const StepEstimate::PathStep &own) {
+    return std::pair(-own.timeUs, own.site);
+  });
+  Rows rows;
+  for (const auto &[id, name, timeUs] : ArrayRef(path).take_front(5))
+    rows.push_back({"  " + formatMs(timeUs), name, getScope(*step.sites, id)});
+  printTable(out, "rll", rows);
+}
+
+void printStep(std::ostream &out, const StepEstimate &step) {
+  const auto &schedule = step.schedule;
+  out << "Step: " << (step.isLowerBound() ? "at least " : "")
+      << formatMs(schedule.timeUs)
+      << (step.hardware.deviceName.empty() ? "" : " on ")
+      << makePrintable(step.hardware.deviceName)
+      << ", with overlap=" << getOverlapName(step).str();
+  if (schedule.highUs > schedule.lowUs && !step.isLowerBound())
+    out << "\nLikely range: " << formatMs(schedule.lowUs) << " to "
+        << formatMs(schedule.highUs);
+  if (double mfu = step.mfu.value_or(0); mfu > 0)
+    out << "\nMFU: " << formatFixed(100 * mfu, 1) << "%";
+  out << "\nCompute: " << formatMs(schedule.computeUs);
+  if (schedule.communicationUs > 0)
+    out << "\nCommunication: " << formatMs(schedule.communicationUs)
+        << ", of which " << formatMs(schedule.exposedCommunicationUs)
+        << " is exposed";
+  if (schedule.copyUs > 0)
+    out << "\nCopies: " << formatMs(schedule.copyUs);
+  out << "\n";
+  printMemory(out, step);
+  if (!step.stages.empty())
+    printPipeline(out, step);
+  out << "Op times:";
+  llvm::ListSeparator comma(",");
+  for (auto [source, timeUs] : step.timesUs)
+    out << StringRef(comma).str() << " " << formatMs(timeUs) << " "
+        << getName(source).str();
+  out << "\n";
+  printCriticalPath(out, step);
+}
+
+} // namespace mlir::prof
