@@ -1,7 +1,5 @@
 #include "Syntax.h"
 
-#include "prof/Support/FieldText.h"
-
 namespace mlir::prof::syntax {
 
 Attribute ParseState::getOpaque(const Twine &text) {
@@ -39,16 +37,16 @@ static bool skipToken(OpAsmParser &parser) {
 ParseResult ParseState::parseGroup(std::string &text) {
   SMLoc start = parser.getCurrentLocation();
   const char *begin = start.getPointer();
-  auto getConsumed = [&] {
-    return StringRef(begin, parser.getCurrentLocation().getPointer() - begin);
-  };
-  size_t length = 0;
-  while (length == 0) {
+  const char *token = begin;
+  int depth = 0;
+  do {
+    token = parser.getCurrentLocation().getPointer();
+    depth +=
+        StringRef("<[{(").contains(*token) - StringRef(">]})").contains(*token);
     if (!StringRef("<[{(").contains(*begin) || !skipToken(parser))
       return parser.emitError(start, "expected a closed bracketed group");
-    length = getGroupLength(getConsumed());
-  }
-  text.append(begin, length);
+  } while (depth > 0);
+  text.append(begin, token + 1);
   return success();
 }
 

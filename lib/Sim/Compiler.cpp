@@ -138,9 +138,14 @@ static std::vector<double> findMemoryLimits(const Job &job, int64_t memoryBytes,
   auto getLeast = [&](size_t program) {
     return static_cast<double>(least[program].schedules[0].peakBytes);
   };
-  for (const Rank &rank : job.ranks)
-    spare[rank.program] = std::max(
-        static_cast<double>(memoryBytes) - getLeast(rank.program), 0.0);
+  // Where no order fits, a little more tells how fast it would be with the
+  // memory.
+  constexpr double kSpareShare = 0.05;
+  for (const Rank &rank : job.ranks) {
+    double leastBytes = getLeast(rank.program),
+           left = static_cast<double>(memoryBytes) - leastBytes;
+    spare[rank.program] = left >= 0 ? left : kSpareShare * leastBytes;
+  }
   std::vector<double> limits(count);
   for (size_t number = count; number-- > 0;) {
     limits[number] = getLeast(number) + spare[number];

@@ -125,7 +125,9 @@ TEST(SimCompiler, CombinesOnlyIndependentCollectives) {
 TEST(SimCompiler, KeepsToAnyLimitThatItCanMeet) {
   for (unsigned seed = 0; seed < 300; ++seed) {
     Job job = makeRandomJob(seed, /*depth=*/1);
-    int64_t leastBytes = getPeakBytes(compiled(job, {.memoryBytes = 1}));
+    int64_t leastBytes =
+        std::max(getPeakBytes(compiled(job, {Overlap::None})),
+                 getPeakBytes(compiled(job, {.memoryBytes = 1})));
     for (int64_t spare : {0, 50, 200})
       EXPECT_LE(
           getPeakBytes(compiled(job, {.memoryBytes = leastBytes + spare})),

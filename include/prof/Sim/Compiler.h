@@ -26,7 +26,7 @@ struct CompilerOptions {
   /// Gives a combined collective the time of its bytes.
   std::function<void(Task &)> price;
   /// What a rank may hold; 0 for no limit. One that needs more in any order
-  /// gets no more than that.
+  /// gets little more than it needs.
   int64_t memoryBytes = 0;
 };
 

@@ -74,8 +74,15 @@ bool BufferRouter::isResident(int buffer, int creator) const {
     return !carried.contains(buffer) || own.isKept;
   if (creator != Task::kNone && step.phases[creator] == Phase::Update)
     return false;
+  // A weight that is cast or gathered, and kept, is the same for all
+  // microbatches.
+  bool isWeight = creator != Task::kNone &&
+                  step.arguments[creator] != Task::kNone &&
+                  roles[step.arguments[creator]] == TensorRole::Parameters &&
+                  !carried.contains(buffer);
   return own.isKept || llvm::any_of(step.readers[buffer], [&](int reader) {
-           return step.phases[reader] == Phase::Update;
+           return step.phases[reader] == Phase::Update ||
+                  (isWeight && step.phases[reader] != step.phases[creator]);
          });
 }
 
