@@ -11,7 +11,8 @@ foreach(program prof-comm prof-comm-sweep prof-db prof-diff prof-opt prof-rank-c
   endif()
 endforeach()
 install(PROGRAMS tools/prof-worker-xla/prof-worker-xla TYPE BIN COMPONENT programs)
-install(DIRECTORY share/prof/devices DESTINATION share/prof COMPONENT programs)
+install(DIRECTORY share/prof/clusters share/prof/devices share/prof/runtimes
+        DESTINATION share/prof COMPONENT programs)
 install(DIRECTORY python/mlir_prof DESTINATION share/prof COMPONENT python
         PATTERN __pycache__ EXCLUDE)
 

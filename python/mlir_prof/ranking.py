@@ -89,13 +89,12 @@ def rank(
             result = result.with_cluster(fitted, ranks_per_host=ranks_per_host).with_step(
                 **step_options
             )
-            limit = result.step["device_memory_bytes"]
+            fits = result.step["fits"]
         except ProfError as error:
             ranking.failures.append((plan, error))
             continue
         peak = result.peak_memory_bytes
         times = result.step_time_us, result.exposed_communication_us
-        fits = peak <= limit if limit else None
         ranking.append(RankedPlan(plan, *times, peak, fits, result.step["lower_bound"], result))
     if ranking.failures and not ranking:
         raise ranking.failures[0][1]
