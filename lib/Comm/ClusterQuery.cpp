@@ -180,9 +180,15 @@ static double findLeastUsPerByte(const Cluster &cluster, Collective collective,
 
 static Route askFabric(const Fabric &builtIn, const std::optional<Link> &link,
                        Collective collective, GroupShape shape) {
+  if (shape.ranksPerHost > builtIn.ranksPerHost)
+    throw Error("a group has " + std::to_string(shape.ranksPerHost) +
+                " ranks on one host, and a " + builtIn.name + " has " +
+                std::to_string(builtIn.ranksPerHost) + " GPUs");
   Fabric fabric = builtIn;
   if (link) {
     fabric.adapterBytesPerUs = link->bytesPerSecond / 1e6 / fabric.ranksPerHost;
+    fabric.pairBytesPerUs *=
+        fabric.adapterBytesPerUs / builtIn.adapterBytesPerUs;
     fabric.hopUs = link->latencyUs;
   }
   Route route{.fabric = &builtIn, .basis = Basis::BuiltIn};

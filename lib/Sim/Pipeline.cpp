@@ -30,7 +30,7 @@ private:
   int add(Buffer buffer);
   int getStream(int channel);
   Made receive(const Pipeline::Message &message, int channel,
-               std::vector<int> waits = {});
+               std::vector<int> after = {});
   void send(const Pipeline::Message &message, int channel, Made made);
   void addPass(Pass pass, bool isUpdate);
   void addUpdate();
@@ -75,9 +75,9 @@ int StageWriter::getStream(int channel) {
 }
 
 StageWriter::Made StageWriter::receive(const Pipeline::Message &message,
-                                       int channel, std::vector<int> waits) {
+                                       int channel, std::vector<int> after) {
   Task task = message.task;
-  task.waits = std::move(waits);
+  task.after = std::move(after);
   task.kind = TaskKind::Receive;
   task.stream = pipeline.receivesBlock ? 0 : getStream(channel);
   task.group = channels[channel];

@@ -13,6 +13,5 @@
 // CHECK: to device: {{.*}} modelled
 // CHECK: peer: {{.*}} modelled
 // CHECK: bytes: 131072 of 85029158912
-// The given op, and a ninth of the matmul's arithmetic, which is slower under load.
-// CHECK: step: 7.060 longer than the matmul, with 4194304 bytes
+// CHECK: step: 7.000 longer than the matmul, with 4194304 bytes
 // CHECK: error: 'h100' is a description

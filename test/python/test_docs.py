@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import samples
+from decoder import Decoder
 from harness import BIN, ROOT, run_tool
 from log_builder import make_log
 
@@ -37,6 +38,7 @@ def run(prof):
     """Runs in a folder that has the files which the examples name."""
     for name in ("step.mlir", "model.mlir"):
         module = prof.write(name, samples.MODULE)
+    prof.write("layers.mlir", Decoder(layers=2).export())
     for name in ("measured.mlir", "old.mlir", "new.mlir"):
         run_tool("prof-opt", module, "--measure-op-cost=device=h100", "-o", prof.folder / name)
     for name in ("TRACE", "TRACE...", "GOOD", "BAD", "my_trace.json.gz"):

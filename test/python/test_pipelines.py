@@ -4,6 +4,8 @@ import itertools
 import json
 from collections import Counter
 
+import jax
+import jax.numpy as jnp
 import pytest
 
 from decoder import Decoder
@@ -175,3 +177,64 @@ def test_the_timeline_has_every_stage_and_arrows(prof):
         (e["pid"], e["tid"], e["ts"]) in starts for own in ends.values() for e in own.values()
     )
     run_tool("prof-trace", "steps", path)
+
+
+def run_layers(x, weights):
+    for number, weight in enumerate(weights):
+        with jax.named_scope(f"layer{number}"):
+            x = jnp.tanh(x @ weight)
+    return x
+
+
+def scan_layers(x, stack):
+    return jax.lax.scan(lambda y, weight: (jnp.tanh(y @ weight), None), x, stack)[0]
+
+
+WIDTH = 2048
+MATRIX = jax.ShapeDtypeStruct((WIDTH, WIDTH), jnp.float32)
+STACKS = [jax.ShapeDtypeStruct((4, WIDTH, WIDTH), jnp.float32)] * 2
+# Each has eight layers, and every tensor is square. Then come its weights.
+MODELS = {
+    "plain": (run_layers, [MATRIX] * 8),
+    "two scans": (lambda x, w: scan_layers(scan_layers(x, w[0]), w[1]), STACKS),
+    "penalty": (lambda x, w: run_layers(x, w) + sum(jnp.sum(v * v) for v in w), [MATRIX] * 8),
+    "shared": (lambda x, w: run_layers(x, w * 4), [MATRIX] * 2),
+}
+
+
+@pytest.mark.parametrize("locations", [True, False])
+@pytest.mark.parametrize("name", MODELS)
+def test_equal_layers_make_equal_stages(prof, name, locations):
+    model, weights = MODELS[name]
+    gradient = jax.grad(lambda w, x, y: jnp.mean((model(x, w) - y) ** 2))
+    text = jax.jit(gradient).lower(weights, MATRIX, MATRIX).as_text(debug_info=locations)
+    module = cost(prof, text)
+    options = "overlap=none pipeline-stages=4 schedule=gpipe microbatches="
+    few, many = estimate(module, options + "8"), estimate(module, options + "16")
+    times = [
+        sum(own)
+        for own in zip(*(get_stages(few, f"{n}ward_us") for n in ("for", "back")), strict=True)
+    ]
+    # The first stage has five matmuls and the last the loss, where others have six.
+    assert max(times) < 1.4 * min(times)
+    tensor_bytes = 4 * WIDTH**2
+    for before, after in zip(
+        *(get_stages(own, "peak_memory_bytes") for own in (few, many)), strict=True
+    ):
+        # A microbatch saves up to three tensors in each of two layers, and its input.
+        assert 1 <= (after - before) / 8 / tensor_bytes <= 7.01
+    assert few["peak_memory"]["bytes_by_role"]["parameters"] // tensor_bytes == 2
+    # A middle stage sends and receives one tensor in each direction.
+    send_us = query("dgx-h100", "send_recv", tensor_bytes, 1, 2)["time_us"]
+    sends = [
+        step["time_us"]
+        for step in estimate(module, options + "1")["critical_path"]
+        if step["op"] == "send"
+    ]
+    assert sends[:6] == pytest.approx([send_us] * 6, rel=0.01)
+
+
+def test_a_bubble_is_not_blamed_on_the_input(prof):
+    module = cost(prof, Decoder(layers=4).export())
+    flags = "--estimate-step=pipeline-stages=4 quiet=true", "--export-step-breakdown"
+    assert "no event" not in run_tool("prof-opt", module, *flags).stdout

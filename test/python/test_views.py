@@ -171,6 +171,8 @@ def test_a_predicted_timeline_reads_back(prof):
         prof, model, *flags, "--estimate-step=overlap=latency-hiding launch-us=2"
     )
     assert direct["summary"]["overlap_percent"] > 0
+    # A module's phases are sums of its ops, with no contention and no rewrites.
+    _, file = compare_with_timeline(prof, model, *flags, "--estimate-step=overlap=none")
     phases = json.loads(
         run_tool("prof-opt", model, *flags, "--export-phase-breakdown=format=json").stdout
     )

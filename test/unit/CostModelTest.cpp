@@ -113,10 +113,9 @@ TEST_F(CostModelTest, CostsOpsWithinTheProgramAndChangesNothing) {
     sum += model.getOpCost(op);
   EXPECT_DOUBLE_EQ(model.getOpCost(function).timeUs.value_or(0),
                    sum.timeUs.value_or(-1));
-  // Under load, the matmul's arithmetic takes a ninth longer.
-  StepEstimate step = llvm::cantFail(model.estimateStep({.gapUs = 0}));
-  EXPECT_NEAR(step.schedule.timeUs * (1 - step.mfu.value_or(-1) / 9),
-              sum.timeUs.value_or(-1), 1e-9);
+  EXPECT_DOUBLE_EQ(
+      llvm::cantFail(model.estimateStep({.gapUs = 0})).schedule.timeUs,
+      sum.timeUs.value_or(-1));
   EXPECT_EQ(print(), before);
   // It is no longer the op that was costed.
   ops[1]->setAttr(kGivenAttr, Builder(&context).getF64FloatAttr(3));

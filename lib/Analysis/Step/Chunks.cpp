@@ -24,6 +24,7 @@ private:
     return {chunkOfLayer[span.first], chunkOfLayer[span.end - 1]};
   }
   bool isResident(int buffer, int creator) const;
+  bool isSummedWithAnother(int buffer, int creator);
   void addUse(int buffer, int task, bool creates, bool isShared);
   bool isInMessage(int buffer, ArrayRef<int> tasks, int chunk,
                    bool goesForward);
@@ -38,8 +39,8 @@ private:
   DenseSet<int> carried;
   /// Of the parameters that several chunks use.
   std::set<SmallVector<int64_t>> tiedShapes;
-  /// Each with a chunk that sends it, and a kernel that it goes into.
-  DenseSet<std::tuple<Type, int, int>> sentTypes;
+  /// Each with a chunk that sends or makes it, and a kernel that it goes into.
+  DenseSet<std::tuple<Type, int, int>> sentTypes, summedTypes;
 };
 
 } // namespace
@@ -105,6 +106,25 @@ void BufferRouter::addUse(int buffer, int task, bool creates, bool isShared) {
   }
 }
 
+/// Whether a fusion makes this result from no tensor, as it does a random
+/// generator's counters.
+static bool isMadeFromScalars(Value value) {
+  auto result = dyn_cast_if_present<OpResult>(value);
+  auto fusion = result ? dyn_cast<FusionOp>(result.getOwner()) : FusionOp();
+  if (!fusion)
+    return false;
+  SetVector<Value> sources;
+  sources.insert(
+      fusion.getBody().front().back().getOperand(result.getResultNumber()));
+  for (size_t next = 0; next < sources.size(); ++next) {
+    if (Operation *maker = sources[next].getDefiningOp())
+      sources.insert_range(maker->getOperands());
+    else if (cast<ShapedType>(sources[next].getType()).getNumElements() > 1)
+      return false;
+  }
+  return true;
+}
+
 /// Fusion knows nothing of the cuts. A real pipeline would send the sum that
 /// the next chunk's first kernel takes, and not its terms, and would keep for
 /// its own backward pass what the next chunk's forward pass does not read.
@@ -115,14 +135,16 @@ bool BufferRouter::isInMessage(int buffer, ArrayRef<int> tasks, int chunk,
                              getChunks(task).second > chunk
                        : getChunks(task).first < chunk;
   });
-  if (user == tasks.end())
+  if (user == tasks.end() ||
+      (!carried.contains(buffer) &&
+       isMadeFromScalars(cut.graph.tensors[main.buffers[buffer].label].value)))
     return false;
   const StepGraph::Work &work = cut.graph.get(main.tasks[*user]);
   return !isa_and_present<FusionOp, NormOp>(work.op) ||
          sentTypes.insert({cut.graph.getType(buffer), chunk, *user}).second;
 }
 
-/// `tasks` are those that use the buffer, its creator first.
+/// `tasks` are those that use the buffer, from the first in one direction.
 void BufferRouter::addMessages(int buffer, ArrayRef<int> tasks) {
   bool goesForward = step.phases[tasks[0]] == Phase::Forward;
   auto [low, high] = getChunks(tasks[0]);
@@ -140,11 +162,13 @@ void BufferRouter::addMessages(int buffer, ArrayRef<int> tasks) {
     return;
   if (!goesForward && !carried.contains(buffer) &&
       tiedShapes.contains(cut.graph.getSizes(buffer))) {
-    cut.shared.push_back(main.buffers[buffer]);
-    for (int number : {low, high})
-      if (auto own = cut.chunks[number].buffers.find(buffer);
-          own != cut.chunks[number].buffers.end())
-        own->second.isResident = true;
+    // Each stage's part comes by a link of its own.
+    if (sentTypes.insert({cut.graph.getType(buffer), Task::kNone, tasks.back()})
+            .second)
+      cut.shared.push_back(main.buffers[buffer]);
+    cut.chunks[high].buffers[buffer].isResident = true;
+    // It is added to the gradient that is there.
+    cut.chunks[low].buffers.erase(buffer);
     return;
   }
   for (int number = low; number <= high; ++number) {
@@ -160,9 +184,23 @@ void BufferRouter::addMessages(int buffer, ArrayRef<int> tasks) {
     own->second.isSent = sends;
     if (receives) {
       own->second.isMadeHere = false;
-      own->second.first = goesForward ? Phase::Forward : Phase::Backward;
+      own->second.first = std::min(
+          own->second.first, goesForward ? Phase::Forward : Phase::Backward);
     }
   }
+}
+
+/// A weight that several layers use has one gradient in a chunk, which they all
+/// add to.
+bool BufferRouter::isSummedWithAnother(int buffer, int creator) {
+  ArrayRef<int> readers = step.readers[buffer];
+  return creator != Task::kNone && step.phases[creator] != Phase::Update &&
+         roles[buffer] == TensorRole::Gradients && readers.size() == 1 &&
+         tiedShapes.contains(cut.graph.getSizes(buffer)) &&
+         !summedTypes
+              .insert({cut.graph.getType(buffer), getChunks(creator).first,
+                       readers[0]})
+              .second;
 }
 
 void BufferRouter::route(int buffer) {
@@ -177,6 +215,8 @@ void BufferRouter::route(int buffer) {
                                      .isResident = true};
     return;
   }
+  if (isSummedWithAnother(buffer, creator))
+    return;
   bool isShared = isResident(buffer, creator),
        isStack = cut.layers.stacks.contains(buffer);
   for (int task : tasks)
@@ -185,8 +225,18 @@ void BufferRouter::route(int buffer) {
            isShared);
   bool isLoose = creator == Task::kNone || step.isLoose[creator];
   if (!isStack && (carried.contains(buffer) || !isLoose) &&
-      step.phases[tasks[0]] != Phase::Update)
-    return addMessages(buffer, tasks);
+      step.phases[tasks[0]] != Phase::Update) {
+    addMessages(buffer, tasks);
+    // The backward pass's loop may start from what the forward pass made.
+    ArrayRef<int> later = ArrayRef(tasks).drop_until([&](int task) {
+      return step.phases[task] != Phase::Forward &&
+             llvm::is_contained(cut.graph.get(main.tasks[task]).carried,
+                                buffer);
+    });
+    if (step.phases[tasks[0]] == Phase::Forward && !later.empty())
+      addMessages(buffer, later);
+    return;
+  }
   // Any other chunk that needs a mask or a weight's cast makes its own.
   auto [first, last] = getChunks(tasks[0]);
   for (int task : tasks)

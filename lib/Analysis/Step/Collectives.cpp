@@ -80,7 +80,8 @@ SmallVector<CollectivePiece, 1> planCollective(const StepInputs &inputs,
                                                CollectiveOp op, sim::Task task,
                                                bool mayRewrite) {
   auto groups = dyn_cast_if_present<DenseIntElementsAttr>(op.getGroupsAttr());
-  bool isPlaced = inputs.network && groups && groups.getType().getRank() == 2;
+  bool isKnown = groups && groups.getType().getRank() == 2,
+       isPlaced = isKnown && inputs.network;
   bool leavesHost = !isPlaced || inputs.network->leavesHost(groups);
   task.group = leavesHost ? kNetworkGroup : kHostGroup;
   if (isPlaced && leavesHost &&
@@ -95,20 +96,23 @@ SmallVector<CollectivePiece, 1> planCollective(const StepInputs &inputs,
 
   mayRewrite &= isPlaced;
   int64_t size =
-      isPlaced ? std::max<int64_t>(groups.getType().getShape().back(), 1) : 1;
+      isKnown ? std::max<int64_t>(groups.getType().getShape().back(), 1) : 1;
   Operation *source = inputs.program.sites[getOrigin(op).value_or(0)].op;
   llvm::SmallBitVector isSliced(count);
-  if (mayRewrite && kind == CollectiveKind::AllReduce && size > 1 &&
+  if (kind == CollectiveKind::AllReduce && size > 1 &&
       source->getNumResults() == count)
     for (OpResult result : source->getResults())
       isSliced[result.getResultNumber()] = isOnlySliced(result, size);
   // In a pipeline, each operand may belong to another stage.
-  unsigned width = isSliced.any() || inputs.options.isPipelined() ? 1 : count;
+  unsigned width =
+      (mayRewrite && isSliced.any()) || inputs.options.isPipelined() ? 1
+                                                                     : count;
   auto allBytes = static_cast<double>(countBytes(op, 0, count));
   SmallVector<CollectivePiece, 1> pieces;
   for (unsigned first = 0; first < count; first += width) {
     CollectivePiece &piece = pieces.emplace_back(
-        CollectivePiece{task, first, width, isSliced[first] ? size : 1});
+        CollectivePiece{task, first, width, isSliced[first],
+                        mayRewrite && isSliced[first] ? size : 1});
     sim::Task &own = piece.task;
     own.bytes = countBytes(op, first, width);
     if (width < count)

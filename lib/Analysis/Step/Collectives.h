@@ -13,6 +13,8 @@ namespace mlir::prof {
 struct CollectivePiece {
   sim::Task task;
   unsigned first, count;
+  /// Whether it is an all-reduce of whose result each device keeps one part.
+  bool isSliced = false;
   /// For an all-reduce that has become a reduce-scatter, by how much its result
   /// shrinks.
   int64_t parts = 1;

@@ -79,8 +79,11 @@ std::vector<int> StepLayers::cut(const StepGraph &graph, const StepPhases &step,
   auto count = static_cast<int>(layers.size());
   if (count < chunks)
     throw Error(llvm::formatv(
-        "the pipeline needs {0} layers, and the step has {1}: {2}", chunks,
-        count, listNames(layers)));
+        "the pipeline needs {0} layers, and the step has {1}: {2}{3}", chunks,
+        count, listNames(layers),
+        llvm::all_of(step.scopes, [](StringRef scope) { return scope.empty(); })
+            ? "; if it has more, " + kHowToExportLocations.str()
+            : ""));
   if (!cuts.empty()) {
     std::vector<int> starts{0};
     for (const std::string &name : cuts) {

@@ -24,6 +24,7 @@ private:
   bool isPlaced(int task) const { return spans[task].size() > 0; }
   void put(int task, int layer) { spans[task] = {layer, layer + 1}; }
   bool spread(int task);
+  bool isPenalty(int task) const;
   void findLastUses();
   int findLatestLayer(int task) const;
   void placeByOperands(int task);
@@ -47,9 +48,15 @@ private:
 bool Placer::spread(int task) {
   const Task &own = tasks[task];
   const StepGraph::Work &work = graph.get(own);
-  auto all = llvm::concat<const int>(own.reads, own.creates);
-  auto known =
-      llvm::find_if(all, [&](int one) { return stacks.contains(one); });
+  auto all = llvm::concat<const int>(own.creates, own.reads);
+  // Equal stacks of zeros are copies of one, which says nothing of their
+  // layers.
+  bool isFromConstants =
+      step.isLoose[task] && step.arguments[task] == Task::kNone;
+  auto known = llvm::find_if(all, [&](int one) {
+    return stacks.contains(one) &&
+           (!isFromConstants || llvm::is_contained(own.creates, one));
+  });
   if (known == all.end())
     return false;
   LayerSpan span = stacks.lookup(*known);
@@ -67,9 +74,19 @@ bool Placer::spread(int task) {
   return true;
 }
 
+/// Such as a weight's norm in the loss. It stays with the weight.
+bool Placer::isPenalty(int task) const {
+  return step.isLoose[task] &&
+         llvm::all_of(tasks[task].creates, [&](int buffer) {
+           return graph.countElements(buffer) == 1;
+         });
+}
+
 void Placer::findLastUses() {
   lastUses.assign(step.readers.size(), Task::kNone);
   for (int task = static_cast<int>(tasks.size()); task-- > 0;) {
+    if (isPenalty(task))
+      continue;
     int layer = step.isSpine[task] ? spans[task].end - 1 : Task::kNone;
     for (int buffer : tasks[task].creates) {
       if (step.isLoose[task])
@@ -100,10 +117,12 @@ int Placer::findLatestLayer(int task) const {
       used = lastUses[step.arguments[creator]];
     if (used == Task::kNone || graph.countElements(buffer) <= 1)
       continue;
-    // A matmul stays with its weight, whatever is fused into it.
+    // A matmul stays with its layer's own weight, whatever is fused into it.
     if (const StepGraph::Work &work = graph.get(tasks[task]);
         work.multiplies && work.rhs == buffer &&
-        (creator == Task::kNone || step.isLoose[creator]))
+        (creator == Task::kNone || step.isLoose[creator]) &&
+        llvm::count_if(step.readers[buffer],
+                       [&](int reader) { return step.isSpine[reader]; }) <= 1)
       return std::min(bound, used);
     layer = std::min(layer, used);
   }
@@ -144,6 +163,10 @@ void Placer::placeByOperands(int task) {
 void Placer::placeByUsers(int task) {
   if (spread(task))
     return;
+  if (int weight = step.arguments[task];
+      weight != Task::kNone && lastUses[weight] != Task::kNone &&
+      isPenalty(task) && step.phases[task] == Phase::Forward)
+    return put(task, lastUses[weight]);
   std::optional<std::pair<Phase, int>> first;
   for (int user : step.users[task]) {
     Phase phase = step.phases[user];

@@ -26,10 +26,11 @@ static BitVector findCarriers(const StepGraph &graph, const Task &loop) {
   return isCarrier;
 }
 
-static bool isAllReduce(const StepGraph &graph, const Task &task) {
+/// One that is sliced leaves no whole gradient to add to.
+static bool isWholeAllReduce(const StepGraph &graph, const Task &task) {
   auto op = dyn_cast_if_present<CollectiveOp>(graph.get(task).op);
   return op && op.getKind() == CollectiveKind::AllReduce &&
-         graph.get(task).name.empty();
+         !graph.get(task).isSliced;
 }
 
 bool PassWriter::isIn(int task, Phase phase) const {
@@ -68,7 +69,7 @@ int PassWriter::copyLayerLoop(int task, int trips, Phase phase, bool isLast) {
     bool isElsewhere = cut.isSplitLoop(task) &&
                        isCarrier[number] != (phase == Phase::Backward);
     if (isElsewhere ||
-        (!isLast && !isCarrier[number] && isAllReduce(cut.graph, own)))
+        (!isLast && !isCarrier[number] && isWholeAllReduce(cut.graph, own)))
       own = {.after = own.after, .stream = Task::kNone, .label = own.label};
   }
   return copyProgram(std::move(body));

@@ -95,7 +95,8 @@ std::vector<TensorRole> StepPhases::findRoles(const StepGraph &graph) const {
       if (roles[arguments[creator]] != TensorRole::Inputs)
         role = roles[arguments[creator]];
     } else if (trains &&
-               (creator == Task::kNone || phases[creator] != Phase::Forward) &&
+               (creator == Task::kNone || phases[creator] != Phase::Forward ||
+                isLoose[creator]) &&
                (main.buffers[buffer].isKept ||
                 llvm::any_of(readers[buffer], isIn(Phase::Update)))) {
       role = TensorRole::Gradients;

@@ -82,8 +82,7 @@ void PhaseFinder::findLooseWork() {
   std::vector<int> origins;
   for (const Task &task : tasks) {
     const StepGraph::Work &work = graph.get(task);
-    int origin = work.multiplies || !task.bodies.empty() || !work.op ||
-                         isa<OpaqueOp>(work.op)
+    int origin = work.multiplies || !work.op || isa<OpaqueOp>(work.op)
                      ? kSeveral
                      : kConstants;
     auto add = [&](int other) {
@@ -96,7 +95,8 @@ void PhaseFinder::findLooseWork() {
       if (buffer < arguments && graph.countElements(buffer) > 1)
         add(graph.getType(buffer).getElementType().isInteger() ? kIntegers
                                                                : buffer);
-    origins.push_back(origin);
+    // A loop on integers, such as a random generator's, is no layer.
+    origins.push_back(origin >= 0 && !task.bodies.empty() ? kSeveral : origin);
   }
   result.isLoose.resize(count);
   result.arguments.assign(count, Task::kNone);
@@ -122,15 +122,18 @@ bool PhaseFinder::isLikeResult(int argument) const {
   return resultTypes.contains(graph.getType(argument));
 }
 
-/// With no scopes: the last matmul that takes a new weight, before the first
-/// sign of a gradient. That is a matmul which makes something of a weight's
-/// shape from activations, takes the last weight again, or reads a loop's
-/// stacked results. None if there is no such sign.
+/// With no scopes: the last matmul by a weight before the gradients start. A
+/// sign of those is a matmul that makes something of a weight's shape from
+/// activations, takes the last weight again, or reads a loop's stacked results.
+/// Shapes can match by chance, so a sign is only trusted once weights are being
+/// taken again, or if no new one follows. None if there is no sign.
 int PhaseFinder::findLastForwardMatmul() const {
-  DenseSet<int> seen, stacks;
+  constexpr int kTrustedReuses = 2;
+  DenseSet<int> seen, stacks, factors;
   std::set<SmallVector<int64_t>> weightShapes;
-  int last = Task::kNone, lastWeight = Task::kNone;
-  for (int task = 0; task < count; ++task) {
+  int last = Task::kNone, lastWeight = Task::kNone, found = Task::kNone,
+      reuses = 0;
+  for (int task = 0; task < count && reuses < kTrustedReuses; ++task) {
     if (!multiplies(task))
       continue;
     const StepGraph::Work &work = graph.get(tasks[task]);
@@ -146,25 +149,28 @@ int PhaseFinder::findLastForwardMatmul() const {
       return !stacks.insert(buffer).second &&
              getArgument(buffer) == Task::kNone;
     });
-    bool multipliesByWeight = llvm::is_contained(weights, work.rhs);
-    if (takesNew) {
+    bool isByWeight = llvm::is_contained(weights, work.rhs);
+    bool turnsBack =
+        isByWeight && getArgument(work.rhs) == lastWeight && factors.size() > 1;
+    // Layers that share their weights take them again in the same order.
+    if (takesNew ||
+        (isByWeight && !turnsBack && found != last && work.stacked.empty())) {
       last = task;
-      int weight = multipliesByWeight ? work.rhs : weights.back();
-      lastWeight = getArgument(weight);
+      reuses = 0;
+      int weight = isByWeight ? work.rhs : weights.back();
+      factors.insert(lastWeight = getArgument(weight));
       weightShapes.insert(graph.getSizes(weight));
       continue;
     }
     bool makesWeight = llvm::any_of(tasks[task].creates, [&](int buffer) {
       return weightShapes.contains(graph.getSizes(buffer));
     });
-    bool turnsBack = multipliesByWeight &&
-                     getArgument(work.rhs) == lastWeight &&
-                     weightShapes.size() > 1 && isLikeResult(lastWeight);
-    if (last != Task::kNone &&
-        (reusesStack || turnsBack || (makesWeight && !multipliesByWeight)))
-      return last;
+    if (reusesStack || (makesWeight && !isByWeight) ||
+        (turnsBack && isLikeResult(lastWeight)))
+      found = last;
+    reuses += found == last && (isByWeight || reusesStack);
   }
-  return Task::kNone;
+  return found == last ? found : Task::kNone;
 }
 
 void PhaseFinder::findSeveralPasses() const {

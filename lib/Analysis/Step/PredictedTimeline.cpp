@@ -12,19 +12,25 @@ namespace {
 class TimelineWriter {
 public:
   explicit TimelineWriter(const StepGraph &graph) : graph(graph) {
-    timeline.ops.push_back({"launch"});
+    timeline.ops = {{"launch"},
+                    {.name = "wait for other ranks", .path = "wait"}};
   }
 
   /// The tasks that follow are this device's. `suffix` tells its host's lanes
   /// from the others'.
   void startDevice(int number, const std::string &suffix);
   void draw(const sim::Task &task, const sim::Schedule::Slot &slot);
+  /// Fills the device's idle time, in which a real one would be in a collective
+  /// or a receive.
+  void addWaits(double stepUs);
   /// Joins each send to its receive.
   void addArrows();
 
   trace::Timeline timeline;
 
 private:
+  static constexpr uint32_t kLaunchOp = 0, kWaitOp = 1;
+
   uint32_t getLane(bool isOnHost, const std::string &name);
   void add(uint32_t op, uint32_t lane, Activity activity, double startUs,
            double endUs);
@@ -32,6 +38,7 @@ private:
 
   const StepGraph &graph;
   int device = 0;
+  size_t firstEvent = 0;
   std::string hostSuffix;
   llvm::StringMap<uint32_t> lanes;
   std::map<std::pair<unsigned, bool>, uint32_t> ops;
@@ -50,6 +57,7 @@ static trace::Nanoseconds toNanoseconds(double timeUs) {
 void TimelineWriter::startDevice(int number, const std::string &suffix) {
   device = number;
   hostSuffix = suffix;
+  firstEvent = timeline.events.size();
   lanes.clear();
   for (const char *name : {"Compute", "Communication", "Copies"})
     getLane(/*isOnHost=*/false, name);
@@ -94,10 +102,10 @@ uint32_t TimelineWriter::getOp(const sim::Task &task) {
 void TimelineWriter::draw(const sim::Task &task,
                           const sim::Schedule::Slot &slot) {
   if (task.launchUs > 0)
-    add(0, getLane(/*isOnHost=*/true, "Launches"), Activity::Launch,
+    add(kLaunchOp, getLane(/*isOnHost=*/true, "Launches"), Activity::Launch,
         slot.queuedUs - task.launchUs, slot.queuedUs);
   if (task.gapUs > 0)
-    add(0, getLane(/*isOnHost=*/true, "Gaps"), Activity::Launch,
+    add(kLaunchOp, getLane(/*isOnHost=*/true, "Gaps"), Activity::Launch,
         slot.startUs - task.gapUs, slot.startUs);
   std::string lane = "Compute";
   Activity activity = Activity::Compute;
@@ -126,6 +134,22 @@ void TimelineWriter::draw(const sim::Task &task,
         number);
 }
 
+void TimelineWriter::addWaits(double stepUs) {
+  std::vector<std::pair<trace::Nanoseconds, trace::Nanoseconds>> spans{
+      {toNanoseconds(stepUs), 0}};
+  for (const trace::Event &event :
+       ArrayRef(timeline.events).drop_front(firstEvent))
+    spans.emplace_back(event.start, event.end);
+  llvm::sort(spans);
+  trace::Nanoseconds busyUntil = 0;
+  for (auto [start, end] : spans) {
+    if (start > busyUntil)
+      add(kWaitOp, getLane(/*isOnHost=*/false, "Waits"), Activity::Collective,
+          trace::toUs(busyUntil), trace::toUs(start));
+    busyUntil = std::max(busyUntil, end);
+  }
+}
+
 void TimelineWriter::addArrows() {
   for (const auto &[key, ends] : messages)
     for (uint32_t from : ends[0])
@@ -147,6 +171,8 @@ trace::Timeline StepEstimate::makeTimeline(std::optional<int> rank) const {
                [&](const sim::Task &task, const sim::Schedule::Slot &slot) {
                  writer.draw(task, slot);
                });
+    if (ranks.size() > 1)
+      writer.addWaits(schedule.timeUs);
   }
   writer.addArrows();
   trace::Timeline &timeline = writer.timeline;

@@ -12,7 +12,7 @@ namespace mlir::prof {
 using sim::Task;
 
 int countLayerTrips(const StepGraph &graph, const Task &task) {
-  constexpr int64_t kMostLayers = 1 << 16;
+  constexpr int64_t kMostLayers = 1 << 20;
   const StepGraph::Work &work = graph.get(task);
   if (work.stacked.empty())
     return 0;
@@ -41,8 +41,11 @@ static SmallVector<std::string> getPath(StringRef scope) {
     names.pop_back();
   SmallVector<std::string> path;
   for (StringRef name : names) {
-    while (name.consume_front("transpose(") || name.consume_front("jvp("))
-      name.consume_back(")");
+    while (name.starts_with("transpose(") || name.starts_with("jvp("))
+      name = name.split('(').second;
+    // A name with a slash in it has their ends on its last part.
+    while (name.ends_with(")") && name.count(')') > name.count('('))
+      name = name.drop_back();
     if (!name.empty() && !name.starts_with("jit(") &&
         !llvm::is_contained({"forward", "backward", "checkpoint",
                              "rematted_computation", "shard_map"},
@@ -217,23 +220,18 @@ static std::vector<Boundary> findBoundaries(const StepGraph &graph,
   return boundaries;
 }
 
-/// Whether the layers are enough, and none is so large that it hides others.
-static bool isFineEnough(const StepGraph &graph, const StepPhases &step,
-                         const SpineLayers &found, int least) {
-  std::vector<double> timesUs(found.layers.size());
+/// The share of the forward pass in the largest layer that may hide others.
+static double findLargestShare(const StepGraph &graph, const StepPhases &step,
+                               const SpineLayers &found) {
+  std::vector<double> timesUs(found.layers.size() + 1);
   double totalUs = 0;
   for (int task : step.isSpine.set_bits()) {
     double timeUs = graph.getSerialUs(graph.getMain().tasks[task]);
     totalUs += timeUs;
-    if (found.spans[task].size() == 1 &&
-        !found.layers[found.spans[task].first].isRepeated)
-      timesUs[found.spans[task].first] += timeUs;
+    if (int layer = found.spans[task].first; !found.layers[layer].isRepeated)
+      timesUs[layer] += timeUs;
   }
-  constexpr double kMostShare = 0.75;
-  return std::ssize(found.layers) >= least &&
-         llvm::all_of(timesUs, [&](double timeUs) {
-           return least == 1 || timeUs <= kMostShare * totalUs;
-         });
+  return totalUs > 0 ? *llvm::max_element(timesUs) / totalUs : 0;
 }
 
 static SpineLayers findByDataflow(const StepGraph &graph,
@@ -244,26 +242,32 @@ static SpineLayers findByDataflow(const StepGraph &graph,
     if (boundaries[at].bytes >
         1.5 * std::max(boundaries[at - 1].bytes, boundaries[at + 1].bytes))
       ++boundaries[at].tensors;
-  std::set<int> limits{0};
-  for (const Boundary &boundary : boundaries)
-    limits.insert(boundary.tensors);
-  SpineLayers result;
-  for (int limit : limits) {
+  auto cutAt = [&](int mostTensors) {
     DenseSet<int> starts;
     for (const Boundary &boundary : boundaries)
-      if (boundary.tensors <= limit)
+      if (boundary.tensors <= mostTensors)
         starts.insert(boundary.task);
     int current = Task::kNone;
-    result =
-        numberLayers(graph, step, [&](int task, int first, SpineLayers &found) {
-          if (starts.contains(task) || current < first)
-            current = addLayer(found, {});
-          return current;
-        });
-    if (isFineEnough(graph, step, result, least))
-      break;
-  }
-  return result;
+    return numberLayers(graph, step,
+                        [&](int task, int first, SpineLayers &found) {
+                          if (starts.contains(task) || current < first)
+                            current = addLayer(found, {});
+                          return current;
+                        });
+  };
+  // No layer may be more than a chunk's share, unless finer cuts hardly help.
+  SpineLayers finest = cutAt(INT_MAX);
+  double mostShare =
+      std::max(1.05 / least, 1.5 * findLargestShare(graph, step, finest));
+  std::set<int> limits;
+  for (const Boundary &boundary : boundaries)
+    limits.insert(boundary.tensors);
+  for (int limit : limits)
+    if (SpineLayers result = cutAt(limit);
+        std::ssize(result.layers) >= least &&
+        findLargestShare(graph, step, result) <= mostShare)
+      return result;
+  return finest;
 }
 
 SpineLayers SpineLayers::find(const StepGraph &graph, const StepPhases &step,
@@ -272,7 +276,10 @@ SpineLayers SpineLayers::find(const StepGraph &graph, const StepPhases &step,
   bool isNamed = llvm::any_of(result.layers, [](const Layer &layer) {
     return !StringRef(layer.name).starts_with("layer ");
   });
-  if (!isNamed || !isFineEnough(graph, step, result, least))
+  // A scope around nearly everything names no layer.
+  constexpr double kMostShare = 0.75;
+  if (!isNamed || std::ssize(result.layers) < least ||
+      findLargestShare(graph, step, result) > kMostShare)
     result = findByDataflow(graph, step, least);
   if (result.layers.empty())
     addLayer(result, {});

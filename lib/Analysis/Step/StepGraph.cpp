@@ -216,7 +216,10 @@ void GraphBuilder::addCollective(CollectiveOp op, BlockState &state) {
            inputs, graph, op, costs.makeTask(op, state.runs), mayRewrite)) {
     Task &task = piece.task;
     task.label = graph.add(
-        StepGraph::Work{id, op, piece.parts > 1 ? "reduce_scatter" : ""});
+        StepGraph::Work{.site = id,
+                        .op = op,
+                        .name = piece.parts > 1 ? "reduce_scatter" : "",
+                        .isSliced = piece.isSliced});
     addUses(task,
             piece.count == op->getNumResults()
                 ? op->getOperands()

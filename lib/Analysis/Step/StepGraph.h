@@ -31,6 +31,8 @@ struct StepGraph {
     std::string name;
     /// Whether it is or holds a matmul, a convolution or attention.
     bool multiplies = false;
+    /// As in `CollectivePiece`.
+    bool isSliced = false;
     /// The buffer of its second operand.
     int rhs = sim::Task::kNone;
     /// For a loop: the buffers with a slice for each trip, the others that it

@@ -79,6 +79,36 @@ static double getArithmeticUs(const StepInputs &inputs,
                                          type);
 }
 
+/// A GPU lowers its clock to keep to its power limit, which a step with few
+/// matmuls never reaches.
+TaskCosts::TaskCosts(const StepInputs &inputs)
+    : inputs(inputs), totals(inputs.table.getTotals()) {
+  // Shares of the peak: an assumed one, and that of a benchmark's best matmul.
+  constexpr double kLeastLoad = 0.25, kFullLoad = 0.8;
+  double share =
+      std::clamp(inputs.hardware.sustainedShare.value_or(1), 0.01, 1.0);
+  if (share == 1)
+    return;
+  double arithmeticUs = 0;
+  for (const KernelTable::Launch &launch : inputs.kernels.launches)
+    if (launch.site)
+      arithmeticUs +=
+          getArithmeticUs(inputs, inputs.kernels.entries[launch.entry],
+                          *launch.site) *
+          static_cast<double>(
+              inputs.table.costs[*launch.site].executions.value_or(0));
+  double kernelsUs = 0;
+  for (auto [id, cost] : llvm::enumerate(inputs.table.costs))
+    if (inputs.table.hasRow(id) && !isCollective(inputs.program.sites[id].op))
+      kernelsUs += cost.timeUs.value_or(0) *
+                   static_cast<double>(cost.executions.value_or(0));
+  if (kernelsUs > 0)
+    throttling =
+        (1 / share - 1) * std::clamp((arithmeticUs / kernelsUs - kLeastLoad) /
+                                         (kFullLoad - kLeastLoad),
+                                     0.0, 1.0);
+}
+
 static sim::Range findRange(const OpCost &cost,
                             const KernelTable::Entry *entry) {
   if (cost.source == CostSource::Given)
@@ -104,13 +134,11 @@ void TaskCosts::addTime(Charge &charge, const KernelTable::OpTime &time,
   if (time.timeUs == 0 || blockRuns == 0)
     return;
   bool isFromStep = time.isGiven || cost.source == CostSource::Traced;
-  // Under load the clock falls, the more so the busier the tensor cores are.
   double sustainedUs = 0;
-  if (entry && !isFromStep)
+  if (entry && !isFromStep && throttling > 0)
     sustainedUs =
-        std::min(getArithmeticUs(inputs, *entry, time.site), time.timeUs) *
-        (1 / std::clamp(inputs.hardware.sustainedShare.value_or(1), 0.01, 1.0) -
-         1);
+        throttling *
+        std::min(getArithmeticUs(inputs, *entry, time.site), time.timeUs);
   double share = runs / blockRuns;
   sim::Range range = findRange(cost, entry);
   charge.timeUs += (time.timeUs + sustainedUs) * share;
@@ -223,6 +251,16 @@ bool isNamedAsMatmul(Operation *source) {
 }
 
 std::optional<double> findModelArithmeticUs(const StepInputs &inputs) {
+  // Recomputation sits behind barriers, and only scopes tell it from the rest.
+  bool hasBarriers = false, hasScopes = false;
+  inputs.program.body->walk([&](BarrierOp op) {
+    hasBarriers = true;
+    hasScopes =
+        !getScope(inputs.program.sites, getOrigin(op).value_or(0)).empty();
+    return hasScopes ? WalkResult::interrupt() : WalkResult::advance();
+  });
+  if (hasBarriers && !hasScopes)
+    return std::nullopt;
   double totalUs = 0;
   for (const KernelTable::Launch &launch : inputs.kernels.launches) {
     const KernelTable::Entry &entry = inputs.kernels.entries[launch.entry];

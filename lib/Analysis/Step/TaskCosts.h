@@ -10,8 +10,7 @@ namespace mlir::prof {
 
 class TaskCosts {
 public:
-  explicit TaskCosts(const StepInputs &inputs)
-      : inputs(inputs), totals(inputs.table.getTotals()) {}
+  explicit TaskCosts(const StepInputs &inputs);
 
   /// The op's task in a mean run of its block, which the simulator runs
   /// `blockRuns` times in a step. It has no label, and waits for nothing yet.
@@ -44,6 +43,8 @@ private:
 
   const StepInputs &inputs;
   std::vector<CostTable::Total> totals;
+  /// The share by which arithmetic takes longer than in a benchmark.
+  double throttling = 0;
 };
 
 /// Whether the source op is a matmul or a convolution, by its name. One with a
