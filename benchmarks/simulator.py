@@ -1,6 +1,7 @@
 """Checks a predicted pipeline against two real ranks, and times the simulation of large ones.
 
-Needs the build (`PROF_BIN`, default `build/bin`), MPI, and an idle machine with two cores.
+Needs the build (`PROF_BIN`, default `build/bin`), the `shared` folder beside the checkout, MPI, and
+an idle machine with two cores.
 """
 
 import argparse
@@ -13,7 +14,7 @@ from pathlib import Path
 
 import jax
 
-from common import measure, print_cells, print_titles
+from common import SHARED_DATA, measure, print_cells, print_titles
 from decoder import Decoder
 from parallel_steps import Variant
 from predict import run
@@ -67,6 +68,14 @@ def print_pipelines(folder: Path, rounds: int) -> None:
         )
 
 
+def print_gpt2() -> None:
+    plain = "prof-opt", SHARED_DATA / "models/gpt2_train.mlir", "-o", os.devnull
+    commands = plain, (*plain, "--measure-op-cost=device=h100", "--estimate-step")
+    turns = [[measure(*command).seconds for command in commands] for _ in range(25)]
+    before, after = map(statistics.median, zip(*turns, strict=True))
+    print(f"GPT-2 on h100: {after / before:.1f} times parsing and printing ({after:.2f} s)")
+
+
 def print_speed(folder: Path) -> None:
     """16 stages of 256 GPUs. The memory is at least this Python's own."""
     module, costed = folder / "large.mlir", folder / "costed.mlir"
@@ -74,6 +83,7 @@ def print_speed(folder: Path) -> None:
     module.write_text(model.export())
     costs = "--measure-op-cost=device=h100", "--fit-comm-cost=cluster=dgx-h100"
     run("prof-opt", module, *costs, "-o", costed)
+    print_gpt2()
     print_titles("Schedule", "Microbatches", "Seconds", "MB")
     cases = itertools.product(("1f1b", "interleaved", "zero-bubble"), (256, 2560))
     for schedule, count in [("none, only parsing and printing", 0), *cases]:

@@ -18,6 +18,9 @@
 
 #include "mlir/IR/Threading.h"
 #include "prof/Analysis/Fingerprint.h"
+#include "prof/Cost/DeviceDescription.h"
+
+#include <future>
 
 namespace mlir::prof {
 
@@ -229,6 +232,11 @@ LogicalResult Measurement::write(LoweringCache *cache) {
 
 LogicalResult measureOpCosts(ModuleOp module, const MeasureOptions &options,
                              LoweringCache *cache) {
+  // A built-in description takes over half as long to read as GPT-2 to lower.
+  // It stays in memory, so reading it meanwhile is all that is needed.
+  std::future<DeviceDescription::Pointer> reading;
+  if (module.getContext()->isMultithreadingEnabled())
+    reading = std::async(DeviceDescription::findAlike, options.device);
   Measurement measurement(module, options);
   if (failed(getMeasuredEntry(module)) || failed(measurement.lower()))
     return failure();

@@ -23,6 +23,7 @@ private:
     LayerSpan span = cut.layers.spans[task];
     return {chunkOfLayer[span.first], chunkOfLayer[span.end - 1]};
   }
+  bool isTiedGradient(int buffer) const;
   bool isResident(int buffer, int creator) const;
   bool isSummedWithAnother(int buffer, int creator);
   void addUse(int buffer, int task, bool creates, bool isShared);
@@ -35,6 +36,7 @@ private:
   const StepPhases &step;
   std::vector<TensorRole> roles;
   std::vector<int> chunkOfLayer;
+  BitVector leadsToMatmul;
   /// The buffers that a loop changes from trip to trip.
   DenseSet<int> carried;
   /// Of the parameters that several chunks use.
@@ -65,6 +67,21 @@ BufferRouter::BufferRouter(CutStep &cut)
     }
   for (const Task &task : main.tasks)
     carried.insert_range(cut.graph.get(task).carried);
+  leadsToMatmul.resize(main.tasks.size());
+  for (size_t task = main.tasks.size(); task-- > 0;)
+    leadsToMatmul[task] = step.phases[task] != Phase::Update &&
+                          (cut.graph.get(main.tasks[task]).multiplies ||
+                           llvm::any_of(step.users[task], [&](int user) {
+                             return leadsToMatmul[user];
+                           }));
+}
+
+/// An activation's gradient may have such a shape too, but goes on to a matmul.
+bool BufferRouter::isTiedGradient(int buffer) const {
+  return !carried.contains(buffer) &&
+         tiedShapes.contains(cut.graph.getSizes(buffer)) &&
+         llvm::none_of(step.readers[buffer],
+                       [&](int task) { return leadsToMatmul[task]; });
 }
 
 bool BufferRouter::isResident(int buffer, int creator) const {
@@ -151,7 +168,7 @@ void BufferRouter::addMessages(int buffer, ArrayRef<int> tasks) {
   for (int task : tasks) {
     // The loss, or a gradient, is not sent on with each microbatch.
     if (step.phases[task] == Phase::Update &&
-        (goesForward || !tiedShapes.contains(cut.graph.getSizes(buffer))))
+        (goesForward || !isTiedGradient(buffer)))
       continue;
     if (goesForward)
       high = std::max(high, getChunks(task).second);
@@ -160,8 +177,7 @@ void BufferRouter::addMessages(int buffer, ArrayRef<int> tasks) {
   }
   if (low == high)
     return;
-  if (!goesForward && !carried.contains(buffer) &&
-      tiedShapes.contains(cut.graph.getSizes(buffer))) {
+  if (!goesForward && isTiedGradient(buffer)) {
     // Each stage's part comes by a link of its own.
     if (sentTypes.insert({cut.graph.getType(buffer), Task::kNone, tasks.back()})
             .second)
@@ -196,7 +212,7 @@ bool BufferRouter::isSummedWithAnother(int buffer, int creator) {
   ArrayRef<int> readers = step.readers[buffer];
   return creator != Task::kNone && step.phases[creator] != Phase::Update &&
          roles[buffer] == TensorRole::Gradients && readers.size() == 1 &&
-         tiedShapes.contains(cut.graph.getSizes(buffer)) &&
+         isTiedGradient(buffer) &&
          !summedTypes
               .insert({cut.graph.getType(buffer), getChunks(creator).first,
                        readers[0]})
