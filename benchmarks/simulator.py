@@ -55,7 +55,9 @@ def print_pipelines(folder: Path, rounds: int) -> None:
         own.append(take_turn(folder, *pipeline))
     print_titles("Schedule", "Microbatches", "Blocks", "Width", "Real ms", "Noise", "Error")
     for own, (variant, schedule, count) in zip(turns, PIPELINES, strict=True):
-        predictions, reals = zip(*own, strict=True)
+        reals = [real for _, real in own]
+        # The machine's speed drifts, so each prediction is set against the run that follows it.
+        ratio = statistics.median(predicted / real for predicted, real in own)
         real = statistics.median(reals)
         print_cells(
             schedule + ", remat" * variant.remat,
@@ -64,7 +66,7 @@ def print_pipelines(folder: Path, rounds: int) -> None:
             variant.width,
             f"{real / 1e3:.1f}",
             f"{(max(reals) - min(reals)) / real:.0%}",
-            f"{statistics.median(predictions) / real - 1:+.1%}",
+            f"{ratio - 1:+.1%}",
         )
 
 

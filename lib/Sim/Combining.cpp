@@ -64,47 +64,67 @@ static void makeDistinct(std::vector<int> &numbers) {
   numbers.erase(std::ranges::unique(numbers).begin(), numbers.end());
 }
 
-Program combineCollectives(Program program, const CompilerOptions &options,
-                           int64_t largestBytes) {
+/// For each task, the one that it becomes part of, or itself.
+static std::vector<int> findHosts(const Program &program,
+                                  const CompilerOptions &options,
+                                  int64_t largestBytes, bool countsLater) {
   struct Bucket {
     int host = Task::kNone, count = 0;
+    int64_t bytes = 0;
   };
-  for (bool countsLater : {true, false}) {
-    std::vector<int> levels = countCollectivesAround(program, countsLater),
-                     hosts;
-    std::map<std::pair<int, int>, Bucket> open;
-    std::set<int> grown;
-    for (Task &task : program.tasks) {
-      int number = hosts.emplace_back(static_cast<int>(hosts.size()));
-      if (task.combinesAs == Task::kNone || task.bytes > largestBytes)
-        continue;
-      Bucket &bucket = open[{task.combinesAs, levels[number]}];
-      if (bucket.count == 0 || bucket.count == options.combinedCount ||
-          program.tasks[bucket.host].bytes + task.bytes >
-              options.combinedBytes) {
-        bucket = {number, 1};
-        continue;
-      }
-      ++bucket.count;
-      absorb(program.tasks[bucket.host], task);
-      grown.insert(hosts[number] = bucket.host);
-    }
-    if (grown.empty())
+  std::vector<int> levels = countCollectivesAround(program, countsLater), hosts;
+  std::map<std::pair<int, int>, Bucket> open;
+  for (const Task &task : program.tasks) {
+    int number = hosts.emplace_back(static_cast<int>(hosts.size()));
+    if (task.combinesAs == Task::kNone || task.bytes > largestBytes)
       continue;
-    for (Task &task : program.tasks)
-      for (int &before : task.after)
-        before = hosts[before];
-    for (auto &[from, to] : program.carried) {
-      from = hosts[from];
-      to = hosts[to];
-    }
-    for (int host : grown) {
-      makeDistinct(program.tasks[host].reads);
-      options.price(program.tasks[host]);
-    }
-    program = reorder(program, sortAgain(program, hosts));
+    Bucket &bucket = open[{task.combinesAs, levels[number]}];
+    if (bucket.count == 0 || bucket.count == options.combinedCount ||
+        bucket.bytes + task.bytes > options.combinedBytes)
+      bucket = {number};
+    ++bucket.count;
+    bucket.bytes += task.bytes;
+    hosts[number] = bucket.host;
   }
-  return program;
+  return hosts;
+}
+
+static Program merge(Program program, const std::vector<int> &hosts,
+                     const CompilerOptions &options) {
+  std::set<int> grown;
+  for (int number = 0; number < std::ssize(hosts); ++number)
+    if (hosts[number] != number) {
+      absorb(program.tasks[hosts[number]], program.tasks[number]);
+      grown.insert(hosts[number]);
+    }
+  for (Task &task : program.tasks)
+    for (int &before : task.after)
+      before = hosts[before];
+  for (auto &[from, to] : program.carried) {
+    from = hosts[from];
+    to = hosts[to];
+  }
+  for (int host : grown) {
+    makeDistinct(program.tasks[host].reads);
+    options.price(program.tasks[host]);
+  }
+  std::vector<int> order = sortAgain(program, hosts);
+  return reorder(std::move(program), order);
+}
+
+std::optional<Program> combineCollectives(const Program &program,
+                                          const CompilerOptions &options,
+                                          int64_t largestBytes) {
+  std::optional<Program> combined;
+  for (bool countsLater : {true, false}) {
+    const Program &latest = combined ? *combined : program;
+    std::vector<int> hosts =
+        findHosts(latest, options, largestBytes, countsLater);
+    int number = 0;
+    if (std::ranges::any_of(hosts, [&](int host) { return host != number++; }))
+      combined = merge(latest, hosts, options);
+  }
+  return combined;
 }
 
 } // namespace mlir::prof::sim

@@ -31,7 +31,7 @@ public:
 
 private:
   double offer(Program program, double leastGain);
-  void tryOrders(const Program &program, double leastGain);
+  void tryOrders(const Program &program);
   bool isGoodEnough() const;
 
   const Context &context;
@@ -65,7 +65,7 @@ bool Search::isGoodEnough() const {
          schedule.exposedCommunicationUs <= kRounding * schedule.timeUs;
 }
 
-void Search::tryOrders(const Program &program, double leastGain) {
+void Search::tryOrders(const Program &program) {
   Program sunk = sinkFetches(program);
   Run serial = runAlone(context, serialize(sunk));
   auto tryOrder = [&](HidingOptions hiding, double gain) {
@@ -81,18 +81,18 @@ void Search::tryOrders(const Program &program, double leastGain) {
           attempt + 1 < kAttempts ? hiding.memoryBytes - excess : 0;
     }
   };
-  tryOrder({}, leastGain);
+  tryOrder({}, kRounding);
   if (!isGoodEnough())
-    tryOrder({.margin = 4}, leastGain);
+    tryOrder({.margin = 4}, kRounding);
   // This one strays far from the program's order, and so holds more memory.
   constexpr double kWorthMemory = 0.01;
   if (!isGoodEnough())
     tryOrder({.hastensAll = true}, kWorthMemory);
 }
 
-static Program listIfOverlapping(const Program &program) {
+static Program listIfOverlapping(Program program) {
   return program.tripsOverlap && program.trips > 1 ? listTrips(program)
-                                                   : program;
+                                                   : std::move(program);
 }
 
 void Search::tryAll(const Program &program) {
@@ -100,23 +100,51 @@ void Search::tryAll(const Program &program) {
     // Up to about this size, a collective's time is mostly latency.
     constexpr int64_t kSmallBytes = 1 << 20;
     size_t lastCount = 0;
-    for (int64_t largest : {options.combinedBytes, kSmallBytes, int64_t{-1}}) {
-      Program combined = combineCollectives(program, options, largest);
-      if (std::exchange(lastCount, combined.tasks.size()) != lastCount &&
-          (bestRun.schedules.empty() || !isGoodEnough()))
-        tryOrders(listIfOverlapping(combined), kRounding);
-    }
+    auto isOpen = [&] { return bestRun.schedules.empty() || !isGoodEnough(); };
+    for (int64_t largest : {options.combinedBytes, kSmallBytes})
+      if (std::optional<Program> combined =
+              combineCollectives(program, options, largest);
+          combined &&
+          std::exchange(lastCount, combined->tasks.size()) !=
+              combined->tasks.size() &&
+          isOpen())
+        tryOrders(listIfOverlapping(std::move(*combined)));
+    if (isOpen())
+      tryOrders(listIfOverlapping(program));
   }
   offer(listIfOverlapping(program), kRounding);
   if (bestExcess > 0)
     offer(serialize(sinkFetches(program)), kRounding);
 }
 
-static bool hasTransfers(const Program &program) {
-  return std::ranges::any_of(program.tasks, [](const Task &task) {
-    return task.kind != TaskKind::Compute &&
-           (task.timeUs > 0 || !task.bodies.empty());
-  });
+/// Whether the program's own order may not be its best. One with nothing to
+/// prefetch or to combine is best if it fits, and takes as long as its longest
+/// chain.
+static bool mayImprove(const Job &job, const Program &program,
+                       const CompilerOptions &options) {
+  auto any = [&](auto has) { return std::ranges::any_of(program.tasks, has); };
+  if (!any([](const Task &task) {
+        return task.kind != TaskKind::Compute &&
+               (task.timeUs > 0 || !task.bodies.empty());
+      }))
+    return false;
+  if (program.trips != 1 || any([&](const Task &task) {
+        return !task.bodies.empty() || isFetch(program, task);
+      }) ||
+      combineCollectives(program, options, options.combinedBytes))
+    return true;
+  std::vector<double> chainsUs;
+  for (const Task &task : program.tasks) {
+    double startUs = 0;
+    for (int before : task.after)
+      startUs = std::max(startUs, chainsUs[before]);
+    chainsUs.push_back(startUs + task.gapUs + task.timeUs);
+  }
+  std::vector<Run> noBodies;
+  Run run = runAlone({job, noBodies}, program);
+  return run.timeUs > std::ranges::max(chainsUs) * (1 + kRounding) ||
+         (options.memoryBytes > 0 &&
+          run.schedules[0].peakBytes > options.memoryBytes);
 }
 
 /// For each program, the bytes that it may hold: what it must, and what the
@@ -170,7 +198,8 @@ void compile(Job &job, const CompilerOptions &options, bool keepsRanksOrder) {
     return;
   }
   for (const Program &program : job.programs)
-    isOpen.push_back(!isFixed[isOpen.size()] && hasTransfers(program));
+    isOpen.push_back(!isFixed[isOpen.size()] &&
+                     mayImprove(job, program, options));
   if (std::ranges::count(isOpen, true) == 0)
     return;
   std::vector<double> limits = findMemoryLimits(

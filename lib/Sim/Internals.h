@@ -69,7 +69,7 @@ inline bool isSteady(const Task &task) {
 std::vector<std::vector<int>> findUsers(const Program &program);
 
 /// The program with these of its tasks, in this order.
-Program reorder(const Program &program, const std::vector<int> &order);
+Program reorder(Program program, const std::vector<int> &order);
 
 } // namespace mlir::prof::sim
 

@@ -30,7 +30,7 @@ static bool isTransfer(const Task &task) {
   return task.kind != TaskKind::Compute;
 }
 
-static bool isFetch(const Program &program, const Task &task) {
+bool isFetch(const Program &program, const Task &task) {
   return isTransfer(task) &&
          sumBytes(program, task.creates) > sumBytes(program, task.reads);
 }
@@ -308,7 +308,7 @@ Program Scheduler::run() {
     nowUs = endUs;
     finish(task);
   }
-  return reorder(program, order);
+  return reorder(std::move(program), order);
 }
 
 Program hideLatency(const Context &context, const Program &program,

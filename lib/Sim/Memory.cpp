@@ -105,9 +105,11 @@ void MemoryTracker::run(Visit visit) {
       drop(buffer);
   std::vector<int> order(program.tasks.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](int task) {
+  auto getTurn = [&](int task) {
     return std::pair(schedule.slots[task].startUs, task);
-  });
+  };
+  if (!std::ranges::is_sorted(order, {}, getTurn))
+    std::ranges::sort(order, {}, getTurn);
   for (int number : order) {
     const Schedule::Slot &slot = schedule.slots[number];
     for (; !running.empty() && running.begin()->first <= slot.startUs;

@@ -7,14 +7,21 @@
 
 #include "prof/Sim/Compiler.h"
 
+#include <optional>
+
 namespace mlir::prof::sim {
 
-/// Combines independent collectives of at most `largestBytes` each.
-Program combineCollectives(Program program, const CompilerOptions &options,
-                           int64_t largestBytes);
+/// Combines independent collectives of at most `largestBytes` each. None if
+/// there are no two such.
+std::optional<Program> combineCollectives(const Program &program,
+                                          const CompilerOptions &options,
+                                          int64_t largestBytes);
 
-/// Moves each transfer that brings more bytes than it takes, such as an
-/// all-gather, to just before its first user. That order needs the least
+/// Whether it is a transfer that brings more bytes than it takes, as an
+/// all-gather does.
+bool isFetch(const Program &program, const Task &task);
+
+/// Moves each fetch to just before its first user, which needs the least
 /// memory.
 Program sinkFetches(const Program &program);
 

@@ -18,24 +18,22 @@ std::vector<std::vector<int>> findUsers(const Program &program) {
   return users;
 }
 
-Program reorder(const Program &program, const std::vector<int> &order) {
-  Program result{{},
-                 program.buffers,
-                 program.trips,
-                 program.listedTrips,
-                 program.tripsOverlap};
-  std::vector<int> places(program.tasks.size());
-  result.tasks.reserve(order.size());
+Program reorder(Program program, const std::vector<int> &order) {
+  std::vector<Task> tasks = std::exchange(program.tasks, {});
+  std::vector<int> places(tasks.size());
+  program.tasks.reserve(order.size());
   for (int number : order) {
-    places[number] = static_cast<int>(result.tasks.size());
-    Task &task = result.tasks.emplace_back(program.tasks[number]);
+    places[number] = static_cast<int>(program.tasks.size());
+    Task &task = program.tasks.emplace_back(std::move(tasks[number]));
     for (std::vector<int> *earlier : {&task.after, &task.waits})
       for (int &before : *earlier)
         before = places[before];
   }
-  for (auto [from, to] : program.carried)
-    result.carried.emplace_back(places[from], places[to]);
-  return result;
+  for (auto &[from, to] : program.carried) {
+    from = places[from];
+    to = places[to];
+  }
+  return program;
 }
 
 static void shift(std::vector<int> &numbers, int by) {
