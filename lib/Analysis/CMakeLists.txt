@@ -3,9 +3,10 @@ add_prof_library(ProfAnalysis MLIR
           CostTable.cpp CostUpdate.cpp Fingerprint.cpp KernelTable.cpp
           ReadCosts.cpp Scopes.cpp StoredKernels.cpp SyntheticInputs.cpp
           WriteCosts.cpp
-          Step/Chunks.cpp Step/Collectives.cpp Step/Cuts.cpp Step/Layers.cpp
+          Step/Chunks.cpp Step/Collectives.cpp Step/Cuts.cpp
+          Step/GraphBuilder.cpp Step/Layers.cpp
           Step/PassPrograms.cpp Step/PeakMemory.cpp Step/Phases.cpp
-          Step/PipelineJob.cpp Step/PredictedTimeline.cpp Step/SpineLayers.cpp
-          Step/StepEstimate.cpp Step/StepGraph.cpp Step/StepJob.cpp
+          Step/PipelineJob.cpp Step/PredictedTimeline.cpp Step/Relays.cpp
+          Step/SpineLayers.cpp Step/StepEstimate.cpp Step/StepGraph.cpp Step/StepJob.cpp
           Step/StepOptions.cpp Step/TaskCosts.cpp
   LINK ProfConversion ProfSim ProfTrace ProfWorker)

@@ -93,6 +93,8 @@ void buildStepJob(const StepInputs &inputs, StepGraph &graph, sim::Job &job,
                  inputs.hardware.memoryBytes - step.communicatorBytes, 1)
            : 0},
       /*keepsRanksOrder=*/options.isPipelined());
+  if (!options.isPipelined())
+    separateRelays(inputs, graph, job, step);
 }
 
 } // namespace mlir::prof

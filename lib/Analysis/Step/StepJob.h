@@ -25,6 +25,12 @@ double getLinkSlowdown(const StepInputs &inputs, int stage);
 int addStageGroups(const StepInputs &inputs, int stage,
                    const std::vector<int> &ranks, sim::Job &job);
 
+/// Where a module sends on what it has received, its devices run one after
+/// another and not in step. Then this gives each device of a chain its own rank
+/// in place of the job's. Throws `Error`.
+void separateRelays(const StepInputs &inputs, const StepGraph &graph,
+                    sim::Job &job, StepEstimate &step);
+
 void buildPipelineJob(const StepInputs &inputs, StepGraph &graph, sim::Job &job,
                       StepEstimate &step);
 
