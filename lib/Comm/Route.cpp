@@ -77,14 +77,16 @@ Estimate Route::estimate(int64_t bytes) const {
 }
 
 std::string Route::explain(Basis own) const {
-  if (own == Basis::BuiltIn)
+  if (!base)
     return "estimated for a " + fabric->name + ", with no sweep of it";
   constexpr std::array kWords{"",
                               "measured: ",
                               "interpolated from ",
                               "extrapolated from ",
                               "derived from ",
-                              "modelled from the link's figures and "};
+                              "modelled from the link's figures and ",
+                              ""};
+  static_assert(kWords.size() == Estimate::kNumBases);
   return kWords[static_cast<size_t>(own)] + getName(base->collective) + " on " +
          base->shape.describe() +
          (mostSharing > 1 ? ", swept with the network to itself" : "");

@@ -85,7 +85,7 @@ struct CostModel::State {
   struct KnownRoute {
     comm::Route route;
     /// For each basis.
-    std::array<std::string, 6> explanations;
+    std::array<std::string, comm::Estimate::kNumBases> explanations;
     std::string problem;
   };
   /// Guards these two, whose entries stay where they are.

@@ -148,6 +148,7 @@ Scheduler::Scheduler(const Context &context, const Program &program,
 std::vector<bool> Scheduler::findScalarWork() const {
   constexpr double kScalarBytes = 16;
   std::vector<bool> isScalar;
+  isScalar.reserve(program.tasks.size());
   for (const Task &task : program.tasks)
     isScalar.push_back(
         !task.creates.empty() && task.bodies.empty() &&

@@ -102,6 +102,16 @@ protected:
 
 } // namespace
 
+TEST_F(CostModelTest, TakesABuiltInCluster) {
+  CostModel model = llvm::cantFail(
+      CostModel::create(*module, {.device = "h100", .cluster = "dgx-h100"}));
+  Cost cost = model.getCollectiveCost(Collective::AllReduce, 1 << 30, mesh, 1);
+  EXPECT_EQ(cost.source, CostSource::Modelled);
+  EXPECT_TRUE(StringRef(cost.basis).contains("estimated for a dgx-h100"));
+  // No faster than NVLink's 450 GB/s, and not a quarter of that.
+  EXPECT_NEAR(std::log2(cost.timeUs.value_or(0) / ((1 << 30) / 450e3)), 1, 1);
+}
+
 TEST_F(CostModelTest, CostsOpsWithinTheProgramAndChangesNothing) {
   std::string before = print();
   CostModel model = create();

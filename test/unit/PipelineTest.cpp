@@ -74,10 +74,10 @@ TEST(Pipeline, ForwardPassesAlone) {
 }
 
 TEST(Pipeline, AnyShapeRunsAndFreeSendsAreNoSlower) {
-  std::mt19937 random(0);
-  auto below = [&](int limit) { return static_cast<int>(random() % limit); };
-  for (int round = 0; round < 600; ++round) {
-    SCOPED_TRACE(round);
+  for (unsigned seed = 0; seed < 600; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    auto below = [&](int limit) { return static_cast<int>(random() % limit); };
     PipelineShape shape{static_cast<PipelineSchedule>(below(4)), 2 + below(7),
                         1 + below(24)};
     if (shape.schedule == Interleaved)

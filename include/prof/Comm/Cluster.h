@@ -34,6 +34,8 @@ struct Estimate {
     /// From a built-in cluster, and no sweep of this one.
     BuiltIn,
   };
+  static constexpr size_t kNumBases = static_cast<size_t>(Basis::BuiltIn) + 1;
+
   double timeUs = 0;
   /// The range that the real time is expected in.
   double lowUs = 0, highUs = 0;

@@ -206,7 +206,7 @@ static std::vector<Boundary> findBoundaries(const StepGraph &graph,
       best = {0, 0, INFINITY};
     }
     for (int buffer : main.tasks[task].reads)
-      if (left[buffer] > 0 && --left[buffer] == 0)
+      if (--left[buffer] == 0)
         change(buffer, -1);
     for (int buffer : main.tasks[task].creates) {
       if (graph.countElements(buffer) > 1)
