@@ -1,4 +1,5 @@
 #include "prof/Cost/Ceilings.h"
+#include "prof/Cost/RateTypes.h"
 
 #include <algorithm>
 
@@ -78,8 +79,7 @@ double Ceilings::getRooflineUs(const KernelKey &key,
   if (getInfo(key.kind).model != KernelModel::Roofline || memoryUs == 0)
     return memoryUs;
   std::string type = computeType.empty() ? key.operandType : computeType;
-  // The two fp8 types share their cores.
-  auto rate = matmuls.find(type == "f8E5M2" ? "f8E4M3FN" : type);
+  auto rate = matmuls.find(getRateType(type));
   double arithmeticUs =
       rate == matmuls.end() ? 0 : rate->second.getTimeUs(key.flops);
   return arithmeticUs == 0 ? 0 : std::max(memoryUs, arithmeticUs);

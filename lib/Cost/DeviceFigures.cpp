@@ -1,4 +1,5 @@
 #include "prof/Cost/DeviceFigures.h"
+#include "prof/Cost/RateTypes.h"
 
 #include <algorithm>
 
@@ -55,8 +56,7 @@ double DeviceFigures::getFlopsPerUs(const std::string &type) const {
                ? 0
                : found->second * 1e6 / (isDatasheet ? 1 : kArithmeticShare);
   };
-  // The two fp8 types share their cores.
-  if (double own = get(type == "f8E5M2" ? "f8E4M3FN" : type); own > 0)
+  if (double own = get(getRateType(type)); own > 0)
     return own;
   // Half of the scalar cores take integers, and a 64-bit product takes four.
   return type.starts_with('i') ? get("f32") / (type == "i64" ? 8 : 2) : 0;

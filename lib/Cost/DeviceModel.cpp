@@ -1,4 +1,5 @@
 #include "prof/Cost/DeviceModel.h"
+#include "prof/Cost/RateTypes.h"
 #include "prof/Support/Statistics.h"
 
 #include <algorithm>
@@ -141,8 +142,7 @@ DeviceModel::getStandIns(const std::string &type) const {
   std::vector<std::string> types{type, operand};
   std::ranges::copy_if(
       others, std::back_inserter(types), [&](const std::string &other) {
-        return !figures.teraflops.contains(operand == "f8E5M2" ? "f8E4M3FN"
-                                                               : operand) ||
+        return !figures.teraflops.contains(getRateType(operand)) ||
                1.5 * figures.getFlopsPerUs(other) >=
                    figures.getFlopsPerUs(operand);
       });

@@ -235,7 +235,8 @@ LogicalResult measureOpCosts(ModuleOp module, const MeasureOptions &options,
   // A built-in description takes over half as long to read as GPT-2 to lower.
   // It stays in memory, so reading it meanwhile is all that is needed.
   std::future<DeviceDescription::Pointer> reading;
-  if (module.getContext()->isMultithreadingEnabled())
+  if (DeviceDescription::isNamedBy(options.device) &&
+      module.getContext()->isMultithreadingEnabled())
     reading = std::async(DeviceDescription::findAlike, options.device);
   Measurement measurement(module, options);
   if (failed(getMeasuredEntry(module)) || failed(measurement.lower()))

@@ -59,11 +59,6 @@ static void absorb(Task &host, Task &guest) {
   }
 }
 
-static void makeDistinct(std::vector<int> &numbers) {
-  std::ranges::sort(numbers);
-  numbers.erase(std::ranges::unique(numbers).begin(), numbers.end());
-}
-
 /// For each task, the one that it becomes part of, or itself.
 static std::vector<int> findHosts(const Program &program,
                                   const CompilerOptions &options,

@@ -11,6 +11,9 @@
 
 namespace mlir::prof::sim {
 
+/// Lists enough of a loop's trips to show how they overlap.
+Program listTrips(const Program &body);
+
 /// Combines independent collectives of at most `largestBytes` each. None if
 /// there are no two such.
 std::optional<Program> combineCollectives(const Program &program,

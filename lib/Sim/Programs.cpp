@@ -1,8 +1,6 @@
 // Rearranges a program's tasks.
 
-#include "Internals.h"
-
-#include "prof/Sim/Compiler.h"
+#include "Passes.h"
 
 #include <algorithm>
 

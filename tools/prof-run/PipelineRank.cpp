@@ -51,12 +51,8 @@ private:
 
 } // namespace
 
-static bool isView(Operation *op) {
-  return isa_and_present<ReshapeOp, BarrierOp>(op);
-}
-
 static bool isFree(Operation *op) {
-  return isView(op) || isa<ConstantOp, UndefinedOp>(op);
+  return isa<ReshapeOp, BarrierOp, ConstantOp, UndefinedOp>(op);
 }
 
 static SetVector<Value> getUses(Operation *op) {
@@ -94,8 +90,7 @@ RankWriter::RankWriter(LoweredProgram &program, const StepEstimate &step,
 }
 
 void RankWriter::addChannel(Value value, int to, bool isForEachMicrobatch) {
-  while (isView(value.getDefiningOp()))
-    value = value.getDefiningOp()->getOperand(0);
+  value = getStorage(value);
   if (Operation *maker = value.getDefiningOp();
       maker && !isFree(maker) && getRank(maker) != to)
     channels

@@ -35,9 +35,6 @@ struct CompilerOptions {
 void compile(Job &job, const CompilerOptions &options,
              bool keepsRanksOrder = false);
 
-/// Lists enough of a loop's trips to show how they overlap.
-Program listTrips(const Program &body);
-
 } // namespace mlir::prof::sim
 
 #endif // PROF_SIM_COMPILER_H

@@ -8,6 +8,7 @@
 #ifndef PROF_SIM_JOB_H
 #define PROF_SIM_JOB_H
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -91,6 +92,12 @@ struct Task {
   /// The caller's own number for it.
   unsigned label = 0;
 };
+
+/// For a task's lists, which may name a task or a buffer more than once.
+inline void makeDistinct(std::vector<int> &numbers) {
+  std::ranges::sort(numbers);
+  numbers.erase(std::ranges::unique(numbers).begin(), numbers.end());
+}
 
 struct Buffer {
   int64_t bytes = 0;

@@ -5,11 +5,6 @@
 
 namespace mlir::prof {
 
-static int64_t countElements(Value value) {
-  auto type = dyn_cast<RankedTensorType>(value.getType());
-  return type && type.hasStaticShape() ? type.getNumElements() : 0;
-}
-
 /// Whether the value is one number, however many elements it has.
 static bool isUniform(Value value) {
   Operation *op = value.getDefiningOp();

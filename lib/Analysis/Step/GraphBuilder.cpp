@@ -5,6 +5,7 @@
 
 namespace mlir::prof {
 
+using sim::makeDistinct;
 using sim::Program;
 using sim::Task;
 
@@ -65,11 +66,6 @@ int GraphBuilder::addBuffer(BlockState &state, sim::Buffer buffer,
   buffer.label = graph.add(std::move(tensor));
   state.program.buffers.push_back(buffer);
   return static_cast<int>(state.program.buffers.size()) - 1;
-}
-
-static void makeDistinct(std::vector<int> &numbers) {
-  llvm::sort(numbers);
-  numbers.erase(llvm::unique(numbers), numbers.end());
 }
 
 /// The value that this one is a view of.

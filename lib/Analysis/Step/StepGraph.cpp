@@ -16,9 +16,13 @@ ShapedType StepGraph::getType(int buffer) const {
   return value ? dyn_cast<ShapedType>(value.getType()) : ShapedType();
 }
 
-int64_t StepGraph::countElements(int buffer) const {
-  ShapedType type = getType(buffer);
+int64_t countElements(Value value) {
+  auto type = value ? dyn_cast<ShapedType>(value.getType()) : ShapedType();
   return type && type.hasStaticShape() ? type.getNumElements() : 0;
+}
+
+int64_t StepGraph::countElements(int buffer) const {
+  return prof::countElements(tensors[getMain().buffers[buffer].label].value);
 }
 
 SmallVector<int64_t> StepGraph::getSizes(int buffer) const {

@@ -104,6 +104,9 @@ struct StepInputs {
   const StepOptions &options;
 };
 
+/// Zero for a null value, and if they are not known.
+int64_t countElements(Value value);
+
 StepGraph buildStepGraph(const StepInputs &inputs);
 
 /// Gives the task a cost's time and range.

@@ -1,6 +1,7 @@
 #include "prof/Analysis/StepOptions.h"
 #include "prof/Conversion/DeviceGroups.h"
 #include "prof/Cost/DeviceDescription.h"
+#include "prof/Cost/RateTypes.h"
 
 #include "mlir/IR/Builders.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -25,8 +26,7 @@ static Attribute getField(Operation *op, StringRef dictionary, StringRef name) {
 
 static std::string getText(Operation *op, StringRef dictionary,
                            StringRef name) {
-  auto text = dyn_cast_if_present<StringAttr>(getField(op, dictionary, name));
-  return text ? text.str() : "";
+  return readText(getField(op, dictionary, name));
 }
 
 static std::map<int64_t, double> readFactors(Attribute attribute) {
@@ -209,8 +209,7 @@ void StepHardware::consultDescription() {
 }
 
 double StepHardware::getArithmeticUs(double flops, StringRef type) const {
-  // The two fp8 types share their cores.
-  auto peak = flopsPerUs.find(type == "f8E5M2" ? "f8E4M3FN" : type);
+  auto peak = flopsPerUs.find(getRateType(type));
   return peak == flopsPerUs.end() || peak->second <= 0 ? 0
                                                        : flops / peak->second;
 }
