@@ -82,7 +82,7 @@ public:
                                       StepOptions options);
 
   bool isLowerBound() const {
-    return unknownOps + uncountedLoops + unknownSends > 0;
+    return unknownOps + uncountedLoops + unknownSends + unsimulatedRelays > 0;
   }
   /// Such as "2 ops have no cost, and 0 loops no trip count".
   std::string explainLowerBound() const;
@@ -139,6 +139,9 @@ public:
   int64_t unknownOps = 0, uncountedLoops = 0;
   /// The cuts of a pipeline whose sends have no time.
   int64_t unknownSends = 0;
+  /// Loops and passes that send on what they receive. Their devices are
+  /// simulated in step, which leaves out the wait for those before them.
+  int64_t unsimulatedRelays = 0;
   /// Tensors whose types do not give their sizes, which the peak memory leaves
   /// out.
   int64_t unsizedTensors = 0;

@@ -112,6 +112,19 @@ static SmallVector<int64_t> findLongestChain(const Ends &ends) {
   return longest;
 }
 
+int64_t countOtherRelays(const StepInputs &inputs, const StepGraph &graph) {
+  return llvm::count_if(
+      ArrayRef(graph.programs).drop_back(inputs.options.isPipelined() ? 0 : 1),
+      [&](const sim::Program &program) {
+        Ends ends = findEnds(graph, program);
+        if (ends.empty())
+          return false;
+        sim::Program own = program;
+        dropTokenWaits(own, ends);
+        return relays(own, ends);
+      });
+}
+
 void separateRelays(const StepInputs &inputs, const StepGraph &graph,
                     sim::Job &job, StepEstimate &step) {
   Ends ends = findEnds(graph, job.programs.back());

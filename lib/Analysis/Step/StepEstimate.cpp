@@ -222,6 +222,10 @@ std::string StepEstimate::explainLowerBound() const {
   if (unknownSends > 0)
     text += "; the pipeline's sends have no time until --fit-comm-cost gives a "
             "cluster";
+  if (unsimulatedRelays > 0)
+    text +=
+        "; devices send on what they receive in a loop or a pipeline's pass, "
+        "and their wait for each other has no time";
   return text;
 }
 

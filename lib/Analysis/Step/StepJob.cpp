@@ -61,6 +61,7 @@ static void checkRanks(const StepInputs &inputs) {
 void buildStepJob(const StepInputs &inputs, StepGraph &graph, sim::Job &job,
                   StepEstimate &step) {
   checkRanks(inputs);
+  step.unsimulatedRelays = countOtherRelays(inputs, graph);
   const StepOptions &options = inputs.options;
   if (options.isPipelined()) {
     buildPipelineJob(inputs, graph, job, step);

@@ -31,6 +31,9 @@ int addStageGroups(const StepInputs &inputs, int stage,
 void separateRelays(const StepInputs &inputs, const StepGraph &graph,
                     sim::Job &job, StepEstimate &step);
 
+/// How many of the graph's programs do that and are not `separateRelays`' own.
+int64_t countOtherRelays(const StepInputs &inputs, const StepGraph &graph);
+
 void buildPipelineJob(const StepInputs &inputs, StepGraph &graph, sim::Job &job,
                       StepEstimate &step);
 
