@@ -10,7 +10,9 @@ foreach(program prof-comm prof-comm-sweep prof-db prof-diff prof-opt prof-rank-c
     add_dependencies(programs ${program})
   endif()
 endforeach()
-install(PROGRAMS tools/prof-worker-xla/prof-worker-xla TYPE BIN COMPONENT programs)
+if(TARGET ProfCudaStandIn)
+  install(TARGETS ProfCudaStandIn DESTINATION lib/prof COMPONENT programs)
+endif()
 install(DIRECTORY share/prof/clusters share/prof/devices share/prof/runtimes
         DESTINATION share/prof COMPONENT programs)
 install(DIRECTORY python/mlir_prof DESTINATION share/prof COMPONENT python

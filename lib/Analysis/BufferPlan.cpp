@@ -187,8 +187,9 @@ void Planner::planOp(Operation *op, std::vector<Step> &steps,
     for (Region &branch : choice.getBranches())
       planRegion(branch, results, step.bodies.emplace_back(), executions);
     steps.push_back(std::move(step));
-  } else if (isa<UndefinedOp>(op)) {
-    allocate(op->getResult(0));
+  } else if (isa<UndefinedOp, HostOp>(op)) {
+    for (Value result : op->getResults())
+      allocate(result);
   } else if (!isa<ReshapeOp, BarrierOp>(op)) {
     for (Value result : op->getResults())
       addFilled(result);

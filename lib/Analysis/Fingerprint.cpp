@@ -85,7 +85,12 @@ void Fingerprinter::add(Operation *op) {
 std::string Fingerprinter::get(Operation *op) {
   words.clear();
   numbers.clear();
-  add(op);
+  // Neither the storages that it is on, nor what the models make of it, change
+  // its time.
+  if (auto launch = dyn_cast<LaunchOp>(op))
+    addPrinted<Attribute>(launch.getCallAttr());
+  else
+    add(op);
   return formatHash(hashWords(words));
 }
 

@@ -4,6 +4,9 @@ add_prof_library(ProfConversion MLIR
           HostMemory.cpp Lowering.cpp Registry.cpp RunCounts.cpp TripCount.cpp
           Unpartitioned.cpp
           Arith/ArithToProf.cpp
+          ATen/ATenToProf.cpp ATen/Attention.cpp ATen/Call.cpp ATen/Convolutions.cpp
+          ATen/Indexing.cpp ATen/Maps.cpp ATen/Matmuls.cpp ATen/Reductions.cpp
+          ATen/Rules.cpp
           Linalg/LinalgMatmuls.cpp Linalg/LinalgToProf.cpp
           LoopNest/LoopNestToProf.cpp
           MLProgram/MLProgramToProf.cpp

@@ -4,6 +4,7 @@
 #include "mlir/Interfaces/ViewLikeInterface.h"
 #include "llvm/ADT/StringExtras.h"
 
+#include "ATen/ATenToProf.h"
 #include "HostMemory.h"
 
 namespace mlir::prof {
@@ -18,6 +19,10 @@ StringRef getCustomCallTarget(Operation *op) {
 
 std::optional<CollectiveKind> getCollectiveKind(Operation *op) {
   StringRef dialect = op->getName().getDialectNamespace();
+  if (dialect == "pytorch") {
+    auto kind = op->getAttrOfType<StringAttr>("collective");
+    return kind ? symbolizeCollectiveKind(kind) : std::nullopt;
+  }
   if (!llvm::is_contained({"stablehlo", "mhlo", "sdy", "shard"}, dialect))
     return std::nullopt;
   if (getCustomCallTarget(op) == "ragged_all_to_all")
@@ -176,6 +181,9 @@ FailureOr<CallSiteTree> CallSiteTree::build(FunctionOpInterface entry) {
                      "the entry function has unstructured control flow; raise "
                      "it with `mlir-opt --lift-cf-to-scf`");
   findHostMemory(builder.sites);
+  if (isRecordedFunction(entry))
+    for (CallSite &site : builder.sites)
+      site.transfer = getRecordedTransfer(site.op);
   CallSiteTree tree;
   tree.sites = std::move(builder.sites);
   return tree;

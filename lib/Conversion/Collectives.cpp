@@ -27,8 +27,9 @@ LogicalResult convertCollective(Converter &c, Operation *op) {
       if (auto tensor = dyn_cast<RankedTensorType>(input.getType());
           tensor && isa<TensorType>(type))
         type = tensor.clone(getElementTypeOrSelf(type));
-  return c.define(
-      op, CollectiveOp::create(c.b, types, inputs, kind, devices).getResults());
+  return c.define(op, CollectiveOp::create(c.b, types, inputs, kind, devices,
+                                           /*bytes=*/nullptr)
+                          .getResults());
 }
 
 } // namespace mlir::prof

@@ -7,6 +7,7 @@
 
 #include "mlir/Dialect/Shard/IR/ShardOps.h"
 #include "mlir/IR/SymbolTable.h"
+#include "prof/Conversion/Lowering.h"
 #include "llvm/ADT/StringExtras.h"
 
 namespace mlir::prof {
@@ -17,6 +18,8 @@ static constexpr int64_t kMaxDevices = Mesh::kMaxDevices;
 
 DeviceCounts DeviceCounts::read(ModuleOp module) {
   DeviceCounts counts;
+  if (std::optional<Recording> recording = Recording::read(module))
+    return {recording->worldSize, 1, /*isStated=*/true};
   for (auto [name, count] : {std::pair("mhlo.num_replicas", &counts.replicas),
                              {"mhlo.num_partitions", &counts.partitions}})
     if (auto stated = module->getAttrOfType<IntegerAttr>(name)) {

@@ -1,6 +1,7 @@
 #include "RunCounts.h"
 #include "prof/Conversion/Converter.h"
 
+#include "ATen/ATenToProf.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/StringExtras.h"
@@ -181,6 +182,27 @@ static void markDonatedArguments(LoweredProgram &program) {
                           BoolAttr::get(function.getContext(), true));
 }
 
+/// It runs as it is, so all of it is live and nothing is rewritten.
+static LogicalResult finishEagerProgram(LoweredProgram &program,
+                                        const LoweringOptions &options) {
+  for (auto [isSet, name] :
+       {std::pair(static_cast<bool>(options.elementType), "element-type"),
+        {!options.results.empty(), "results"},
+        {options.batchSize > 0, "batch-size"},
+        {!options.argShapes.empty(), "arg-shapes"},
+        {options.routingSkew != 0, "routing-skew"},
+        {options.rank.has_value(), "running it on ranks"}})
+    if (isSet)
+      return emitError(program.module->getLoc())
+             << "the module is PyTorch's own program, so " << name
+             << " does not apply; change the model, or use runtime=\"prof\"";
+  for (CallSiteFacts &facts : program.facts)
+    facts.live = true;
+  program.donated.assign(program.body->getNumArguments(), false);
+  program.onHost = program.donated;
+  return success();
+}
+
 FailureOr<LoweredProgram> lowerToProf(ModuleOp module,
                                       const LoweringOptions &options) {
   FunctionOpInterface entry = findEntryFunction(module, options.entry);
@@ -193,8 +215,14 @@ FailureOr<LoweredProgram> lowerToProf(ModuleOp module,
   program.sites = std::move(*sites);
   program.facts.resize(program.sites.size());
   program.module = ModuleOp::create(module.getLoc());
-  if (failed(convertEntry(program, options)))
+  if (failed(isRecordedFunction(entry) ? convertRecording(program, options)
+                                       : convertEntry(program, options)))
     return failure();
+  if (isEagerProgram(*program.body)) {
+    if (failed(finishEagerProgram(program, options)))
+      return failure();
+    return program;
+  }
 
   if (options.elementType &&
       failed(changeElementType(program, options.elementType)))

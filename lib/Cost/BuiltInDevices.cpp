@@ -59,6 +59,13 @@ void DeviceDescription::findRelatives() {
   }
 }
 
+const DeviceDescription &DeviceDescription::getPyTorchKernels() {
+  static constexpr BuiltInFile kFile{std::array{
+#include "BuiltInKernels.inc"
+  }[0]};
+  return *load(kFile);
+}
+
 static bool isFileName(const std::string &device) {
   return device.size() > 5 && device[device.size() - 5] == '.' &&
          simplify(device).ends_with("json");

@@ -11,7 +11,8 @@ target_include_directories(ProfCost SYSTEM PRIVATE ${PROF_EIGEN_INCLUDE_DIR})
 
 prof_embed_descriptions(BuiltInDevices.cpp BuiltInDevices.inc devices
   a100 a100-40gb a100-pcie b200 h100 h200 l4 t4 v100)
-prof_embed_descriptions(RuntimeDescription.cpp BuiltInRuntimes.inc runtimes prof)
+prof_embed_descriptions(RuntimeDescription.cpp BuiltInRuntimes.inc runtimes prof pytorch)
+prof_embed_descriptions(BuiltInDevices.cpp BuiltInKernels.inc runtimes pytorch-kernels)
 
 add_prof_library(ProfCalibration INTERNAL
   SOURCES Calibration/Boosting.cpp Calibration/Calibrate.cpp Calibration/Fit.cpp

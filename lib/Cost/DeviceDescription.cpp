@@ -55,16 +55,23 @@ DeviceDescription::findModel(const ModelName &wanted) const {
   ModelName kindred{wanted.kernels, wanted.physical,
                     getKindredType(wanted.type, figures.isGpu)};
   bool hasKindred = !figures.isGpu || wanted.type != "bf16";
-  for (size_t i = 0; i <= relatives.size(); ++i) {
-    const DeviceDescription *owner = i == 0 ? this : relatives[i - 1];
+  std::vector<const DeviceDescription *> owners{this};
+  owners.insert(owners.end(), relatives.begin(), relatives.end());
+  if (figures.isGpu && wanted.kernels.starts_with("pytorch"))
+    owners.push_back(&getPyTorchKernels());
+  for (const DeviceDescription *owner : owners) {
     if (auto found = owner->models.find(wanted); found != owner->models.end())
       return {&found->second, owner};
     if (auto found = owner->models.find(kindred);
         hasKindred && found != owner->models.end())
       return {&found->second, owner, /*isForOtherType=*/true};
   }
-  return wanted.kernels.empty() ? Match()
-                                : findModel({"", wanted.physical, wanted.type});
+  if (wanted.kernels.empty())
+    return {};
+  size_t dot = wanted.kernels.rfind('.');
+  return findModel(
+      {dot == std::string::npos ? "" : wanted.kernels.substr(0, dot),
+       wanted.physical, wanted.type});
 }
 
 /// Whether the kernel does something that no table has a column for.
@@ -90,10 +97,18 @@ DeviceDescription::estimate(const KernelKey &key,
        work.flopsPerUs == 0))
     return std::nullopt;
 
-  auto [fitted, owner, isForOtherType] =
-      findModel(ModelName::of(*physical, work, kernels));
+  auto [fitted, owner, isForOtherType] = findModel(ModelName::of(
+      *physical, work, kernels.empty() ? key.shape.kernels : kernels));
   if (owner != this)
     work.flopsPerUs *= figures.powerShare;
+  // Code for Ampere's tensor cores reaches this share of Hopper's peak (arXiv
+  // 2402.13499), and so more of an older GPU's than of the one it was timed on.
+  constexpr double kAmpereCodeShare = 0.62;
+  if (owner && owner->figures.computeCapability >= 90 &&
+      figures.computeCapability < 90 &&
+      key.shape.kernels.starts_with("pytorch.sm80") &&
+      owner == &getPyTorchKernels())
+    work.flopsPerUs /= kAmpereCodeShare;
   Features features;
   KernelEstimate estimate;
   double low = 1 / physical->assumedSpread, high = physical->assumedSpread;

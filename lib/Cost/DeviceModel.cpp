@@ -1,5 +1,6 @@
 #include "prof/Cost/DeviceModel.h"
 #include "prof/Cost/RateTypes.h"
+#include "prof/Cost/RuntimeDescription.h"
 #include "prof/Support/Statistics.h"
 
 #include <algorithm>
@@ -87,7 +88,7 @@ void DeviceModel::fitMatmuls(const std::vector<CostRecord> &records,
   std::map<std::string, std::vector<MatmulModel::Sample>> samples;
   for (const CostRecord &record : records) {
     const std::optional<MatmulShape> &shape = record.key.matmul;
-    if (!shape)
+    if (!shape || record.key.shape.kernels.starts_with("pytorch.sm80"))
       continue;
     // A fused one counts for the share of its time that its matmul would take.
     double timeUs = record.timing.medianUs;
@@ -277,7 +278,7 @@ DeviceModel::estimateFromNeighbours(const KernelKey &key) const {
     double distance =
         std::hypot(larger, (denser - larger) / 2,
                    other.key.fusedOps == key.fusedOps ? 0 : kOtherFamily);
-    if (distance > kReach)
+    if (distance > kReach || other.key.shape.kernels != key.shape.kernels)
       continue;
     KernelKey theirs = other.key;
     theirs.allowsTf32 = other.computeType == "tf32";
@@ -302,11 +303,32 @@ DeviceModel::estimateFromNeighbours(const KernelKey &key) const {
                   CostSource::Interpolated, used};
 }
 
+/// The driver passes pageable memory through a buffer, at the host's own rate.
+static std::optional<Estimate> estimateTransfer(const DeviceModel &model,
+                                                const KernelKey &key) {
+  std::optional<Estimate> copy = model.estimateCopy(
+      key.kind == KernelKind::ToHost ? Transfer::ToHost : Transfer::ToDevice,
+      key.bytes);
+  const PyTorchDescription &runtime = PyTorchDescription::get();
+  double stagedUs = static_cast<double>(key.bytes) / runtime.hostBytesPerUs;
+  if (copy && key.shape.kernels == "pytorch.pageable" &&
+      stagedUs > copy->timeUs)
+    return Estimate{makeRange(stagedUs, std::log(runtime.hostSpread),
+                              "the host's rate for pageable memory"),
+                    CostSource::Modelled};
+  return copy;
+}
+
 std::optional<Estimate> DeviceModel::estimate(const KernelKey &key) const {
-  if (key.isGenerated)
+  if (key.isGenerated || key.kind == KernelKind::Unknown)
     return std::nullopt;
-  std::optional<Estimate> own =
-      key.matmul ? estimateFromMatmuls(key) : estimateFromNeighbours(key);
+  if (key.kind == KernelKind::ToDevice || key.kind == KernelKind::ToHost)
+    return estimateTransfer(*this, key);
+  // PyTorch's slower kernels take several times as long as a table's.
+  bool isPlain = !key.shape.kernels.starts_with("pytorch.sm80");
+  std::optional<Estimate> own = key.matmul && isPlain
+                                    ? estimateFromMatmuls(key)
+                                    : estimateFromNeighbours(key);
   if (own && own->source != CostSource::Measured) {
     double leastUs = description->figures.getLeastUs(key);
     for (double *timeUs : {&own->timeUs, &own->lowUs, &own->highUs})

@@ -29,4 +29,26 @@ const RuntimeDescription &RuntimeDescription::getOwn() {
   return kOwn;
 }
 
+const PyTorchDescription &PyTorchDescription::get() {
+  static const PyTorchDescription kOwn = [] {
+    nlohmann::json file = nlohmann::json::parse(kBuiltIn[1].text);
+    auto get = [&](const char *name) { return file.at(name).at("value"); };
+    PyTorchDescription own{{},
+                           get("host_spread"),
+                           get("host_gb_per_s").get<double>() * 1e3,
+                           get("gap_us"),
+                           get("block_bytes"),
+                           get("matmul_workspace_bytes")};
+    for (const auto &[what, cost] : file.at("host_us").items())
+      own.hostUs[what] = cost.at("value");
+    return own;
+  }();
+  return kOwn;
+}
+
+double PyTorchDescription::getHostUs(std::string_view what) const {
+  auto found = hostUs.find(what);
+  return found == hostUs.end() ? 0 : found->second;
+}
+
 } // namespace mlir::prof

@@ -21,6 +21,7 @@ static void forEachField(LoopShape &loops, auto visit) {
   visit("atomic", loops.isAtomic);
   visit("row_sums", loops.rowSums);
   visit("column_sums", loops.columnSums);
+  visit("more_launches", loops.moreLaunches);
 }
 
 static void forEachField(Conversions &conversions, auto visit) {
@@ -104,6 +105,8 @@ json writeShape(const KernelShape &shape) {
     if (json fields = writePart(part); !fields.is_null())
       parts[name] = fields;
   });
+  if (!shape.kernels.empty())
+    parts["kernels"] = shape.kernels;
   return parts;
 }
 
@@ -129,6 +132,7 @@ KernelShape readShape(const json &fields) {
     if (fields.contains(name))
       readPart(fields[name], part);
   });
+  shape.kernels = fields.value("kernels", "");
   return shape;
 }
 

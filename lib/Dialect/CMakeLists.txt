@@ -1,5 +1,6 @@
 add_prof_library(ProfDialect MLIR
   SOURCES IR/AttentionOp.cpp IR/ConstantEvaluator.cpp IR/CostOpInterface.cpp
+          IR/EagerOps.cpp
           IR/FftOp.cpp IR/FusedMatmulOp.cpp IR/FusionOp.cpp IR/GroupedMatmulOp.cpp
           IR/Kernels.cpp IR/LoopNestOp.cpp IR/MatmulOps.cpp IR/NormOp.cpp
           IR/OpAttributes.cpp IR/Origin.cpp IR/Precision.cpp IR/ProfOps.cpp

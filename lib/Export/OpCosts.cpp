@@ -26,7 +26,7 @@ struct Row {
 };
 
 struct Report {
-  std::string device;
+  std::string device, runtime;
   std::vector<Row> rows;
   std::vector<std::string> notes;
   double totalUs = 0;
@@ -89,6 +89,7 @@ static void writeJson(const Report &report, raw_ostream &os) {
        {"lower_bound", report.unknownOps + report.uncountedLoops > 0},
        {"unpartitioned", report.unpartitioned},
        {"device", report.device},
+       {"runtime", report.runtime},
        {"unattributed_us", report.unattributedUs},
        {"dispatch_us", report.dispatchUs},
        {"profiled_us", report.profiledUs ? Json(*report.profiledUs) : Json()},
@@ -224,7 +225,7 @@ LogicalResult exportOpCosts(ModuleOp module, TableFormat format, unsigned top,
     return failure();
   const auto &[sites, table] = *stored;
 
-  Report report;
+  Report report{.runtime = StepHardware::read(module).runtime};
   if (auto device = module->getAttrOfType<DictionaryAttr>(kDeviceAttr)) {
     if (auto deviceName = device.getAs<StringAttr>("name"))
       report.device = deviceName.str();

@@ -60,14 +60,17 @@ Json toJson(const StepEstimate &step) {
       {"uncounted_loops", step.uncountedLoops},
       {"step_time_range_us", {schedule.lowUs, schedule.highUs}},
       {"mfu", step.mfu ? Json(*step.mfu) : Json()},
+      {"runtime", step.hardware.runtime},
       {"overlap", getOverlapName(step).str()},
       {"serial_us", schedule.serialUs},
       {"compute_us", schedule.computeUs},
       {"communication_us", schedule.communicationUs},
       {"copy_us", schedule.copyUs},
+      {"host_us", step.hostUs},
       {"exposed_communication_us", schedule.exposedCommunicationUs},
       {"peak_memory_bytes", schedule.peakBytes},
       {"communicator_bytes", step.communicatorBytes},
+      {"library_bytes", step.libraryBytes},
       {"unsized_tensors", step.unsizedTensors},
       {"device_memory_bytes", step.hardware.memoryBytes > 0
                                   ? Json(step.hardware.memoryBytes)
@@ -83,7 +86,9 @@ Json toJson(const StepEstimate &step) {
     report["ranks"].push_back({{"rank", rank.number},
                                {"count", rank.count},
                                {"stage", rank.stage},
-                               {"slowdown", rank.slowdown}});
+                               {"slowdown", rank.slowdown},
+                               {"compute_us", rank.computeUs},
+                               {"peak_memory_bytes", rank.peakBytes}});
   for (auto [source, timeUs] : step.timesUs)
     report["us_by_source"][getName(source).str()] = timeUs;
   for (const auto &[id, name, timeUs] : step.getCriticalPath())
@@ -108,9 +113,12 @@ static std::string getWords(TensorRole role) {
 static void printMemory(std::ostream &out, const StepEstimate &step) {
   out << "Peak memory: " << (step.unsizedTensors > 0 ? "at least " : "")
       << formatBytes(step.schedule.peakBytes);
-  if (step.communicatorBytes > 0)
-    out << ", and about " << formatBytes(step.communicatorBytes)
-        << " for NCCL,";
+  if (int64_t beside = step.communicatorBytes + step.libraryBytes; beside > 0)
+    out << ", and about " << formatBytes(beside) << " for "
+        << (step.libraryBytes == 0        ? "NCCL"
+            : step.communicatorBytes == 0 ? "cuBLAS"
+                                          : "NCCL and cuBLAS")
+        << ",";
   if (step.hardware.memoryBytes > 0)
     out << " of " << formatBytes(step.hardware.memoryBytes);
   PeakMemory peak = step.explainPeak();
@@ -150,6 +158,15 @@ static void printPipeline(std::ostream &out, const StepEstimate &step) {
   printTable(out, "rrrrrrl", rows);
 }
 
+static void printRanks(std::ostream &out, const StepEstimate &step) {
+  out << "Ranks that differ:\n";
+  Rows rows{{"  rank", "stands for", "compute", "memory"}};
+  for (const DistinctRank &rank : step.ranks)
+    rows.push_back({std::to_string(rank.number), std::to_string(rank.count),
+                    formatMs(rank.computeUs), formatBytes(rank.peakBytes)});
+  printTable(out, "rrrr", rows);
+}
+
 static void printCriticalPath(std::ostream &out, const StepEstimate &step) {
   std::vector<StepEstimate::PathStep> path = step.getCriticalPath();
   out << "Critical path: " << formatMs(step.schedule.criticalPathUs) << " in "
@@ -169,6 +186,7 @@ void printStep(std::ostream &out, const StepEstimate &step) {
       << formatMs(schedule.timeUs)
       << (step.hardware.deviceName.empty() ? "" : " on ")
       << makePrintable(step.hardware.deviceName)
+      << (step.hardware.runtime == "pytorch" ? ", as PyTorch runs it" : "")
       << ", with overlap=" << getOverlapName(step).str();
   if (schedule.highUs > schedule.lowUs && !step.isLowerBound())
     out << "\nLikely range: " << formatMs(schedule.lowUs) << " to "
@@ -182,10 +200,16 @@ void printStep(std::ostream &out, const StepEstimate &step) {
         << " is exposed";
   if (schedule.copyUs > 0)
     out << "\nCopies: " << formatMs(schedule.copyUs);
+  if (step.hardware.runtime == "pytorch")
+    out << "\nHost: " << formatMs(step.hostUs)
+        << (step.hardware.device == "GPU" ? " to queue it all"
+                                          : " between the ops");
   out << "\n";
   printMemory(out, step);
   if (!step.stages.empty())
     printPipeline(out, step);
+  else if (step.hardware.runtime == "pytorch" && step.ranks.size() > 1)
+    printRanks(out, step);
   out << "Op times:";
   llvm::ListSeparator comma(",");
   for (auto [source, timeUs] : step.timesUs)

@@ -90,11 +90,22 @@ struct NamedDialect : SyntaxOnlyDialect {
 constexpr char kStablehlo[] = "stablehlo", kChlo[] = "chlo", kSdy[] = "sdy",
                kTmTensor[] = "tm_tensor";
 
+/// Its ops are whichever PyTorch has, in the generic form.
+struct PyTorchDialect : Dialect {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(PyTorchDialect)
+  explicit PyTorchDialect(MLIRContext *context)
+      : Dialect(getDialectNamespace(), context, TypeID::get<PyTorchDialect>()) {
+    allowUnknownOperations();
+  }
+  static constexpr StringRef getDialectNamespace() { return "pytorch"; }
+};
+
 } // namespace
 
 void registerFrontendDialects(DialectRegistry &registry) {
-  registry.insert<NamedDialect<kStablehlo>, NamedDialect<kChlo>,
-                  NamedDialect<kSdy>, NamedDialect<kTmTensor>>();
+  registry
+      .insert<NamedDialect<kStablehlo>, NamedDialect<kChlo>, NamedDialect<kSdy>,
+              NamedDialect<kTmTensor>, PyTorchDialect>();
 }
 
 } // namespace mlir::prof

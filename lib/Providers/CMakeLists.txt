@@ -9,6 +9,14 @@ add_prof_library(ProfProviders MLIR
           Native/CeilingJobs.cpp Native/Isolated.cpp Native/IsolatedJobs.cpp
           Native/JobFiles.cpp Native/WholeProgram.cpp Native/WorkerProvider.cpp
           Native/Workers.cpp
+          PyTorch/PyTorchProvider.cpp
           Trace/ImportedTraces.cpp Trace/TraceMatcher.cpp Trace/TracedCosts.cpp
           Xla/CallSiteNames.cpp Xla/FitToStep.cpp Xla/Profile.cpp Xla/Xla.cpp
   LINK ProfAnalysis ProfComm ProfTargets)
+
+# PyTorch asks for the driver by this name, and then finds this one loaded.
+add_library(ProfCudaStandIn MODULE PyTorch/StandIn.cpp)
+set_target_properties(ProfCudaStandIn PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/prof)
+target_link_options(ProfCudaStandIn PRIVATE LINKER:-soname,libcuda.so.1)
+target_link_libraries(ProfCudaStandIn PRIVATE ${CMAKE_DL_LIBS})

@@ -2,6 +2,7 @@
 
 #include "Database/Devices.h"
 #include "Native/NativeProviders.h"
+#include "PyTorch/PyTorchProvider.h"
 #include "prof/Providers/Model/ModelProviders.h"
 #include "prof/Providers/ModuleProviders.h"
 #include "prof/Support/Error.h"
@@ -37,6 +38,13 @@ DeviceSession::DeviceSession(KernelTable &table, const MeasureOptions &options,
              }) {
   diagnostics.append(database.getDiagnostics());
   markGenerated();
+  if (options.recording)
+    checkRecording(options,
+                   description           ? description->getEnvironment().kind
+                   : choice.name.empty() ? choice.kind
+                                         : "",
+                   description ? description->figures.computeCapability : 0,
+                   diagnostics);
   if (!options.jobFile.empty()) {
     chooseJobFileTarget();
   } else if (onlyReads(options)) {
@@ -48,6 +56,10 @@ DeviceSession::DeviceSession(KernelTable &table, const MeasureOptions &options,
   } else {
     chooseWorker();
   }
+  if (options.recording && !description)
+    checkRecording(options, environment.kind,
+                   client ? client->getDevice().computeCapability : 0,
+                   diagnostics);
   if (!options.kernels.empty() && !onlyReads(options))
     throw Error("kernels= applies only to a description's estimates");
 }
@@ -67,7 +79,7 @@ const DeviceModel &DeviceSession::getModel() {
 }
 
 std::vector<int64_t> DeviceSession::findUnmerged(StoredParts &parts) {
-  if (!onlyReads(options) ||
+  if (!onlyReads(options) || options.recording ||
       getConsultedEnvironments(database, environment).empty())
     return {};
   return parts.findUnmerged([&](const KernelKey &key) {
@@ -90,6 +102,7 @@ std::vector<KernelKey> DeviceSession::getKeys() const {
 bool DeviceSession::hasEveryKernel() {
   return llvm::all_of(table.entries, [&](KernelTable::Entry &entry) {
     return !isKernel(entry.op) ||
+           (options.recording && !isPyTorchsOwn(entry.op)) ||
            stored.findRecord(TimedKernel(entry, options));
   });
 }
@@ -155,7 +168,10 @@ void DeviceSession::provideCosts(const LoweredProgram &program,
   markGenerated();
   OpInterfaceProvider ownCosts(program, environment.device);
   std::unique_ptr<CostProvider> measured;
-  if (client)
+  if (client && options.recording)
+    measured = std::make_unique<PyTorchProvider>(*client, database, environment,
+                                                 options);
+  else if (client)
     measured = std::make_unique<WorkerProvider>(*client, database, environment,
                                                 *program.body, plan, options);
   else if (jobFileTarget)
@@ -163,7 +179,8 @@ void DeviceSession::provideCosts(const LoweredProgram &program,
                                                  environment, options);
   DeviceModelProvider modelled(
       [&]() -> const DeviceModel & { return getModel(); },
-      /*estimatesKernels=*/onlyReads(options) && options.estimate);
+      /*estimatesKernels=*/(onlyReads(options) || options.recording) &&
+          options.estimate);
 
   // A time in place is for this program alone, so none is ever reused.
   bool timesInPlace = client && options.execute == ExecuteMode::InGraph;
@@ -171,6 +188,11 @@ void DeviceSession::provideCosts(const LoweredProgram &program,
   providers.append(
       {&ownCosts, timesInPlace ? nullptr : &stored, measured.get(), &modelled});
   prof::provideCosts(table, providers, diagnostics);
+  for (KernelTable::Entry &entry : table.entries)
+    if (auto launch = dyn_cast<LaunchOp>(entry.op);
+        launch && !entry.cost.isKnown())
+      entry.cost.reason = launch.getReason().value_or(
+          onlyReads(options) ? "" : "PyTorch's worker cannot time it");
   table.explainUnknownKernels(
       description && options.estimate
           ? "the description of '" + description->name +

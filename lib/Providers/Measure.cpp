@@ -16,6 +16,7 @@
 #include "prof/Providers/TracedCosts.h"
 #include "prof/Support/Text.h"
 
+#include "PyTorch/PyTorchProvider.h"
 #include "mlir/IR/Threading.h"
 #include "prof/Analysis/Fingerprint.h"
 #include "prof/Cost/DeviceDescription.h"
@@ -36,6 +37,10 @@ static void printInputs(KernelTable &kernels, const MeasureOptions &options) {
       continue;
     llvm::errs() << "kernel " << entry.key->id << ": "
                  << summarizeKernel(entry.op) << "\n";
+    if (auto launch = dyn_cast<LaunchOp>(entry.op)) {
+      llvm::errs() << "  " << launch.getCall() << "\n";
+      continue;
+    }
     SyntheticInputs inputs(entry.op);
     TimedKernel kernel(entry, options);
     for (auto [position, operand] : llvm::enumerate(entry.op->getOperands()))
@@ -91,6 +96,8 @@ LogicalResult Measurement::lower() {
     return failure();
   lowered = std::make_unique<Lowered>(Lowered{std::move(*made)});
   const LoweredProgram &program = lowered->program;
+  if (isEagerProgram(*program.body))
+    options.recording = Recording::read(module).value_or(Recording{"cuda"});
 
   // The source ops' costs are read while the lowered ops' buffers are planned.
   CostTable stored(program.sites);
@@ -141,6 +148,8 @@ LogicalResult Measurement::measureKernels() {
   if (options.printInputs)
     printInputs(*kernels, options);
   notes = noteAssumptions(*kernels, options.lowering.routingSkew);
+  if (options.recording)
+    llvm::append_range(notes, options.recording->notes);
   if (std::string note = noteUnfusedAttention(
           *kernels, [&]() -> const DeviceModel & { return device.getModel(); });
       !note.empty())
@@ -161,6 +170,8 @@ LogicalResult Measurement::measureKernels() {
 }
 
 void Measurement::measureWithXla() {
+  if (options.recording)
+    checkRecording(options, "", 0, diagnostics);
   auto &[program, plan, contexts, earlier, table] = *lowered;
   auto [found, step] = timeWithXla(program, options, *table);
   environment = found;

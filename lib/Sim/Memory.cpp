@@ -108,11 +108,12 @@ void MemoryTracker::run(Visit visit) {
   auto getTurn = [&](int task) {
     return std::pair(schedule.slots[task].startUs, task);
   };
-  if (!std::ranges::is_sorted(order, {}, getTurn))
+  if (!program.allocatesOnHost && !std::ranges::is_sorted(order, {}, getTurn))
     std::ranges::sort(order, {}, getTurn);
   for (int number : order) {
     const Schedule::Slot &slot = schedule.slots[number];
-    for (; !running.empty() && running.begin()->first <= slot.startUs;
+    for (; !running.empty() &&
+           (program.allocatesOnHost || running.begin()->first <= slot.startUs);
          running.erase(running.begin()))
       finish(program.tasks[running.begin()->second]);
     start(program.tasks[number]);

@@ -154,6 +154,7 @@ void Player::connect(int part) {
   RankState &state = states[part];
   const std::vector<Task> &tasks = parts[part].program->tasks;
   state.nodes.resize(tasks.size());
+  state.hostUs = -parts[part].program->headStartUs;
   parts[part].schedule.slots.assign(tasks.size(), {});
   parts[part].chainsUs.assign(tasks.size(), 0);
   parts[part].chainedTo.assign(tasks.size(), {part, Task::kNone});
@@ -183,7 +184,8 @@ void Player::queueTasks(int part) {
   RankState &state = states[part];
   while (state.queued < std::ssize(state.nodes)) {
     TaskRef ref{part, state.queued++};
-    getSlot(ref).queuedUs = state.hostUs += get(ref).launchUs;
+    getSlot(ref).queuedUs = state.hostUs +=
+        get(ref).launchUs * get(ref).launchRange.at(context.bound);
     release(ref, state.hostUs);
     if (get(ref).blocksHost)
       return;

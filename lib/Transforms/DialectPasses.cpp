@@ -37,7 +37,8 @@ static LogicalResult rewriteBody(func::FuncOp function,
         "has several blocks, which no prof function has");
   if (!holdsOnlyProfOps(function.front()))
     return failure();
-  rewrite(function.front());
+  if (!isEagerProgram(function.front()))
+    rewrite(function.front());
   return success();
 }
 

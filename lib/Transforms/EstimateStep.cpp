@@ -88,6 +88,9 @@ struct EstimateStep : LoweringPass<impl::EstimateStepBase<EstimateStep>>,
                   ? " and about " + formatBytes(step.communicatorBytes) +
                         " for NCCL"
                   : "")
+          << (step.libraryBytes > 0
+                  ? " and " + formatBytes(step.libraryBytes) + " for cuBLAS"
+                  : "")
           << ", and the device has " << formatBytes(step.hardware.memoryBytes);
     if (step.unsizedTensors > 0)
       emitWarning(location)

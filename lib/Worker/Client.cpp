@@ -111,6 +111,21 @@ JobResult Client::profile(const ModuleJob &job, std::string_view text,
   return result;
 }
 
+JobResult Client::time(const CallJob &job) {
+  JobResult result = request({{"call",
+                               {{"text", job.call},
+                                {"cache", job.cache},
+                                {"samples", job.samples},
+                                {"budgetSeconds", job.budgetSeconds},
+                                {"seed", job.seed}}}},
+                             {}, nullptr);
+  if (result.status == JobResult::Status::Ok &&
+      (result.timings.size() != 1 || result.timings[0].samples < 1 ||
+       result.timings[0].medianUs < 0))
+    return {JobResult::Status::Failed, "the worker's reply holds no time", {}};
+  return result;
+}
+
 bool Client::leave(const std::string &label) {
   return request({{"leave", label}}, {}, nullptr).message == "first";
 }

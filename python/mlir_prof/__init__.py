@@ -6,6 +6,8 @@ from .errors import ExportError, ProfError, ProfWarning
 from .exporters import export
 from .measuring import measure
 from .partitioning import Plan, partition
+from .pytorch.op_costs import OpCost, register_op_cost
+from .pytorch.predicting import measure_torch
 from .ranking import RankedPlan, Ranking, rank
 from .result import Result
 from .trace import Trace
@@ -13,6 +15,7 @@ from .trace import Trace
 __all__ = [
     "Cluster",
     "ExportError",
+    "OpCost",
     "Plan",
     "ProfError",
     "ProfWarning",
@@ -23,6 +26,8 @@ __all__ = [
     "export",
     "import_gemm_table",
     "measure",
+    "measure_torch",
     "partition",
     "rank",
+    "register_op_cost",
 ]

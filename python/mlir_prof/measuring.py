@@ -13,6 +13,7 @@ def measure(
     model: object,
     /,
     *example_args: object,
+    runtime: str | None = None,
     device: str | Path = "auto",
     cluster: Cluster | PathLike | None = None,
     kwargs: Mapping[str, object] | None = None,
@@ -21,7 +22,9 @@ def measure(
     optimizer: object = None,
     **options: object,
 ) -> Result:
-    """Exports a model as `export` does, and times its ops.
+    """Times the ops of a model, as its `runtime` runs them.
+
+    That is "xla" with `device="xla"`, else "pytorch" for a PyTorch model, and else "prof".
 
     `options` are those of `--measure-op-cost`, such as `fusion="none"` or `run_iters=4`. With a
     `cluster`, collectives get times too.
@@ -36,7 +39,7 @@ def measure(
         optimizer,
         batch_size=size if isinstance(size, int) else None,
     )
-    exported = export_request(model, request)
+    exported = export_request(model, request, runtime, options)
     if exported.is_bound:
         options.pop("batch_size", None)
     elif exported.shapes:

@@ -36,7 +36,7 @@ def make_environment() -> dict[str, str]:
     return {"PROF_PYTHON": sys.executable, **os.environ}
 
 
-def _warn(message: str) -> None:
+def warn(message: str) -> None:
     """At the line that called into the package."""
     level, frame = 2, sys._getframe(1)
     while frame.f_back and Path(frame.f_code.co_filename).resolve().is_relative_to(PACKAGE):
@@ -60,7 +60,7 @@ def run_program(name: str, *arguments: PathLike, text: str | bytes = "") -> str:
         raise ProfError("\n".join(lines))
     for line in lines:
         if found := re.search(r"(?:(?:^|: )warning|^note): (.*)", line):
-            _warn(found[1])
+            warn(found[1])
     return done.stdout.decode(errors="replace")
 
 

@@ -108,6 +108,12 @@ class Result:
         step: Json = json.loads(self._run(flag))
         return step
 
+    def describe_step(self) -> str:
+        """The same, as text."""
+        return self._run(
+            format_pass("estimate-step", format="text", file="-", **self._step_options)
+        )
+
     @property
     def step_time_us(self) -> float:
         return float(self.step["step_time_us"])

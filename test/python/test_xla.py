@@ -12,7 +12,7 @@ from jax.sharding import AxisType
 from jax.sharding import PartitionSpec as P
 
 from harness import ROOT, run_tool, shared_file
-from mlir_prof.xla_worker.device import read_cgroup_limits
+from mlir_prof.workers.host import read_cgroup_limits
 from trace_builder import XProf
 
 MATRIX = jax.ShapeDtypeStruct((256, 256), jnp.float32)

@@ -1,5 +1,6 @@
 #include "Calibrate.h"
 #include "prof/Cost/CostDB.h"
+#include "prof/Cost/DeviceDescription.h"
 #include "prof/Cost/MatmulTable.h"
 #include "prof/Support/CommandLine.h"
 #include "prof/Support/Error.h"
@@ -124,6 +125,19 @@ static void prune(const Options &options) {
   std::cerr << "removed " << removed << " records\n";
 }
 
+static void describe(const Options &options) {
+  DeviceDescription::Pointer own = DeviceDescription::open(options.device);
+  if (!own)
+    own = DeviceDescription::findSameChip(options.device);
+  if (!own)
+    throw Error("nothing describes the device '" + options.device + "'; " +
+                DeviceDescription::listBuiltIn() +
+                " are built in, and FILE.json is a description");
+  DeviceDescription figures = *own;
+  figures.models.clear();
+  writeOutput("-", figures.format());
+}
+
 int main(int argc, char **argv) {
   CommandLine line("prof-db", "Manages cost databases.");
   line.require_subcommand(0, 1);
@@ -155,6 +169,13 @@ int main(int argc, char **argv) {
              "--db,database")
       ->add_option("--unused-days", options.unusedDays,
                    "Remove records not used for this many days")
+      ->required();
+  line.add_subcommand(
+          "describe",
+          "Show a device's figures, as a description with no models")
+      ->callback([&] { describe(options); })
+      ->add_option("device", options.device,
+                   "A built-in device, a name like one, or FILE.json")
       ->required();
   CalibrateOptions calibration;
   CLI::App *calibrate = line.add_subcommand(
@@ -190,8 +211,8 @@ int main(int argc, char **argv) {
 
   return line.run(argc, argv, [&] {
     if (line.get_subcommands().empty())
-      throw Error(
-          "give a command: list, export, import, merge, prune or calibrate");
+      throw Error("give a command: list, export, import, merge, prune, "
+                  "describe or calibrate");
     return 0;
   });
 }

@@ -48,6 +48,8 @@ struct DistinctRank {
   int64_t number = 0, count = 1;
   int stage = 0;
   double slowdown = 1;
+  double computeUs = 0;
+  int64_t peakBytes = 0;
 };
 
 struct PipelineStage {
@@ -132,6 +134,10 @@ public:
   std::optional<double> mfu;
   /// What NCCL holds beside the peak.
   int64_t communicatorBytes = 0;
+  /// What an eager program's libraries keep there too.
+  int64_t libraryBytes = 0;
+  /// The time for which the busiest rank's host works.
+  double hostUs = 0;
   std::vector<DistinctRank> ranks;
   /// Both are empty unless the step is pipelined.
   std::vector<PipelineStage> stages;

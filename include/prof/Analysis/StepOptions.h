@@ -82,6 +82,8 @@ struct StepHardware {
   /// With `device=xla`, a step's kernels that belong to no op, and its time
   /// beyond all kernels.
   double unattributedUs = 0, dispatchUs = 0;
+  /// Whose program it is: "prof", "xla" or "pytorch".
+  std::string runtime = "prof";
   /// How many devices the module is for.
   int64_t devices = 1;
 };

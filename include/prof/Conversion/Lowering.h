@@ -107,6 +107,22 @@ void replaceWithLowered(ModuleOp module, LoweredProgram program,
 /// Adds the dialects that lowering creates ops of.
 void registerLoweringDialects(DialectRegistry &registry);
 
+/// What a recording of a PyTorch program says of itself; see docs/pytorch.md.
+struct Recording {
+  /// None unless the module is one, lowered or not.
+  static std::optional<Recording> read(ModuleOp module);
+
+  static constexpr StringLiteral kAttr = "pytorch.recording";
+
+  /// "cuda" or "cpu".
+  std::string device;
+  /// The GPU's that PyTorch chose its kernels for.
+  int64_t computeCapability = 0;
+  int64_t threads = 0, worldSize = 1;
+  /// What it assumed.
+  std::vector<std::string> notes;
+};
+
 /// Whether the module has sharding annotations that no partitioner has applied.
 bool isUnpartitioned(ModuleOp module);
 

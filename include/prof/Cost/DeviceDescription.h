@@ -35,6 +35,8 @@ public:
   static Pointer findAlike(const std::string &name);
   /// The same, for any variant.
   static Pointer findSameChip(const std::string &name);
+  /// The models of PyTorch's kernels, which every GPU may borrow.
+  static const DeviceDescription &getPyTorchKernels();
   /// Such as "a100, b200 and h100".
   static std::string listBuiltIn();
 

@@ -47,6 +47,10 @@ struct KernelKey {
   /// For a matmul that is known only by its shape, and runs alone.
   static KernelKey ofMatmul(const MatmulShape &shape);
 
+  /// All but its `id`, as JSON. `parse` throws `Error`.
+  std::string format() const;
+  static KernelKey parse(std::string_view text);
+
   /// Whether times of the one are times of the other.
   bool isSameKernel(const KernelKey &other) const {
     return id == other.id && isGenerated == other.isGenerated;

@@ -47,6 +47,8 @@ struct LoopShape {
   /// A norm's reductions along its rows, and across them for the gradients of
   /// its weights.
   int64_t rowSums = 0, columnSums = 0;
+  /// Launches beyond its kind's usual ones, as for a long list of tensors.
+  int64_t moreLaunches = 0;
 };
 
 /// How a matmul or a convolution differs from the library's plain call.
@@ -134,6 +136,9 @@ struct KernelShape {
   std::optional<AttentionShape> attention;
   std::optional<GroupedShape> groups;
   std::optional<ConvShape> conv;
+  /// For a framework's own kernel, the set of models that is for it, such as
+  /// "pytorch.softmax". Without those, the set before the dot stands in.
+  std::string kernels;
 };
 
 } // namespace mlir::prof

@@ -5,6 +5,8 @@
 #define PROF_COST_RUNTIMEDESCRIPTION_H
 
 #include <cstdint>
+#include <map>
+#include <string>
 
 namespace mlir::prof {
 
@@ -24,6 +26,26 @@ struct RuntimeDescription {
   int64_t communicatorBytes;
   /// The likely error, in a step, of a time that was measured or traced.
   double measuredError;
+};
+
+/// What eager PyTorch adds to its kernels.
+struct PyTorchDescription {
+  static const PyTorchDescription &get();
+
+  /// The host's time for one of the things that pytorch.json lists, such as
+  /// "view".
+  double getHostUs(std::string_view what) const;
+
+  std::map<std::string, double, std::less<>> hostUs;
+  /// The factor by which another host may be faster or slower.
+  double hostSpread;
+  double hostBytesPerUs;
+  /// A stream's pause before each kernel.
+  double gapUs;
+  /// The caching allocator rounds each size up to a multiple of this.
+  int64_t blockBytes;
+  /// What cuBLAS keeps for each thread and stream that multiplies.
+  int64_t matmulWorkspaceBytes;
 };
 
 } // namespace mlir::prof

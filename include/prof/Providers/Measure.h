@@ -38,6 +38,8 @@ struct MeasureOptions {
   bool estimate = true;
   bool libraries = true;
   std::string kernels;
+  /// No option: the module's own, if it is one.
+  std::optional<Recording> recording;
 };
 
 /// Times the module's ops and writes the cost attributes. On failure it reports

@@ -69,7 +69,7 @@ struct Task {
   bool isContended = false;
   /// How much of its group's link it fills when alone.
   float linkShare = 1;
-  Range range;
+  Range range, launchRange;
 
   /// Buffers that it uses, and those that begin with it.
   std::vector<int> reads, creates;
@@ -118,6 +118,11 @@ struct Program {
   /// each task with one in the next trip that needs its result.
   bool tripsOverlap = false;
   std::vector<std::pair<int, int>> carried;
+  /// Whether buffers begin and end as the host queues their tasks, as a caching
+  /// allocator has it, and not as those run.
+  bool allocatesOnHost = false;
+  /// How long before the step its host starts, being ahead from the last one.
+  double headStartUs = 0;
 };
 
 struct Rank {

@@ -38,6 +38,9 @@ public:
   JobResult profile(const ModuleJob &job, std::string_view text,
                     std::string &trace);
 
+  /// Has a framework's worker time one of its own calls.
+  JobResult time(const CallJob &job);
+
   /// Has a rank's worker part from the others, which ends its use. Returns
   /// whether no lower rank gave this label.
   bool leave(const std::string &label);

@@ -270,6 +270,17 @@ struct ModuleJob {
   uint64_t seed = 0;
 };
 
+/// What PyTorch's worker times.
+struct CallJob {
+  /// That of a `prof.launch`.
+  std::string call;
+  /// Where each of its buffers is, as `h`, `w` or `c`.
+  std::string cache;
+  int samples = 8;
+  double budgetSeconds = 5;
+  uint64_t seed = 0;
+};
+
 struct JobResult {
   enum class Status : uint8_t {
     Ok,

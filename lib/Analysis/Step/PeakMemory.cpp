@@ -138,9 +138,11 @@ PeakMemory StepEstimate::explainPeak() const {
   std::vector<TensorRole> roles;
   for (const StepGraph::Tensor &tensor : graph->tensors)
     roles.push_back(tensor.role);
-  for (auto [buffer, role] : llvm::zip(graph->getMain().buffers,
-                                       StepPhases(*graph).findRoles(*graph)))
-    roles[buffer.label] = role;
+  // An eager program says what its storages are.
+  if (!isEagerProgram(*graph->program.body))
+    for (auto [buffer, role] : llvm::zip(graph->getMain().buffers,
+                                         StepPhases(*graph).findRoles(*graph)))
+      roles[buffer.label] = role;
 
   // A stage holds the same tensors for many microbatches.
   std::map<std::pair<unsigned, int64_t>, int64_t> counts;

@@ -73,6 +73,8 @@ uint32_t TimelineWriter::getLane(bool isOnHost, const std::string &name) {
 
 void TimelineWriter::add(uint32_t op, uint32_t lane, Activity activity,
                          double startUs, double endUs) {
+  // A host that is ahead starts before the step does.
+  startUs = std::max(startUs, 0.0);
   if (endUs <= startUs)
     return;
   trace::Event event{toNanoseconds(startUs), toNanoseconds(endUs), op,
@@ -107,6 +109,8 @@ void TimelineWriter::draw(const sim::Task &task,
   if (task.gapUs > 0)
     add(kLaunchOp, getLane(/*isOnHost=*/true, "Gaps"), Activity::Launch,
         slot.startUs - task.gapUs, slot.startUs);
+  if (task.kind == sim::TaskKind::Host)
+    return;
   std::string lane = "Compute";
   Activity activity = Activity::Compute;
   if (task.kind == sim::TaskKind::Copy) {
@@ -121,10 +125,10 @@ void TimelineWriter::draw(const sim::Task &task,
            : task.kind == sim::TaskKind::Receive ? "Receives"
            : task.stream == kNetworkStream       ? "Communication between hosts"
                                                  : "Communication";
-    // Each channel has a lane, since their messages overlap.
-    if (task.stream >= kNumStepStreams)
-      lane += " " + std::to_string(task.stream - kNumStepStreams);
   }
+  // Each channel, and each of an eager program's streams, has a lane.
+  if (task.stream >= kNumStepStreams)
+    lane += " " + std::to_string(task.stream - kNumStepStreams);
   uint32_t number = getLane(/*isOnHost=*/false, lane);
   add(getOp(task), number, activity, slot.startUs, slot.endUs);
   if (bool receives = task.kind == sim::TaskKind::Receive;

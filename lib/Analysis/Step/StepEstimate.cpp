@@ -6,6 +6,7 @@
 #include "prof/Support/Error.h"
 #include "prof/Support/Text.h"
 
+#include "EagerJob.h"
 #include "mlir/IR/Builders.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -90,7 +91,9 @@ static void fillDefaults(StepOptions &options, const StepHardware &hardware,
                       : hardware.isEager ? sim::Overlap::ProgramOrder
                                          : sim::Overlap::LatencyHiding;
   if (!options.gapUs)
-    options.gapUs = hardware.device == "GPU" ||
+    options.gapUs = hardware.device == "GPU" && hardware.runtime == "pytorch"
+                        ? PyTorchDescription::get().gapUs
+                    : hardware.device == "GPU" ||
                             (hardware.trace == "GPU" && used.contains("GPU"))
                         ? RuntimeDescription::getOwn().gapUs
                         : 0;
@@ -127,6 +130,10 @@ StepEstimate::make(const LoweredProgram &program, const KernelTable &kernels,
            << used.rbegin()->first << " " << used.rbegin()->second
            << " make no real step; use a device and a cluster of one kind, or "
               "give allow-mixed=true";
+  if (isEagerProgram(*program.body)) {
+    hardware.isEager = true;
+    hardware.runtime = "pytorch";
+  }
   fillDefaults(options, hardware, used);
   hardware.consultDescription();
   if (options.memoryBytes > 0)
@@ -135,6 +142,8 @@ StepEstimate::make(const LoweredProgram &program, const KernelTable &kernels,
   StepEstimate step;
   int64_t communicators = countCommunicators(kernels, hardware.devices) +
                           (options.pipeline.stages > 1);
+  if (hardware.runtime == "pytorch")
+    communicators = countEagerCommunicators(*program.body);
   if (hardware.cluster == "GPU" && hardware.device == "GPU" &&
       options.memoryBytes == 0)
     step.communicatorBytes =
@@ -158,16 +167,20 @@ void StepEstimate::simulate(const LoweredProgram &program,
                             const KernelTable &kernels, const CostTable &table,
                             Network *network) {
   StepInputs inputs{program, kernels, table, hardware, network, options};
-  auto own = std::make_shared<StepGraph>(buildStepGraph(inputs));
+  bool isEager = isEagerProgram(*program.body);
+  auto own = std::make_shared<StepGraph>(isEager ? StepGraph{program}
+                                                 : buildStepGraph(inputs));
   graph = own;
-  buildStepJob(inputs, *own, job, *this);
+  (isEager ? buildEagerJob : buildStepJob)(inputs, *own, job, *this);
   outcome = sim::simulate(job);
   summarize();
   summarizeStages();
   if (std::optional<double> arithmeticUs = findModelArithmeticUs(inputs);
       arithmeticUs && !isLowerBound() && schedule.timeUs > 0)
     mfu = *arithmeticUs * options.pipeline.microbatches /
-          options.pipeline.stages / schedule.timeUs;
+          static_cast<double>(isEager ? std::ssize(ranks)
+                                      : options.pipeline.stages) /
+          schedule.timeUs;
 }
 
 void StepEstimate::summarize() {
@@ -177,6 +190,12 @@ void StepEstimate::summarize() {
                       &fullest = *std::ranges::max_element(
                           all, {}, &sim::Schedule::peakBytes);
   fullestRank = fullest.rank;
+  for (auto [rank, own] : llvm::zip(ranks, all)) {
+    rank.computeUs = own.computeUs;
+    rank.peakBytes = own.peakBytes;
+  }
+  for (const sim::Task &task : job.programs[busiest.program].tasks)
+    hostUs += task.launchUs;
   double timeUs = outcome.step.timeUs;
   schedule = {timeUs,
               std::min(simulateBound(job, sim::Bound::Low), timeUs),
@@ -232,7 +251,8 @@ std::string StepEstimate::explainLowerBound() const {
 std::optional<bool> StepEstimate::fits() const {
   if (hardware.memoryBytes <= 0)
     return std::nullopt;
-  return schedule.peakBytes <= hardware.memoryBytes - communicatorBytes;
+  return schedule.peakBytes <=
+         hardware.memoryBytes - communicatorBytes - libraryBytes;
 }
 
 void StepEstimate::write() const {

@@ -58,9 +58,23 @@ static void checkRanks(const StepInputs &inputs) {
                                 slow->rbegin()->first, count - 1));
 }
 
+void describeJob(const StepInputs &inputs, const StepGraph &graph,
+                 sim::Job &job) {
+  checkRanks(inputs);
+  const RuntimeDescription &runtime = RuntimeDescription::getOwn();
+  job.contention = runtime.contention;
+  job.contentionRange = {
+      0, static_cast<float>(runtime.mostContention / runtime.contention)};
+  job.describe = [&graph](const sim::Task &task) {
+    return graph.getName(task) + " at " +
+           getSourcePosition(
+               graph.program.sites[graph.get(task).site].op->getLoc());
+  };
+}
+
 void buildStepJob(const StepInputs &inputs, StepGraph &graph, sim::Job &job,
                   StepEstimate &step) {
-  checkRanks(inputs);
+  describeJob(inputs, graph, job);
   step.unsimulatedRelays = countOtherRelays(inputs, graph);
   const StepOptions &options = inputs.options;
   if (options.isPipelined()) {
@@ -76,14 +90,6 @@ void buildStepJob(const StepInputs &inputs, StepGraph &graph, sim::Job &job,
     addStageGroups(inputs, 0, ranks, job);
   }
   const RuntimeDescription &runtime = RuntimeDescription::getOwn();
-  job.contention = runtime.contention;
-  job.contentionRange = {
-      0, static_cast<float>(runtime.mostContention / runtime.contention)};
-  job.describe = [&graph](const sim::Task &task) {
-    return graph.getName(task) + " at " +
-           getSourcePosition(
-               graph.program.sites[graph.get(task).site].op->getLoc());
-  };
   auto price = [&](sim::Task &task) { priceCombined(inputs, graph, task); };
   sim::compile(
       job,

@@ -13,6 +13,11 @@ namespace mlir::prof {
 void buildStepJob(const StepInputs &inputs, StepGraph &graph, sim::Job &job,
                   StepEstimate &step);
 
+/// Gives any job its contention, and the names of its tasks. Throws `Error` if
+/// a slow rank is not one of the step's.
+void describeJob(const StepInputs &inputs, const StepGraph &graph,
+                 sim::Job &job);
+
 /// Lists a stage's distinct ranks in `step`, and returns their slowdowns.
 std::vector<double> addDistinctRanks(const StepInputs &inputs, int stage,
                                      StepEstimate &step);

@@ -4,6 +4,7 @@
 #include "prof/Cost/RateTypes.h"
 
 #include "mlir/IR/Builders.h"
+#include "prof/Conversion/Lowering.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::prof {
@@ -156,6 +157,10 @@ StepHardware StepHardware::read(ModuleOp module) {
           getField(module, kDeviceAttr, "unattributed_us")))
     for (NamedAttribute kernel : kernels)
       hardware.unattributedUs += readTime(kernel.getValue()).value_or(0);
+  if (getField(module, kDeviceAttr, "wall_us"))
+    hardware.runtime = "xla";
+  if (module->hasAttr(Recording::kAttr))
+    hardware.runtime = "pytorch";
   hardware.devices = DeviceCounts::read(module).getTotal();
   hardware.dispatchUs =
       readTime(getField(module, kDeviceAttr, "dispatch_us")).value_or(0);

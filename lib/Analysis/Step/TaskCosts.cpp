@@ -247,7 +247,14 @@ bool isNamedAsMatmul(Operation *source) {
   StringRef name = source->getName().stripDialect();
   return name.starts_with("dot") || name.contains("matmul") ||
          name.contains("convolution") || name.starts_with("conv_") ||
-         name.starts_with("conv2d");
+         name.starts_with("conv2d") ||
+         (name.starts_with("aten.") &&
+          (name.ends_with("mm") || name.contains("attention")));
+}
+
+static bool isRecomputed(StringRef scope) {
+  return scope.contains("rematted_computation") ||
+         scope.starts_with("backward/recompute/");
 }
 
 std::optional<double> findModelArithmeticUs(const StepInputs &inputs) {
@@ -270,8 +277,7 @@ std::optional<double> findModelArithmeticUs(const StepInputs &inputs) {
         isNamedAsMatmul(inputs.program.sites[*launch.site].op))
       return std::nullopt;
     if (!entry.key || !multiplies(entry) || entry.key->flops == 0 ||
-        StringRef(getScope(inputs.program.sites, *launch.site))
-            .contains("rematted_computation"))
+        isRecomputed(getScope(inputs.program.sites, *launch.site)))
       continue;
     double ownUs = getArithmeticUs(inputs, entry, *launch.site);
     if (ownUs == 0)

@@ -26,7 +26,8 @@ getKernelSamples(const std::vector<CostRecord> &records,
     std::string group = key.matmul ? std::to_string(key.matmul->n) + "x" +
                                          std::to_string(key.matmul->k)
                                    : key.id;
-    samples.push_back({{key}, record.timing.medianUs, group, "", {}, source});
+    samples.push_back(
+        {{key}, record.timing.medianUs, group, key.shape.kernels, {}, source});
   }
   return samples;
 }

@@ -9,7 +9,8 @@ using Tiled = TiledMatmul;
 enum Constant : uint8_t {
   ChannelMultiple = Tiled::Count,
   DepthwiseCost,
-  TransposedCost
+  TransposedCost,
+  TransposePasses
 };
 
 static std::vector<PhysicalModel::Constant> listConstants() {
@@ -20,7 +21,8 @@ static std::vector<PhysicalModel::Constant> listConstants() {
        {"channel_multiple", 8, 2},
        // Scalar instructions for a multiply-add that no core for matmuls takes.
        {"depthwise_cost", 4, 4},
-       {"transposed_cost", 1.3, 1.3}});
+       {"transposed_cost", 1.3, 1.3},
+       {"transpose_passes", 2.5, 2.5}});
   return constants;
 }
 
@@ -43,6 +45,10 @@ static double predict(const Workload &work, const double *c,
         std::min(timeUs, c[Tiled::Launch] +
                              overlap(directUs, memoryUs / c[Tiled::MemoryShare],
                                      c[Tiled::Sharpness]));
+  // Each of the three tensors may be transposed by a kernel of its own.
+  if (int64_t bytes = work.key.shape.conversions.storedBytes; bytes > 0)
+    timeUs += 3 * work.device.launchUs +
+              c[TransposePasses] * toDouble(bytes) / work.bytesPerUs;
   features =
       makeFeatures(getLog(positions), getLog(outputs), getLog(inputs),
                    getLog(taps), getLog(groups), getLog(timeUs),

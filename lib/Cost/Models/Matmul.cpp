@@ -45,7 +45,9 @@ static double getConvertingUs(const Workload &work, const double *c,
 /// padded first, or go to a kernel several times slower.
 static double getMisalignmentUs(const Workload &work, const double *c,
                                 const MatmulShape &shape, double computeUs) {
-  if (work.flopsPerUs <= work.device.getFlopsPerUs("f32") ||
+  // PyTorch pads nothing, and the slower kernels have models of their own.
+  if (!work.key.shape.kernels.empty() ||
+      work.flopsPerUs <= work.device.getFlopsPerUs("f32") ||
       std::min(shape.m, shape.n) == 1)
     return 0;
   auto isAligned = [&](int64_t size) {

@@ -46,8 +46,9 @@ static double getStreamUs(const Workload &work, const double *c,
                       toDouble(loops.slowOperations) * c[SlowOperationCost] +
                       extras.scalarOps) /
                      work.scalarOpsPerUs;
-  double timeUs = c[Launch] * (1 + extras.launches) +
-                  overlap(memoryUs, computeUs, c[Sharpness]) / extras.occupancy;
+  double timeUs =
+      c[Launch] * (1 + extras.launches + toDouble(loops.moreLaunches)) +
+      overlap(memoryUs, computeUs, c[Sharpness]) / extras.occupancy;
   features =
       makeFeatures(getLog(bytes), getLog(toDouble(loops.length)),
                    getLog(toDouble(loops.rows)), loops.elementBytes, written,

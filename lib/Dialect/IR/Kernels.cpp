@@ -29,6 +29,8 @@ void forEachMember(Operation *kernel, function_ref<void(Operation *)> visit) {
 }
 
 std::string summarizeKernel(Operation *kernel) {
+  if (auto launch = dyn_cast<LaunchOp>(kernel))
+    return launch.getSummary().str();
   std::string text;
   llvm::raw_string_ostream os(text);
   os << kernel->getName().stripDialect();

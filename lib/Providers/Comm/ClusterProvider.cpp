@@ -58,6 +58,8 @@ static std::optional<Collective> getCollective(Kind kind) {
 
 /// What the op sends or receives. None if a size is not known.
 static std::optional<int64_t> countBytes(CollectiveOp op) {
+  if (std::optional<uint64_t> stated = op.getBytes())
+    return std::min<uint64_t>(*stated, kMaxElements * 16);
   Kind kind = op.getKind();
   SmallVector<Type> types(kind == Kind::Recv ? TypeRange(op.getResultTypes())
                                              : TypeRange(op.getOperandTypes()));

@@ -12,8 +12,14 @@ namespace mlir::prof {
 
 WorkerChoice chooseDevice(const MeasureOptions &options,
                           const DeviceDescription *description) {
-  WorkerChoice choice(description ? "description" : options.device,
+  // A recording is for one kind of device.
+  bool isDecided = options.recording && options.device == "auto";
+  WorkerChoice choice(description ? "description"
+                      : isDecided ? options.recording->device
+                                  : options.device,
                       options.worker);
+  if (options.recording)
+    choice.pytorchThreads = options.recording->threads;
   if (description)
     choice.name = description->name;
   return choice;
@@ -65,7 +71,8 @@ std::optional<Environment> recallEnvironment(CostDB &database,
 Environment identifyWorker(CostDB &database, const worker::DeviceInfo &device,
                            const WorkerChoice &choice) {
   KnownWorker known{getEnvironment(device)};
-  known.environment.libraries.merge(describeCodegen(getTarget(device)));
+  if (!choice.pytorchThreads)
+    known.environment.libraries.merge(describeCodegen(getTarget(device)));
   // Another host's files cannot be checked from here.
   if (choice.isLocal())
     for (const std::string &file : device.files)
@@ -110,6 +117,7 @@ chooseStoredEnvironment(CostDB &database, ArrayRef<KernelKey> kernels,
   int64_t mostHits = 0;
   for (const Environment &environment : database.getEnvironments()) {
     if (environment.device != name || !isHere(environment) ||
+        (environment.libraries.contains("torch") && !choice.pytorchThreads) ||
         (isUsable && !isUsable(environment)))
       continue;
     int64_t hits = llvm::count_if(kernels, [&](const KernelKey &key) {

@@ -36,6 +36,8 @@ void DeviceModelProvider::provide(KernelTable &table,
                    .basis = estimate->basis,
                    .computeType = model.getComputeType(*entry->key)};
     markIfSerialized(entry->op, entry->cost);
+    if (isa<LaunchOp>(entry->op) && entry->key->kind == KernelKind::Custom)
+      entry->cost.basis = "its bytes alone, and " + entry->cost.basis;
   }
 }
 

@@ -1,41 +1,12 @@
 #include "IsolatedJobs.h"
 
-#include "llvm/Support/Process.h"
+#include "../ProgressBar.h"
 
 #include <chrono>
 
 namespace mlir::prof {
-namespace {
 
 using worker::JobResult;
-
-class ProgressBar {
-public:
-  explicit ProgressBar(size_t total)
-      : total(total), shown(llvm::sys::Process::StandardErrIsDisplayed()) {}
-  ProgressBar(const ProgressBar &) = delete;
-  ProgressBar &operator=(const ProgressBar &) = delete;
-  ~ProgressBar() { clear(); }
-
-  void show(StringRef activity, size_t done) const {
-    constexpr size_t kWidth = 30;
-    size_t filled = done * kWidth / total;
-    if (shown)
-      llvm::errs() << "\r\033[K" << activity << " [" << std::string(filled, '#')
-                   << std::string(kWidth - filled, '.') << "] " << done << "/"
-                   << total << " kernels";
-  }
-  void clear() const {
-    if (shown)
-      llvm::errs() << "\r\033[K";
-  }
-
-private:
-  size_t total;
-  bool shown;
-};
-
-} // namespace
 
 /// Keeps the quieter of the two timings.
 static void timeAgain(IsolatedJob &made, worker::Client &client) {

@@ -82,7 +82,27 @@ bool WorkerChoice::isGpu() const {
   return backend && backend->isGpu;
 }
 
+static std::string getPyTorchCommand(std::string command,
+                                     const std::string &device,
+                                     int64_t threads) {
+  if (command.empty()) {
+    std::string path = findLocalWorker("pytorch");
+    if (path.empty())
+      throw Error("prof-worker-pytorch is neither beside this program nor on "
+                  "PATH; give its command with worker=");
+    command = "exec " + worker::quoteForShell(path);
+  }
+  return command + " --device " + device + " --threads " +
+         std::to_string(threads);
+}
+
 std::string WorkerChoice::getCommand() const {
+  if (pytorchThreads)
+    return getPyTorchCommand(command,
+                             isGpu()        ? "cuda:" + std::to_string(index)
+                             : kind.empty() ? "auto"
+                                            : kind,
+                             *pytorchThreads);
   std::string arguments = index > 0 ? " --device " + std::to_string(index) : "";
   if (!isLocal())
     return command + arguments;
@@ -136,6 +156,13 @@ std::string WorkerChoice::getIdentity() const {
       std::to_string(index);
   if (std::string variables = describeThreadingVariables(); !variables.empty())
     identity += "|" + variables;
+  if (pytorchThreads)
+    for (const char *variable :
+         {"PROF_PYTHON", "PATH", "PYTHONPATH", "GLIBC_TUNABLES"})
+      identity.append("|").append(std::getenv(variable) ? std::getenv(variable)
+                                                        : "");
+  if (pytorchThreads)
+    identity += "|pytorch " + std::to_string(*pytorchThreads);
   if (isGpu())
     identity += "|" + findTarget(kind)->describeLocalDevices();
   for (const char *variable :

@@ -77,7 +77,21 @@ def _describe_shapes(args: tuple[object, ...]) -> list[str]:
     return [f"{number}:{'x'.join(map(str, each))}" for number, each in enumerate(shapes) if each]
 
 
-def export_request(model: object, request: Request) -> Exported:
+def _choose_runtime(asked: str | None, framework: str | None, device: str | Path) -> str:
+    usual = "xla" if device == "xla" else "pytorch" if framework == "torch" else "prof"
+    if asked not in (None, "prof", "xla", "pytorch"):
+        raise ProfError(f"runtime is {asked!r}, and must be 'prof', 'xla' or 'pytorch'")
+    if asked and (asked == "xla") != (device == "xla"):
+        raise ProfError("runtime='xla' and device='xla' go only with each other")
+    if asked == "pytorch" and framework not in ("torch", None):
+        raise ProfError("runtime='pytorch' needs a PyTorch model")
+    return asked or usual
+
+
+def export_request(
+    model: object, request: Request, runtime: str | None, options: dict[str, object]
+) -> Exported:
+    """`options` are those that it will be measured with."""
     if isinstance(model, str) and not re.search(r"[{\n]", model):
         model = Path(model)
     framework: str | None = None
@@ -100,13 +114,20 @@ def export_request(model: object, request: Request) -> Exported:
             "train=, loss= and optimizer= are for PyTorch modules; for others, measure the function"
             " that takes the whole step"
         )
+    runtime = _choose_runtime(runtime, framework, request.device)
+    if framework == "torch" and isinstance(model, Path | bytes):
+        raise ExportError("loading a PyTorch archive can run code; call torch.export.load yourself")
+    if framework == "torch" and runtime == "pytorch":
+        from ..pytorch.predicting import record_model
+
+        return Exported(record_model(model, request, options), is_bound=True)
     if not framework:
         assert isinstance(model, str | Path)
         return Exported(model, _describe_shapes(request.args))
     try:
         exporter = importlib.import_module(f".from_{framework}", __name__)
     except ImportError as error:
-        advice = f"pip install 'mlir-prof[{framework}]'"
+        advice = f"pip install 'mlir-prof[{'torch-mlir' if framework == 'torch' else framework}]'"
         raise ExportError(f"this model needs {error.name or framework}: {advice}") from error
     try:
         return Exported(exporter.export(model, request), is_bound=True)
@@ -120,6 +141,7 @@ def export(
     model: object,
     /,
     *example_args: object,
+    runtime: str | None = None,
     device: str = "auto",
     kwargs: Mapping[str, object] | None = None,
     train: bool = False,
@@ -130,8 +152,10 @@ def export(
     """Returns a model's MLIR, as it suits `device`, with layer names as locations.
 
     Only the shapes and types of `example_args` and `kwargs` matter. For a PyTorch module, `train`,
-    `loss` or `optimizer` makes it a training step.
+    `loss` or `optimizer` makes it a training step, and `runtime="pytorch"` gives PyTorch's own
+    program in place of torch-mlir's.
     """
     request = Request(example_args, dict(kwargs or {}), device, train, loss, optimizer, batch_size)
-    module = export_request(model, request).module
+    usual = "xla" if device == "xla" else "prof"
+    module = export_request(model, request, runtime or usual, {}).module
     return run_program("prof-opt", as_argument(module)) if isinstance(module, Path) else module

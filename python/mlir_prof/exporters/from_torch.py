@@ -1,6 +1,5 @@
 """PyTorch modules, through `torch.export` and torch-mlir."""
 
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -81,8 +80,6 @@ def _make_functional(graph: torch.fx.Graph) -> None:
 
 
 def export(model: Any, request: Request) -> str:
-    if isinstance(model, Path | bytes):
-        raise ExportError("loading a PyTorch archive can run code; call torch.export.load yourself")
     if isinstance(model, torch.nn.Module):
         model = _export_module(model, request)
     if isinstance(model, torch.export.ExportedProgram):

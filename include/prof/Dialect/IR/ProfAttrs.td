@@ -87,6 +87,19 @@ def Prof_AttentionRole : Prof_Enum<"AttentionRole", "a tensor's role in attentio
 ]>;
 def Prof_AttentionRoleAttr : Prof_EnumAttr<Prof_AttentionRole>;
 
+def Prof_HostAction : Prof_Enum<"HostAction", "something that a host does", [
+  I32EnumCase<"Rank", 0, "rank">,
+  I32EnumCase<"Hold", 1, "hold">,
+  I32EnumCase<"Allocate", 2, "allocate">,
+  I32EnumCase<"Free", 3, "free">,
+  I32EnumCase<"Work", 4, "work">,
+  I32EnumCase<"Stream", 5, "stream">,
+  I32EnumCase<"Record", 6, "record">,
+  I32EnumCase<"Wait", 7, "wait">,
+  I32EnumCase<"Synchronize", 8, "synchronize">
+]>;
+def Prof_HostActionAttr : Prof_EnumAttr<Prof_HostAction>;
+
 //===----------------------------------------------------------------------===//
 // Locations
 //===----------------------------------------------------------------------===//

@@ -33,6 +33,11 @@ inline bool isKernel(Operation *op) { return isa<KernelOpInterface>(op); }
 /// Whether the kernel's body holds other kernels, which it runs as one.
 inline bool isCompound(Operation *op) { return isa<NormOp, FusedMatmulOp>(op); }
 
+/// Whether the lowered function's body is an eager program; see `prof.host`.
+inline bool isEagerProgram(Block &body) {
+  return !body.empty() && isa<HostOp>(body.front());
+}
+
 /// Visits the ops on tensors inside a fusion or a compound.
 void forEachMember(Operation *kernel, function_ref<void(Operation *)> visit);
 

@@ -399,6 +399,59 @@ def Prof_LoopNestOp : Prof_Op<"loop_nest",
 }
 
 //===----------------------------------------------------------------------===//
+// Eager programs
+//===----------------------------------------------------------------------===//
+
+def Prof_LaunchOp : Prof_Op<"launch",
+    [Prof_Kernel<["findBytes", "getInPlaceCount"]>]> {
+  let summary = "A framework's own kernel";
+  let description = [{
+    prof has no code for it. `call` is what the framework's worker runs, and
+    alone identifies the kernel. `key` tells the models its kind and its work.
+    Both are JSON. The operands are the storages that it touches, and it
+    overwrites the first ones, one for each result. With a `reason`, no model
+    knows it.
+  }];
+  let arguments = (ins Variadic<AnyStaticShapeTensor>:$storages, StrAttr:$summary,
+                       StrAttr:$call, StrAttr:$key,
+                       OptionalAttr<StrAttr>:$reason);
+  let results = (outs Variadic<AnyStaticShapeTensor>:$results);
+  let assemblyFormat = [{
+    $summary `(` $storages `)` attr-dict `:` functional-type($storages, $results)
+  }];
+  let hasVerifier = 1;
+}
+
+def Prof_HostOp : Prof_Op<"host"> {
+  let summary = "What the host of an eager program does between kernels";
+  let description = [{
+    A program with these runs in its own order, and nothing in it is fused or
+    removed.
+
+    | Action | Means |
+    |---|---|
+    | `rank` | What follows is the program of rank `number`, which stands for `count` ranks. |
+    | `hold` | The rank starts with these storages, which have that `role`. |
+    | `allocate`, `free` | The result's life begins, or the operands' ends. |
+    | `work` | The host is busy for `time_us`. |
+    | `stream` | What follows goes to stream `number`. |
+    | `record`, `wait` | The stream reaches event `number`, or waits for it. |
+    | `synchronize` | The host waits for event `number`, or with none for all streams. |
+  }];
+  let arguments = (ins Prof_HostActionAttr:$action,
+                       Variadic<AnyStaticShapeTensor>:$storages,
+                       OptionalAttr<I64Attr>:$number,
+                       OptionalAttr<I64Attr>:$count,
+                       OptionalAttr<F64Attr>:$time_us,
+                       OptionalAttr<StrAttr>:$role);
+  let results = (outs Optional<AnyStaticShapeTensor>:$result);
+  let assemblyFormat = [{
+    $action `(` $storages `)` attr-dict `:` functional-type($storages, results)
+  }];
+  let hasVerifier = 1;
+}
+
+//===----------------------------------------------------------------------===//
 // Ops that are not run
 //===----------------------------------------------------------------------===//
 
@@ -408,9 +461,12 @@ def Prof_CollectiveOp : Prof_Op<"collective"> {
     `kind` is such as `all_reduce`. `groups` has one row of device numbers per
     group, or per pair for a permutation; -1 pads a shorter group. It is absent
     if they are not known. The other devices wait for it, so it has effects.
+    In an eager program it takes storages as `launch` does, and `bytes` is what
+    each device puts in.
   }];
   let arguments = (ins Variadic<AnyType>:$inputs, Prof_CollectiveKindAttr:$kind,
-                       OptionalAttr<I64ElementsAttr>:$groups);
+                       OptionalAttr<I64ElementsAttr>:$groups,
+                       OptionalAttr<I64Attr>:$bytes);
   let results = (outs Variadic<AnyType>:$results);
   let assemblyFormat = [{
     $kind `(` $inputs `)` attr-dict `:` functional-type($inputs, $results)

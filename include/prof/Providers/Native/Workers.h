@@ -38,6 +38,8 @@ public:
   /// Empty unless a device was asked for by its name.
   std::string name;
   bool isAuto = false;
+  /// If set, it is PyTorch's worker, with so many threads on a CPU.
+  std::optional<int64_t> pytorchThreads;
 
 private:
   void chooseLocalDevice();

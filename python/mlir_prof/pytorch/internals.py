@@ -1,0 +1,205 @@
+"""Every private API of PyTorch's that prof uses. `recording/self_test.py` tries them."""
+
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch._subclasses import fake_tensor
+from torch.utils import _python_dispatch, _pytree
+
+_C: Any = torch._C
+_c10d: Any = dist.distributed_c10d
+_Key = _C.DispatchKey
+
+Op = Any
+"""An overload of an op, such as `torch.ops.aten.add.Tensor`."""
+FakeTensorMode: Any = fake_tensor.FakeTensorMode
+tree_leaves: Callable[[Any], list[Any]] = _pytree.tree_leaves
+tree_map_only: Callable[..., Any] = _pytree.tree_map_only
+without_modes: Callable[[], Any] = _python_dispatch._disable_current_modes
+get_autograd_node: Callable[[], Any] = _C._current_autograd_node
+count_autograd_nodes: Callable[[], int] = _C._autograd._get_sequence_nr
+get_fake_mode: Callable[[], object] = functools.partial(
+    _C._get_dispatch_mode, _C._TorchDispatchModeKey.FAKE
+)
+
+
+NEEDS_VALUES = fake_tensor.DataDependentOutputException, fake_tensor.DynamicOutputShapeException
+
+
+def has_no_shapes(error: Exception) -> bool:
+    """Whether the error says that an op has no implementation for fake tensors."""
+    return isinstance(error, fake_tensor.UnsupportedOperatorException) or "no fake impl" in str(
+        error
+    )
+
+
+class DispatchMode(_python_dispatch.TorchDispatchMode):
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        """Otherwise `torch.compile` would do nothing while the mode is on."""
+        return True
+
+
+def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+    """Replaces a function with `wrapper`, which gets the function as its first argument."""
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        return wrapper(original, *args, **kwargs)
+
+    setattr(owner, name, wrapped)
+
+
+def find_op(name: str, overload: str) -> Op:
+    """Only an op of the dispatcher's, and none of TorchScript's, which can do anything."""
+    namespace, _, short = name.partition(".")
+    if namespace == "torchvision":
+        importlib.import_module(namespace)
+    op = getattr(getattr(getattr(torch.ops, namespace), short), overload)
+    if not _C._dispatch_has_kernel(op.name()):
+        raise ValueError(f"{name} is no op on tensors")
+    return op
+
+
+def list_device_work(profile: Any) -> list[tuple[int, int, str]]:
+    """Each kernel's and each copy's start and end, in nanoseconds, and its name; in order."""
+    return sorted(
+        (each.start_ns(), each.end_ns(), each.name())
+        for each in profile.kineto_results.events()
+        if each.device_type() == _C._autograd.DeviceType.CUDA
+    )
+
+
+def hold_stream(cycles: int) -> None:
+    """Launches a kernel that only waits, and is named `spin_kernel`."""
+    _C._cuda_sleep(cycles)
+
+
+def get_schema(op: Op) -> Any:
+    return op._schema
+
+
+def get_node_number(node: Any) -> int:
+    return int(node._sequence_nr())
+
+
+def get_stream() -> int:
+    """The current one's handle."""
+    return int(_C._cuda_getCurrentRawStream(_C._cuda_getDevice()))
+
+
+def has_own_dispatch(kind: type[torch.Tensor]) -> bool:
+    return kind.__torch_dispatch__ is not _C._disabled_torch_dispatch_impl
+
+
+def _has_kernel(op: Op, key: Any) -> bool:
+    name = op.name()
+    return bool(
+        _C._dispatch_has_kernel(name) and _C._dispatch_has_kernel_for_dispatch_key(name, key)
+    )
+
+
+def find_body(op: Op, device: str, *, is_implicit: bool) -> Callable[..., Any] | None:
+    """The op's own code. An implicit one is made of other ops, on every device."""
+    own = [getattr(_Key, device.upper()), _Key.CompositeExplicitAutograd]
+    keys = [key for key in [*own, _Key.CompositeImplicitAutograd] if _has_kernel(op, key)]
+    if not keys or (is_implicit and keys[0] in own):
+        return None
+    return functools.partial(op._op_dk, keys[0])
+
+
+def show_copies_of_literals() -> None:
+    """`torch.tensor(data, device=...)` would copy to the device behind the dispatcher's back."""
+    _C._set_only_lift_cpu_tensors(True)
+
+
+def leave_mode() -> None:
+    while _C._len_torch_dispatch_stack():
+        _python_dispatch._pop_mode()
+
+
+def is_tf32_allowed(kind: str) -> bool:
+    """`kind` is "matmul" or "conv"."""
+    return bool(_C._get_fp32_precision_getter("cuda", kind) == "tf32")
+
+
+def allow_tf32(is_allowed: bool) -> None:
+    for kind in ("matmul", "conv"):
+        _C._set_fp32_precision_setter("cuda", kind, "tf32" if is_allowed else "ieee")
+
+
+def find_flop_formula(op: Op) -> Callable[..., int] | None:
+    """As `torch.utils.flop_counter.register_flop_formula` was given it."""
+    counter = importlib.import_module("torch.utils.flop_counter")
+    formula: Callable[..., int] | None = counter.flop_registry.get(op.overloadpacket)
+    return formula
+
+
+def watch_backward_passes(run: Callable[..., Any]) -> None:
+    wrap(torch.autograd, "_engine_run_backward", run)
+
+
+def creates_graph(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """From the arguments of a backward pass."""
+    return bool(args[3] if len(args) > 3 else kwargs.get("create_graph"))
+
+
+def watch_data_loaders(fetch: Callable[..., Any]) -> None:
+    wrap(torch.utils.data.dataloader._BaseDataLoaderIter, "__next__", fetch)
+
+
+def use_fake_process_groups(rank: int, world_size: int) -> None:
+    """Whatever back end and rendezvous a program asks for, it gets one with no peers."""
+    importlib.import_module("torch.testing._internal.distributed.fake_pg")
+
+    def make_group(
+        make: Any, size: int, own: int, ranks: Any, _: Any, *rest: Any, **more: Any
+    ) -> Any:
+        # With a device, NCCL would connect at once.
+        more |= {"device_id": None, "backend_options": None}
+        return make(size, own, ranks, dist.Backend("fake"), *rest, **more)
+
+    wrap(_c10d, "_new_process_group_helper", make_group)
+    _c10d.rendezvous = lambda *_, **__: iter([(dist.HashStore(), rank, world_size)])
+
+
+def get_group(argument: Any) -> Any:
+    """From the argument of a c10d op."""
+    return dist.ProcessGroup.unbox(argument)
+
+
+def is_sum(argument: Any) -> bool:
+    return bool(argument.op() == int(dist.ReduceOp.SUM))
+
+
+def make_work(tensors: list[torch.Tensor]) -> Any:
+    """One that has ended."""
+    future: Any = torch.futures.Future()
+    future.set_result(tensors)
+    return _C._distributed_c10d._create_work_from_future(future)
+
+
+def watch_works(
+    wait: Callable[..., Any], end_batch: Callable[..., Any], start_batch: Callable[..., Any]
+) -> None:
+    for kind in (dist.Work, _C._distributed_c10d.FakeWork):
+        wrap(kind, "wait", wait)
+    wrap(dist.ProcessGroup, "_start_coalescing", start_batch)
+    wrap(dist.ProcessGroup, "_end_coalescing", end_batch)
+
+
+def to_plain_module(program: torch.export.ExportedProgram) -> torch.nn.Module:
+    return program.module(check_guards=False)
+
+
+def list_inner_tensors(tensor: torch.Tensor) -> list[torch.Tensor]:
+    """Such as a DTensor's shard; a plain tensor itself."""
+    if not _python_dispatch.is_traceable_wrapper_subclass(tensor):
+        return [tensor]
+    parts = (getattr(tensor, name) for name in tensor.__tensor_flatten__()[0])
+    return [inner for part in parts if torch.is_tensor(part) for inner in list_inner_tensors(part)]

@@ -1,0 +1,37 @@
+"""What the process that records is asked to do."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """What PyTorch looks at when it chooses kernels."""
+
+    model: str
+    compute_capability: int
+    multiprocessors: int
+    memory_bytes: int
+    cache_bytes: int
+
+
+@dataclass(frozen=True)
+class Job:
+    gpu: Gpu | None
+    """None for a program on the CPU."""
+    world_size: int = 1
+    ranks_per_host: int = 8
+    command: list[str] = field(default_factory=list)
+    """A script and its arguments, or `-m`, a module and its arguments."""
+    setup: bytes = b""
+    """In place of a command: a pickled function that returns the step."""
+    joins_group: bool = False
+    """Whether the process group is made before `setup` runs."""
+    op_costs: bytes = b""
+    """The pickled functions that `register_op_cost` was given."""
+    preloads: list[str] = field(default_factory=list)
+    """Python files to run first."""
+    search_path: list[str] = field(default_factory=list)
+
+    @property
+    def local_size(self) -> int:
+        return min(self.world_size, self.ranks_per_host)

@@ -1,0 +1,5 @@
+from .recorder import Recorder
+
+
+def record_compiled_kernels(recorder: Recorder) -> None:
+    pass

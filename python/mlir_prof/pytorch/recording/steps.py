@@ -1,0 +1,154 @@
+"""Finds where a program's steps end, and which of them is the steady one."""
+
+import weakref
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import torch
+from torch import nn
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
+
+from .. import internals
+from .events import Step
+from .recorder import Recorder, RecordingError
+from .scopes import format_path
+
+# The first step makes the optimizer's state, and the second may rebuild buckets or log.
+MOST_STEPS = 8
+
+
+def _list_shapes(step: Step) -> list[object]:
+    return [use.layout.shape for event in step.events for use in event.results]
+
+
+class StepFinder:
+    """In a script, a step ends with its optimizer's, or with none, when a model is called again."""
+
+    def __init__(
+        self, recorder: Recorder, finish: Callable[[Step], NoReturn], *, watches_script: bool
+    ) -> None:
+        self._recorder, self._finish, self._watches_script = recorder, finish, watches_script
+        self._last: Step | None = None
+        self._count = 0
+        self._optimizers: weakref.WeakSet[torch.optim.Optimizer] = weakref.WeakSet()
+        # The optimizers in the order of their first steps, until one takes a second.
+        self._turns: list[int] = []
+        self._knows_turns = False
+        self._first_model: weakref.ref[nn.Module] | None = None
+
+        nn.modules.module.register_module_forward_pre_hook(self._enter_module)
+        nn.modules.module.register_module_forward_hook(self._leave_module, always_call=True)
+        register_optimizer_step_pre_hook(self._enter_optimizer)
+        register_optimizer_step_post_hook(self._leave_optimizer)
+        internals.wrap(torch.optim.Optimizer, "__init__", self._make_optimizer)
+        internals.watch_backward_passes(self._run_backward)
+
+    def _make_optimizer(self, make: Any, optimizer: Any, *args: Any, **kwargs: Any) -> None:
+        make(optimizer, *args, **kwargs)
+        self._optimizers.add(optimizer)
+
+    def _enter_module(self, module: nn.Module, _: object) -> None:
+        if torch.compiler.is_compiling() or self._recorder.is_paused:
+            return
+        if (
+            self._watches_script
+            and not self._optimizers
+            and self._recorder.scopes.is_outside_modules
+        ):
+            self._call_model(module)
+        self._recorder.scopes.enter(module)
+
+    def _leave_module(self, module: nn.Module, *_: object) -> None:
+        if not torch.compiler.is_compiling():
+            self._recorder.scopes.leave(module)
+
+    def _call_model(self, module: nn.Module) -> None:
+        if not self._first_model and any(True for _ in module.parameters()):
+            self._first_model = weakref.ref(module)
+            self._recorder.start_step()
+        elif self._first_model and self._first_model() is module:
+            self.end_step()
+
+    def _run_backward(self, run: Any, *args: Any, **kwargs: Any) -> Any:
+        scopes = self._recorder.scopes
+        was, scopes.creates_graph = scopes.creates_graph, internals.creates_graph(args, kwargs)
+        scopes.count("backward_pass")
+        try:
+            return run(*args, **kwargs)
+        finally:
+            scopes.creates_graph = was
+            self._label_gradients()
+
+    def _list_parameters(self) -> list[tuple[str, torch.Tensor]]:
+        named = [each for root in self._recorder.scopes.roots for each in root.named_parameters()]
+        groups = (group for optimizer in self._optimizers for group in optimizer.param_groups)
+        return [*named, *(("", each) for group in groups for each in group["params"])]
+
+    def _label_gradients(self) -> None:
+        if not self._recorder.scopes.is_outside_modules:
+            return
+        for name, parameter in self._list_parameters():
+            if parameter.is_leaf and parameter.grad is not None:
+                self._recorder.storages.label(parameter.grad, "gradients", format_path(name))
+
+    def _label_state(self) -> None:
+        label = self._recorder.storages.label
+        names: dict[int, str] = {}
+        for name, parameter in self._list_parameters():
+            label(parameter, "parameters", names.setdefault(id(parameter), format_path(name)))
+        for root in self._recorder.scopes.roots:
+            for name, buffer in root.named_buffers():
+                label(buffer, "parameters", format_path(name))
+        for optimizer in self._optimizers:
+            for parameter, state in getattr(optimizer, "state", {}).items():
+                for tensor in filter(torch.is_tensor, internals.tree_leaves(state)):
+                    label(tensor, "optimizer_state", names.get(id(parameter), ""))
+
+    def _enter_optimizer(self, *_: object) -> None:
+        self._recorder.scopes.optimizer_depth += 1
+        self._recorder.scopes.count("optimizer")
+
+    def _leave_optimizer(self, optimizer: torch.optim.Optimizer, *_: object) -> None:
+        scopes = self._recorder.scopes
+        scopes.optimizer_depth -= 1
+        if scopes.optimizer_depth or not self._watches_script:
+            return
+        self._knows_turns |= id(optimizer) in self._turns
+        if not self._knows_turns:
+            self._turns.append(id(optimizer))
+        if id(optimizer) == self._turns[-1]:
+            self.end_step(is_whole=self._knows_turns)
+
+    def end_step(self, *, is_whole: bool = True) -> None:
+        """Finishes if the step is like the one before it."""
+        step = self._recorder.start_step()
+        self._label_state()
+        if not is_whole:
+            self._last = None
+            return
+        self._count += 1
+        if self._last and step.is_like(self._last):
+            if _list_shapes(step) != _list_shapes(self._last):
+                step.notes["shapes differ from step to step, and these are one step's"] = None
+            self._finish(step)
+        self._last = step
+        if self._count == MOST_STEPS:
+            step.notes[f"no two of {MOST_STEPS} steps in a row were alike, so this is the last"] = (
+                None
+            )
+            self._finish(step)
+
+    def end_script(self) -> NoReturn:
+        if not self._last and not self._turns and self._first_model:
+            self.end_step()
+        if not self._last:
+            raise RecordingError(
+                "the script ended before its second optimizer step, and the first is not a steady one"
+                if self._turns
+                else "the script ended without an optimizer step or a call of a model"
+            )
+        self._last.notes["the script ended before two steps were alike, so this is its last"] = None
+        self._finish(self._last)

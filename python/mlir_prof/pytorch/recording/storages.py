@@ -1,0 +1,72 @@
+"""Follows each storage from its first tensor to its death."""
+
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from .. import internals
+from .events import ALIGNMENT, Layout, StorageFacts, Use
+
+
+@dataclass(slots=True)
+class Storage:
+    number: int
+    watcher: object
+    contents: Any = None
+    """None if they are unknown. `values` says what else they can be."""
+
+
+class Storages:
+    def __init__(self, device: str, on_free: Callable[[int], None]) -> None:
+        self.facts: list[StorageFacts] = []
+        """By number. A storage that is resized gets a new one."""
+        self._is_on_gpu = device == "cuda"
+        self._on_free = on_free
+        self._live: dict[int, Storage] = {}
+
+    def get_layout(self, tensor: torch.Tensor) -> Layout:
+        place = ""
+        if self._is_on_gpu and tensor.is_cpu:
+            place = "pinned" if tensor.is_pinned() else "host"
+        offset = tensor.storage_offset()
+        misalignment = offset and int(offset % max(ALIGNMENT // tensor.element_size(), 1))
+        return Layout(tensor.dtype, tuple(tensor.shape), tensor.stride(), misalignment, place)
+
+    def find(self, tensor: torch.Tensor) -> Storage:
+        memory = tensor.untyped_storage()
+        if storage := self._live.get(key := id(memory)):
+            return storage
+        watcher = weakref.ref(memory, lambda _: self._on_free(self._live.pop(key).number))
+        # No op made it, so on the host it holds real data, as from NumPy or from a file.
+        storage = self._live[key] = Storage(len(self.facts), watcher, tensor.is_cpu or None)
+        self.facts.append(StorageFacts(memory.nbytes(), self.get_layout(tensor)))
+        return storage
+
+    def use(self, tensor: torch.Tensor) -> Use:
+        return Use(self.find(tensor).number, int(tensor.storage_offset()), self.get_layout(tensor))
+
+    def renumber(self, memory: torch.UntypedStorage) -> int | None:
+        """If the storage's size has changed, returns the number that it had."""
+        storage = self._live.get(id(memory))
+        if not storage or (facts := self.facts[storage.number]).nbytes == memory.nbytes():
+            return None
+        old, storage.number = storage.number, len(self.facts)
+        if storage.contents is not True:
+            storage.contents = None
+        self.facts.append(StorageFacts(memory.nbytes(), facts.layout, facts.role, facts.name))
+        return old
+
+    def get_number(self, memory: torch.UntypedStorage) -> int:
+        return self._live[id(memory)].number
+
+    def list_live(self) -> list[int]:
+        return [storage.number for storage in list(self._live.values())]
+
+    def label(self, tensor: torch.Tensor, role: str, name: str = "") -> None:
+        for inner in internals.list_inner_tensors(tensor):
+            if not inner.is_meta and inner.layout == torch.strided:
+                facts = self.facts[self.find(inner).number]
+                facts.role, facts.name = facts.role or role, facts.name or name

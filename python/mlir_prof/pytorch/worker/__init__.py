@@ -1,0 +1,1 @@
+"""Times single ATen ops, each with its recorded strides, for `prof-opt`."""

@@ -1,0 +1,127 @@
+"""Times a prepared call, with each of its buffers as warm as it is in the step."""
+
+import re
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .. import internals
+from .calls import Prepared
+
+Timing = dict[str, Any]
+NOISY_SPREAD = 0.1
+# No slower than any GPU's clock.
+GATE_HZ = 2.5e9
+# The most that a stream pauses between two kernels that are both queued.
+LONGEST_GAP_US = 2
+
+
+def _summarize(times_us: list[float], timer: str) -> Timing:
+    low, median, high = statistics.quantiles(times_us * 2, n=4, method="inclusive")
+    spread = (high - low) / median if median else 0
+    return {
+        "medianUs": median,
+        "spread": spread,
+        "samples": len(times_us),
+        "noisy": spread > NOISY_SPREAD,
+        "timer": timer,
+        "busyUs": 0,
+        "launchUs": 0,
+        "throttled": False,
+        "kernelNames": [],
+    }
+
+
+def _time_once(run: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    run()
+    return time.perf_counter() - start
+
+
+class Caches:
+    """Pushes a call's buffers out of the device's caches, and brings the warm ones back."""
+
+    def __init__(self, device: str, size: int) -> None:
+        self._other = torch.zeros(size // 4, dtype=torch.int32, device=device)
+
+    def arrange(self, call: Prepared, states: str) -> None:
+        warm = [own for place, own in call.buffers.items() if states[place : place + 1] != "c"]
+        if len(warm) == len(call.buffers):
+            return
+        self._other.bitwise_not_()
+        # Of a long list of tensors, few can be warm.
+        for memory in sorted(warm, key=torch.numel)[-4:]:
+            if memory.numel():
+                memory.view(torch.uint8).max()
+
+
+class CpuTimer:
+    def __init__(self) -> None:
+        self._caches = Caches("cpu", 32 << 20)
+
+    def time(self, call: Prepared, states: str, samples: int, budget_seconds: float) -> Timing:
+        call.run()
+        times_us: list[float] = []
+        while len(times_us) < samples:
+            self._caches.arrange(call, states)
+            times_us.append(1e6 * _time_once(call.run))
+        return _summarize(times_us, "host")
+
+
+class GpuTimer:
+    """By CUPTI's records. A gate holds the stream while the host queues the call."""
+
+    def __init__(self, device: str) -> None:
+        self._caches = Caches(device, 2 * torch.cuda.get_device_properties(device).L2_cache_size)
+
+    def _sample(
+        self, call: Prepared, states: str, samples: int, gate: int
+    ) -> list[list[tuple[int, int, str]]]:
+        profile: Any = torch.autograd.profiler.profile
+        with profile(use_cpu=False, use_device="cuda", use_kineto=True) as recorded:
+            for _ in range(samples):
+                self._caches.arrange(call, states)
+                internals.hold_stream(gate)
+                call.run()
+                internals.hold_stream(1)
+            torch.cuda.synchronize()
+        groups: list[list[tuple[int, int, str]]] = [[]]
+        for work in internals.list_device_work(recorded):
+            if "spin_kernel" in work[2]:
+                groups.append([])
+            else:
+                groups[-1].append(work)
+        return groups[1::2] if len(groups) == 2 * samples + 1 else []
+
+    def time(self, call: Prepared, states: str, samples: int, budget_seconds: float) -> Timing:
+        # The first call loads kernels and chooses among them.
+        call.run()
+        torch.cuda.synchronize()
+        host_seconds = _time_once(call.run)
+        torch.cuda.synchronize()
+        gate = round((2 * min(host_seconds, 0.01) + 1e-4) * GATE_HZ)
+        # The profiler can lose records.
+        groups = self._sample(call, states, samples, gate) or self._sample(
+            call, states, samples, gate
+        )
+        if not groups:
+            raise RuntimeError("the profiler lost its records; is another profiler running?")
+        busy = [sum(end - start for start, end, _ in each) / 1e3 for each in groups]
+        spans = [
+            min((each[-1][1] - each[0][0]) / 1e3, own + LONGEST_GAP_US * (len(each) - 1))
+            if each
+            else 0
+            for each, own in zip(groups, busy, strict=True)
+        ]
+        names = (
+            re.sub(r"^void |(\w+|\(anonymous namespace\))::", "", name)[:80]
+            for *_, name in groups[0]
+        )
+        return _summarize(spans, "cupti") | {
+            "busyUs": statistics.median(busy),
+            "launchUs": 1e6 * host_seconds,
+            "kernelNames": list(dict.fromkeys(names)),
+        }

@@ -1,0 +1,1 @@
+"""What XLA's worker and PyTorch's share."""
