@@ -1,20 +1,16 @@
-"""Sets `device=xla` against jitted JAX, and `fusion=none` against eager PyTorch, on the CPU.
+"""Sets `device=xla` against jitted JAX, on the CPU.
 
-Needs the build, `requirements-frameworks.txt`, the `shared` folder beside the checkout, and an
-idle machine.
+Needs the build, the `shared` folder beside the checkout, and an idle machine.
 """
 
 import argparse
-import ctypes
 import os
 import statistics
 import sys
 import tempfile
-import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from common import ROOT
 from cpu import STEP_MODELS, print_header, print_row, start_peer
@@ -22,8 +18,6 @@ from cpu import STEP_MODELS, print_header, print_row, start_peer
 sys.path.append(str(ROOT / "python"))
 import mlir_prof
 
-EAGER_MODELS = ("mlp", "resnet50", "bert")
-FIGURES = ("xla", "eager", "eager-pooled")
 TURN_SECONDS = 2
 
 
@@ -57,74 +51,17 @@ def benchmark_xla(model: str, rounds: int, folder: Path) -> None:
     print_row("Share on ops", model, f"{min(on_ops):.1%}", "≥ 98%", min(on_ops) >= 0.98)
 
 
-def make_torch_model(name: str) -> tuple[Any, Any]:
-    import torch
-
-    if name == "resnet50":
-        import torchvision
-
-        return torchvision.models.resnet50(), torch.randn(4, 3, 224, 224)
-    if name == "bert":
-        import transformers
-
-        return transformers.BertModel(transformers.BertConfig()), torch.randint(1000, (2, 128))
-    layers = [each for _ in range(4) for each in (torch.nn.Linear(1024, 1024), torch.nn.ReLU())]
-    return torch.nn.Sequential(*layers), torch.randn(256, 1024)
-
-
-def time_calls(call: Callable[[], object]) -> float:
-    call()
-    times: list[float] = []
-    while len(times) < 3 or sum(times) < TURN_SECONDS:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
-
-
-def keep_freed_memory() -> None:
-    """By default glibc gives large blocks back, and each layer's result takes page faults."""
-    trim_threshold, mmap_max = -1, -4
-    ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
-    ctypes.CDLL(None).mallopt(mmap_max, 0)
-
-
-def benchmark_eager(name: str, rounds: int, is_pooled: bool) -> None:
-    import torch
-
-    if is_pooled:
-        keep_freed_memory()
-
-    model, inputs = make_torch_model(name)
-    module = mlir_prof.export(model.eval(), inputs)
-    call = torch.inference_mode()(lambda: model(inputs))
-    ours, theirs = [], [time_calls(call)]
-    for _ in range(rounds):
-        options: dict[str, Any] = {"fusion": "none", "refresh": True, "ceilings": False}
-        ours.append(mlir_prof.measure(module, device="cpu", strict=True, **options).total_us / 1e6)
-        theirs.append(time_calls(call))
-    figure = "`fusion=none` total against eager PyTorch" + ", memory pooled" * is_pooled
-    print_error(figure, name, ours, theirs, 0.15)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--figure", action="append", choices=FIGURES, help="may be repeated")
-    parser.add_argument("--model", action="append", choices=sorted({*STEP_MODELS, *EAGER_MODELS}))
+    parser.add_argument("--model", action="append", choices=STEP_MODELS)
     parser.add_argument("--rounds", type=int, default=3, help="turns for each side (default: 3)")
     options = parser.parse_args()
     warnings.simplefilter("ignore", mlir_prof.ProfWarning)
     print_header()
     with tempfile.TemporaryDirectory() as folder:
         os.environ |= {"PROF_DB": f"{folder}/costs.db", "JAX_PLATFORMS": "cpu"}
-        for figure in sorted(options.figure or FIGURES, key=FIGURES.index):
-            for model in STEP_MODELS if figure == "xla" else EAGER_MODELS:
-                if model not in (options.model or [model]):
-                    continue
-                if figure == "xla":
-                    benchmark_xla(model, options.rounds, Path(folder))
-                else:
-                    benchmark_eager(model, options.rounds, figure == "eager-pooled")
+        for model in options.model or STEP_MODELS:
+            benchmark_xla(model, options.rounds, Path(folder))
 
 
 if __name__ == "__main__":

@@ -82,6 +82,9 @@ ON_GPU = {
     "llama-1b-checkpointed": Case(
         "llama", 1, 4096, autocast=True, checkpoints=True, config=LLAMA_1B
     ),
+    "llama-1b-compiled": Case(
+        "llama", 2, 2048, dtype="bfloat16", fused=True, compiles=True, config=LLAMA_1B
+    ),
     "llama-8b-prefill": Case("llama", 1, 4096, "infer", "bfloat16", config=LLAMA_8B),
     "mixtral": Case("mixtral", 4, 2048, dtype="bfloat16", fused=True, config=EXPERTS),
     "gpt2": Case("gpt2", 16, 1024, autocast=True),

@@ -233,6 +233,9 @@ void RecordingConverter::defineResults(Operation *op) {
 }
 
 void RecordingConverter::addHostWork(Operation *op, double timeUs) {
+  // One launch of a CUDA graph starts all that is in it.
+  if (op->hasAttr("replayed"))
+    timeUs = 0;
   if (auto counts = op->getAttrOfType<DictionaryAttr>("host"))
     for (NamedAttribute count : counts)
       timeUs += runtime.getHostUs(count.getName().strref()) *
@@ -328,7 +331,8 @@ const ReadyPlan &RecordingConverter::getPlan(Operation *op) {
     if (StringRef name = attribute.getName();
         !name.starts_with("prof.") &&
         !llvm::is_contained(
-            {"storages", "allocations", "frees", "host", "stream"}, name))
+            {"storages", "allocations", "frees", "host", "stream", "replayed"},
+            name))
       identity.insert(identity.end(),
                       {attribute.getName().getAsOpaquePointer(),
                        attribute.getValue().getAsOpaquePointer()});

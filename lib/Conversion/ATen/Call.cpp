@@ -129,8 +129,11 @@ static Tensor readTensor(Value value, unsigned position) {
 
 Call Call::read(Operation *op) {
   Call call{.name = op->getName().stripDialect().str(),
-            .allowsTf32 = op->hasAttr("tf32"),
-            .groupEnds = readIntegers(op, "group_ends")};
+            .allowsTf32 = op->hasAttr("tf32")};
+  if (auto known = op->getAttrOfType<DictionaryAttr>("known"))
+    for (NamedAttribute values : known)
+      call.known[values.getName().str()] =
+          toIntegers(toJson(values.getValue()), values.getName());
   if (auto overload = op->getAttrOfType<StringAttr>("overload"))
     call.overload = overload.str();
   if (auto arguments = op->getAttrOfType<DictionaryAttr>("arguments"))
@@ -253,8 +256,8 @@ std::string Call::format() const {
     call["type"] = results[0].type;
   if (allowsTf32)
     call["tf32"] = true;
-  if (!groupEnds.empty())
-    call["group_ends"] = groupEnds;
+  if (!known.empty())
+    call["known"] = known;
   return formatJsonLine(call);
 }
 

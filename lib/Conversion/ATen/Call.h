@@ -81,8 +81,9 @@ struct Call {
   /// The new tensors among its results.
   std::vector<Tensor> results;
   bool allowsTf32 = false;
-  /// For a grouped matmul, where each group's rows end; empty if not known.
-  Shape groupEnds;
+  /// The values of the arguments that decide its work, such as where each of a
+  /// grouped matmul's groups ends. By name, where they are known.
+  std::map<std::string, Shape> known;
 };
 
 /// Throws `Error` unless the attribute is absent, or a list of integers.

@@ -97,14 +97,15 @@ static void addGroupedMatmul(Planner &p) {
   int64_t groups = ends->getElements(), before = 0;
   if (groups > 1 << 20)
     throw Error("it has more groups than the limit of 2^20");
-  if (std::ssize(p.call.groupEnds) != groups) {
-    p.call.groupEnds.clear();
+  Shape &groupEnds = p.call.known["offs"];
+  if (std::ssize(groupEnds) != groups) {
+    groupEnds.clear();
     for (int64_t group = 1; group <= groups; ++group)
-      p.call.groupEnds.push_back(rows / groups * group +
-                                 std::min(group, rows % groups));
+      groupEnds.push_back(rows / groups * group +
+                          std::min(group, rows % groups));
   }
   Shape sizes;
-  for (int64_t end : p.call.groupEnds) {
+  for (int64_t end : groupEnds) {
     end = std::clamp(end, before, rows);
     sizes.push_back(end - std::exchange(before, end));
   }

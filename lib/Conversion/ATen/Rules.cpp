@@ -91,8 +91,12 @@ static void markUnread(Call &call, StringRef name) {
 
 static void planKernels(Planner &p, Operation *op) {
   bool isAten = StringRef(p.call.name).starts_with("aten.");
-  if (StringRef(p.call.name).starts_with("inductor.") && op->hasAttr("rows"))
-    return addCompiledKernel(p, op);
+  if (StringRef(p.call.name).starts_with("inductor.")) {
+    if (op->hasAttr("rows"))
+      return addCompiledKernel(p, op);
+    if (planAttention(p))
+      return;
+  }
   if (op->hasAttr("flops"))
     return addCountedOp(p, op);
   if (isAten)

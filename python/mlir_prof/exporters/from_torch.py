@@ -10,6 +10,7 @@ from torch_mlir.extras.fx_importer import ContextCache, FxImporter
 from ..errors import ExportError
 from .request import Request
 from .torch_mlir_backend import lower, make_context
+from .torch_settings import refuse_tf32, watch_settings
 from .torch_step import LABEL, Label, record, trace
 
 
@@ -81,13 +82,16 @@ def _make_functional(graph: torch.fx.Graph) -> None:
 
 def export(model: Any, request: Request) -> str:
     if isinstance(model, torch.nn.Module):
-        model = _export_module(model, request)
+        with watch_settings(request):
+            model = _export_module(model, request)
     if isinstance(model, torch.export.ExportedProgram):
         graph = record(model.run_decompositions({}), request)
     elif request.trains:
         raise ExportError("train=, loss= and optimizer= need a module, not a function")
     else:
-        graph = _trace_function(model, request)
+        with watch_settings(request):
+            graph = _trace_function(model, request)
+    refuse_tf32(graph.graph, request)
     _make_functional(graph.graph)
     importer = FxImporter(context=make_context())
     importer._cc.__class__ = _Locations

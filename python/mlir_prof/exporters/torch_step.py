@@ -15,6 +15,7 @@ from torch.utils import _pytree as pytree
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
 from ..errors import ExportError
+from ..pytorch.model_step import find_loss
 from .request import Request
 from .torch_optimizers import Update
 
@@ -94,15 +95,6 @@ class _Recorder(torch.fx.Interpreter):
         return results[0]
 
 
-def _find_loss(outputs: Any) -> torch.Tensor:
-    found = getattr(outputs, "loss", None)
-    found = outputs.get("loss") if isinstance(outputs, dict) else found
-    found = pytree.tree_leaves(outputs)[0] if found is None else found
-    if not isinstance(found, torch.Tensor) or found.numel() != 1:
-        raise ExportError("the module returns no scalar loss; give loss=function(outputs, target)")
-    return found
-
-
 def trace(function: Callable[..., Any], values: Sequence[Any]) -> torch.fx.GraphModule:
     """Every tensor becomes a fake one on the CPU, so nothing is read or allocated."""
     mode = FakeTensorMode(allow_non_fake_inputs=True)
@@ -151,9 +143,7 @@ def record(program: torch.export.ExportedProgram, request: Request) -> torch.fx.
             ]
             outputs = pytree.tree_unflatten(own, program.call_spec.out_spec)
             with recorder.labelled("loss") as losses:
-                losses.append(
-                    _find_loss(request.loss(outputs, target) if request.loss else outputs)
-                )
+                losses.append(find_loss(request.loss(outputs, target) if request.loss else outputs))
             recorder.switch(Label("backward/loss"))
             # On the calling thread, where the tracing is.
             with torch.autograd.set_multithreading_enabled(False):

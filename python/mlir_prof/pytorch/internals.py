@@ -2,8 +2,13 @@
 
 import functools
 import importlib
+import importlib.machinery
+import sys
+import types
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
+from unittest import mock
 
 import torch
 import torch.distributed as dist
@@ -104,9 +109,14 @@ def _has_kernel(op: Op, key: Any) -> bool:
     )
 
 
+def has_device_kernel(op: Op, device: str) -> bool:
+    return _has_kernel(op, getattr(_Key, device.upper()))
+
+
 def find_body(op: Op, device: str, *, is_implicit: bool) -> Callable[..., Any] | None:
     """The op's own code. An implicit one is made of other ops, on every device."""
-    own = [getattr(_Key, device.upper()), _Key.CompositeExplicitAutograd]
+    explicit = _Key.CompositeExplicitAutogradNonFunctional, _Key.CompositeExplicitAutograd
+    own = [getattr(_Key, device.upper()), *explicit]
     keys = [key for key in [*own, _Key.CompositeImplicitAutograd] if _has_kernel(op, key)]
     if not keys or (is_implicit and keys[0] in own):
         return None
@@ -147,6 +157,17 @@ def watch_backward_passes(run: Callable[..., Any]) -> None:
 def creates_graph(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """From the arguments of a backward pass."""
     return bool(args[3] if len(args) > 3 else kwargs.get("create_graph"))
+
+
+def watch_checkpoints(note: Callable[[], None]) -> AbstractContextManager[Any]:
+    module: Any = importlib.import_module("torch.utils.checkpoint")
+    infer = module._infer_device_type
+
+    def watch(*args: Any) -> Any:
+        note()
+        return infer(*args)
+
+    return mock.patch.object(module, "_infer_device_type", watch)
 
 
 def watch_data_loaders(fetch: Callable[..., Any]) -> None:
@@ -203,3 +224,134 @@ def list_inner_tensors(tensor: torch.Tensor) -> list[torch.Tensor]:
         return [tensor]
     parts = (getattr(tensor, name) for name in tensor.__tensor_flatten__()[0])
     return [inner for part in parts if torch.is_tensor(part) for inner in list_inner_tensors(part)]
+
+
+def when_imported(name: str, patch: Callable[[Any], None]) -> None:
+    """Importing the compiler takes seconds, and most programs do not."""
+    if name in sys.modules:
+        patch(sys.modules[name])
+        return
+
+    def load(run: Any, module: types.ModuleType) -> None:
+        run(module)
+        patch(module)
+
+    def find_spec(wanted: str, path: Any, *_: object) -> Any:
+        spec = importlib.machinery.PathFinder.find_spec(wanted, path) if wanted == name else None
+        if spec:
+            wrap(spec.loader, "exec_module", load)
+        return spec
+
+    sys.meta_path.insert(0, types.SimpleNamespace(find_spec=find_spec))
+
+
+def hide_from_compiler(*functions: Any) -> None:
+    """Dynamo compiles neither them nor what they call, though it traces into them from a caller."""
+    frames = _C._dynamo.eval_frame
+    skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
+    for function in functions:
+        frames.set_code_exec_strategy(function.__code__, skip)
+
+
+def replace_cuda_graphs(
+    begin: Callable[..., None],
+    end: Callable[..., None],
+    replay: Callable[..., None],
+    is_capturing: Callable[[], bool],
+) -> None:
+    """Each of the first three takes the graph."""
+    graphs: Any = torch.cuda.graphs
+    for name, own in (("capture_begin", begin), ("capture_end", end), ("replay", replay)):
+        wrap(graphs.CUDAGraph, name, lambda _, *args, own=own, **kwargs: own(*args, **kwargs))
+    graphs.CUDAGraph.pool = lambda _: (0, 1)
+    graphs.CUDAGraph.instantiate = graphs.CUDAGraph.register_generator_state = lambda *_: None
+    graphs._cuda_isCurrentStreamCapturing = is_capturing
+    # Annotations need the driver.
+    wrap(
+        graphs.graph,
+        "__init__",
+        lambda make, *args, enable_annotations=False, **kwargs: make(*args, **kwargs),
+    )
+
+
+# Inductor's settings that would need kernels to run.
+_WITHOUT_GPU = {
+    "max_autotune": False,
+    "max_autotune_gemm": False,
+    "max_autotune_pointwise": False,
+    "coordinate_descent_tuning": False,
+    "joint_graph_constant_folding": False,
+    "force_shape_pad": True,
+    "cpp_wrapper": False,
+    "fx_graph_cache": False,
+}
+
+
+def replace_inductors_kernels(
+    make_triton: Callable[[str, str], Any],
+    make_cpp: Callable[[list[str]], Any],
+    make_graphed: Callable[[Any], Any],
+    enter: Callable[[], None],
+) -> None:
+    """From a kernel's name and source, or its C++ types. `enter` is called as a graph starts."""
+
+    def patch_compiler(module: Any) -> None:
+        module.AsyncCompile.triton = lambda _, name, text, *__, **___: make_triton(name, text)
+        module.AsyncCompile.cpp_pybinding = lambda _, types, *__: make_cpp(types)
+
+    def compile_graph(run: Any, *args: Any, config_patches: Any = None, **kwargs: Any) -> Any:
+        patches = config_patches and config_patches | _WITHOUT_GPU
+        return run(*args, config_patches=patches, **kwargs)
+
+    def patch_graphs(module: Any) -> None:
+        for name, value in _WITHOUT_GPU.items():
+            setattr(module.config, name, value)
+        wrap(module, "compile_fx", compile_graph)
+        module.cudagraphify = lambda run, *_, **__: make_graphed(run)
+
+    def call(run: Any, *args: Any) -> Any:
+        enter()
+        return run(*args)
+
+    when_imported("torch._inductor.async_compile", patch_compiler)
+    when_imported("torch._inductor.compile_fx", patch_graphs)
+    when_imported(
+        "torch._inductor.output_code", lambda own: wrap(own.CompiledFxGraph, "__call__", call)
+    )
+
+
+def replace_tritons_launches(launch: Callable[[str, Any, Any], None]) -> None:
+    """It gets a kernel's name and its arguments."""
+
+    def patch(triton: Any) -> None:
+        def get_target() -> Any:
+            major, minor = torch.cuda.get_device_capability()
+            return triton.backends.compiler.GPUTarget("cuda", 10 * major + minor, 32)
+
+        def describe(_: int) -> dict[str, int]:
+            gpu = torch.cuda.get_device_properties()
+            return {
+                "max_shared_mem": gpu.shared_memory_per_block_optin,
+                "multiprocessor_count": gpu.multi_processor_count,
+                "warpSize": 32,
+                "max_num_regs": gpu.regs_per_multiprocessor,
+            }
+
+        def run(kernel: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> None:
+            while not isinstance(kernel, triton.JITFunction):
+                kernel = kernel.fn
+            if not warmup:
+                launch(kernel.fn.__name__, args, kwargs)
+
+        driver = types.SimpleNamespace(
+            get_current_target=get_target,
+            get_current_device=torch.cuda.current_device,
+            get_current_stream=lambda _: get_stream(),
+            get_active_torch_device=lambda: torch.device("cuda", torch.cuda.current_device()),
+            get_benchmarker=lambda: None,
+            utils=types.SimpleNamespace(get_device_properties=describe),
+        )
+        triton.runtime.driver.set_active(driver)
+        triton.JITFunction.run = triton.runtime.Autotuner.run = run
+
+    when_imported("triton", patch)

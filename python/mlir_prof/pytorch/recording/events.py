@@ -51,6 +51,7 @@ class Event:
     """What else the host has done since the last event, as counts."""
     frees: list[int] | None = None
     """The storages that die after it."""
+    is_replayed: bool = False
 
 
 @dataclass(slots=True)
@@ -73,4 +74,7 @@ class Step:
     """What was assumed in it, in order."""
 
     def is_like(self, other: "Step") -> bool:
-        return [each.name for each in self.events] == [each.name for each in other.events]
+        own, others = (
+            [(each.name, each.is_replayed) for each in step.events] for step in (self, other)
+        )
+        return own == others

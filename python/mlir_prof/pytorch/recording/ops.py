@@ -29,8 +29,23 @@ _QUERIES = re.compile(
     r"(profiler|prim)::|c10d::check_for_nan|aten::(is_(?!nonzero)|sym_|_has_|_assert_|_fused_sdp_choice|_use_cudnn"
     r"|_?pin_memory|record_stream|dim$|size$|stride$|numel$|_debug|_cufft)"
 )
-# They prepare their tensors with ATen's ops, and communicate with c10d's.
-_WRAPPERS = "_c10d_functional", "_c10d_functional_autograd", "_dtensor", "fsdp", "inductor"
+# Their ops are made of ATen's and c10d's.
+_WRAPPERS = (
+    "_c10d_functional",
+    "_c10d_functional_autograd",
+    "_dtensor",
+    "fsdp",
+    "inductor",
+    "torch_attn",
+)
+_DECIDING = "offs", "cum_seq_q", "cum_seq_k"
+
+# Of the ATen ops that have no kernel of their own for any device, the ones that have rules.
+_WHOLE = re.compile(
+    r"conv|clone|copy_?$|embedding|foreach|fused|norm|attention|mm|dot|pool|upsample|_like|::new_"
+    r"|zeros|ones|full|range|linspace|eye|rand|bernoulli|scalar|sort|unique|index_put_|unsafe_index"
+    r"|::cum|median|kthvalue|::relu|::rsub|::fill"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +67,8 @@ class OpInfo:
     """Whether its floats, such as a learning rate, change neither its shapes nor its time."""
     precision: str
     """Whose TF32 setting it follows, if any's."""
+    deciding: tuple[str, ...]
+    """The arguments whose values decide how much work it is."""
 
     @property
     def allocates(self) -> bool:
@@ -71,11 +88,21 @@ def _classify(op: internals.Op, name: str, device: str) -> tuple[Kind, Callable[
     body = internals.find_body(op, device, is_implicit=op.namespace not in _WRAPPERS)
     if body and name not in REGISTERED:
         return Kind.COMPOSITE, body
-    if op.is_view or torch.Tag.inplace_view in op.tags or _VIEWS.match(name):
+    if (
+        op.is_view
+        or torch.Tag.inplace_view in op.tags
+        or _VIEWS.match(name)
+        or _ALLOCATIONS.match(name)
+    ):
         return Kind.VIEW, None
-    if _ALLOCATIONS.match(name):
-        return Kind.VIEW, None
-    return Kind.KERNEL, internals.find_body(op, device, is_implicit=False)
+    body = internals.find_body(op, device, is_implicit=False)
+    if op.namespace != "aten" or name in REGISTERED or internals.has_device_kernel(op, device):
+        return Kind.KERNEL, body
+
+    is_whole = _WHOLE.search(name) or {torch.Tag.pointwise, torch.Tag.reduction} & set(op.tags)
+    if body and (not is_whole or name == "aten::masked_fill"):
+        return Kind.COMPOSITE, body
+    return Kind.KERNEL, body
 
 
 def describe_op(op: internals.Op, device: str) -> OpInfo:
@@ -103,4 +130,5 @@ def describe_op(op: internals.Op, device: str) -> OpInfo:
         body,
         ignores_scalars=is_map and "pow" not in short,
         precision="conv" if "conv" in short or "rnn" in short else "matmul" * ("mm" in short),
+        deciding=tuple(each.name for each in schema.arguments if each.name in _DECIDING),
     )

@@ -60,14 +60,8 @@ def _patch_pytorch(recorder: Recorder) -> None:
         """Printing turns dispatch modes off, and would then compute on the device."""
         return run(tensor.detach().cpu() if tensor.is_cuda else tensor, **options)
 
-    def refuse_graphs(*_: Any, **__: Any) -> NoReturn:
-        raise RecordingError(
-            "CUDA graphs cannot be recorded; turn them off to predict the same kernels"
-        )
-
     internals.wrap(torch.UntypedStorage, "resize_", resize)
     internals.wrap(torch.Tensor, "__repr__", show)
-    internals.wrap(torch.cuda.CUDAGraph, "capture_begin", refuse_graphs)
     internals.watch_data_loaders(fetch)
     internals.show_copies_of_literals()
     # A data loader's workers compute for real.
@@ -125,6 +119,7 @@ def record_rank(job: Job, rank: int, stand_in: StandIn | None, folder: Path) -> 
     record_compiled_kernels(recorder)
     protect_files(folder, recorder)
     finder = StepFinder(recorder, finish, watches_script=bool(job.command))
+    internals.hide_from_compiler(Recorder.__torch_dispatch__)
     with recorder:
         for path in job.preloads:
             runpy.run_path(path)

@@ -50,6 +50,8 @@ class Recorder(internals.DispatchMode):
         self.values = Values(self.storages, self.note)
         self.step = Step([])
         self.is_paused = False
+        self.is_replaying = False
+        """Whether a CUDA graph would launch the ops, and not the host."""
         self.communicate: Callable[..., Any] | None = None
         """Takes a c10d op, its description and its arguments."""
         self.pending: dict[int, Callable[[], None]] = {}
@@ -64,7 +66,7 @@ class Recorder(internals.DispatchMode):
     def start_step(self) -> Step:
         """Returns the one that ends."""
         self.read_log()
-        ended, self.step = self.step, Step(self.storages.list_live())
+        ended, self.step = self.step, Step(list(self.storages.index_live()))
         return ended
 
     @contextmanager
@@ -90,13 +92,17 @@ class Recorder(internals.DispatchMode):
         scopes = self.scopes
         own = self.get_stream() if stream is None else stream
         event = Event(name, scopes.find_site(), own, attributes=attributes)
+        event.is_replayed = self.is_replaying
         if scopes.host:
             event.host, scopes.host = scopes.host, {}
+        self.keep(event)
+        return event
+
+    def keep(self, event: Event) -> None:
         if not self.is_paused:
             self.step.events.append(event)
         if len(self.step.events) > MOST_EVENTS:
             raise RecordingError(f"a step has more than the limit of {MOST_EVENTS:,} ops")
-        return event
 
     def add_op(self, name: str, inputs: list[torch.Tensor], results: list[torch.Tensor]) -> Event:
         operands = list(map(self.storages.use, inputs))
@@ -214,8 +220,8 @@ class Recorder(internals.DispatchMode):
             self.values.update(op, info, (args, kwargs), inputs, written, made)
         event = self.add_op(info.name, inputs, made)
         event.attributes, event.writes = call.attributes, call.writes
-        if info.name.endswith("grouped_mm"):
-            self._add_group_sizes(event, info.bind(args, kwargs)["offs"])
+        if info.deciding:
+            self._add_known_values(event, info, info.bind(args, kwargs))
         return result
 
     def _make_results(
@@ -254,9 +260,13 @@ class Recorder(internals.DispatchMode):
         result = internals.tree_map_only(torch.Tensor, place, values)
         return result, list_tensors(result)
 
-    def _add_group_sizes(self, event: Event, ends: torch.Tensor | None) -> None:
-        if ends is not None and (known := self.values.read(ends)) is not None:
-            event.attributes = event.attributes | {"group_ends": known.tolist()}
+    def _add_known_values(self, event: Event, info: OpInfo, named: dict[str, Any]) -> None:
+        given = (name for name in info.deciding if named[name] is not None)
+        values = {name: self.values.read(named[name]) for name in given}
+        if known := {name: own.tolist() for name, own in values.items() if own is not None}:
+            event.attributes = event.attributes | {"known": known}
+            if "cum_seq_q" in known:
+                self.note("packed sequences have the lengths that this step's batch has")
 
 
 _VIEW = {"view": True}

@@ -1,5 +1,6 @@
 """Finds where a program's steps end, and which of them is the steady one."""
 
+import warnings
 import weakref
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -13,6 +14,7 @@ from torch.optim.optimizer import (
 
 from .. import internals
 from .events import Step
+from .graphs import Graphs
 from .recorder import Recorder, RecordingError
 from .scopes import format_path
 
@@ -38,9 +40,18 @@ class StepFinder:
         self._turns: list[int] = []
         self._knows_turns = False
         self._first_model: weakref.ref[nn.Module] | None = None
+        self._graphs = Graphs(recorder, self.end_step)
 
         nn.modules.module.register_module_forward_pre_hook(self._enter_module)
         nn.modules.module.register_module_forward_hook(self._leave_module, always_call=True)
+        internals.hide_from_compiler(
+            self._enter_module,
+            self._leave_module,
+            self._enter_optimizer,
+            self._leave_optimizer,
+            self._label_gradients,
+        )
+        warnings.filterwarnings("ignore", ".*when there are global hooks on modules")
         register_optimizer_step_pre_hook(self._enter_optimizer)
         register_optimizer_step_post_hook(self._leave_optimizer)
         internals.wrap(torch.optim.Optimizer, "__init__", self._make_optimizer)
@@ -68,7 +79,8 @@ class StepFinder:
     def _call_model(self, module: nn.Module) -> None:
         if not self._first_model and any(True for _ in module.parameters()):
             self._first_model = weakref.ref(module)
-            self._recorder.start_step()
+            if not self._graphs.capturing:
+                self._recorder.start_step()
         elif self._first_model and self._first_model() is module:
             self.end_step()
 
@@ -124,21 +136,22 @@ class StepFinder:
 
     def end_step(self, *, is_whole: bool = True) -> None:
         """Finishes if the step is like the one before it."""
+        if self._graphs.capturing:
+            self._graphs.capturing.ends_step = True
+            return
         step = self._recorder.start_step()
         self._label_state()
         if not is_whole:
             self._last = None
             return
         self._count += 1
-        if self._last and step.is_like(self._last):
+        if self._last and step.is_like(self._last) and not self._graphs.is_warming_up:
             if _list_shapes(step) != _list_shapes(self._last):
                 step.notes["shapes differ from step to step, and these are one step's"] = None
             self._finish(step)
         self._last = step
         if self._count == MOST_STEPS:
-            step.notes[f"no two of {MOST_STEPS} steps in a row were alike, so this is the last"] = (
-                None
-            )
+            step.notes[f"none of {MOST_STEPS} steps was clearly steady, so this is the last"] = None
             self._finish(step)
 
     def end_script(self) -> NoReturn:

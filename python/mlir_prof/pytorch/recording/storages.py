@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -59,11 +59,16 @@ class Storages:
         self.facts.append(StorageFacts(memory.nbytes(), facts.layout, facts.role, facts.name))
         return old
 
+    def repeat(self, number: int) -> int:
+        """A new number for a storage that is allocated again."""
+        self.facts.append(replace(self.facts[number]))
+        return len(self.facts) - 1
+
+    def index_live(self) -> dict[int, Storage]:
+        return {storage.number: storage for storage in list(self._live.values())}
+
     def get_number(self, memory: torch.UntypedStorage) -> int:
         return self._live[id(memory)].number
-
-    def list_live(self) -> list[int]:
-        return [storage.number for storage in list(self._live.values())]
 
     def label(self, tensor: torch.Tensor, role: str, name: str = "") -> None:
         for inner in internals.list_inner_tensors(tensor):

@@ -77,12 +77,23 @@ def _tile(group: tuple[int, ...], world_size: int) -> list[list[int]]:
     return rows if is_tiled and list(group) in rows else [list(group)]
 
 
+def _tile_pair(pair: tuple[int, ...], recorded: list[int], world_size: int) -> list[list[int]]:
+    """The ranks that a recorded one stands for send as it does."""
+    step, count = recorded[1] if len(recorded) > 1 else 1, world_size // len(recorded)
+    if recorded != list(range(0, step * len(recorded), step)) or world_size % len(recorded):
+        return [list(pair)]
+    span = step * len(recorded)
+    shifts = (each // step * span + each % step for each in range(count))
+    return [[rank + shift for rank in pair] for shift in shifts if max(pair) + shift < world_size]
+
+
 class _Writer:
     def __init__(self, steps: list[RankStep], world_size: int) -> None:
         self.arguments: list[str] = []
         self.lines: list[str] = []
         self.locations: dict[Site, str] = {}
-        self.groups: dict[tuple[int, ...], int] = {}
+        # By whether it is a sender and its receiver, and its ranks.
+        self.groups: dict[tuple[bool, tuple[int, ...]], int] = {}
         self._steps, self._world_size = steps, world_size
         self._trains = any(
             each.site.scope.startswith("backward") for own in steps for each in own.step.events
@@ -170,16 +181,19 @@ class _Writer:
             fields["writes"] = event.writes
         if event.host:
             fields["host"] = event.host
+        if event.is_replayed:
+            fields["replayed"] = True
         if "event" not in event.attributes and "group" not in event.attributes:
-            if (key := id(event.attributes)) not in self._attributes:
-                self._attributes[key] = _format_fields(event.attributes)
-            return fields, self._attributes[key]
+            if (own := id(event.attributes)) not in self._attributes:
+                self._attributes[own] = _format_fields(event.attributes)
+            return fields, self._attributes[own]
         fields |= event.attributes
         for name, kind in (("event", "event"), ("own_stream", "stream")):
             if name in fields:
                 fields[name] = self._number(kind, fields[name])
         if "group" in fields:
-            fields["group"] = self.groups.setdefault(fields["group"], len(self.groups))
+            key = fields["collective"] in ("send", "recv"), fields["group"]
+            fields["group"] = self.groups.setdefault(key, len(self.groups))
         return fields, ""
 
     def _write_event(self, event: Event) -> None:
@@ -260,9 +274,11 @@ def write_module(steps: list[RankStep], facts: dict[str, Any]) -> str:
     writer = _Writer(steps, facts["world_size"])
     notes = _merge_notes(note for own in steps for note in own.step.notes)
     fields = _format_fields({"version": FORMAT_VERSION, "notes": notes} | facts)
-    tables = []
-    for group in writer.groups:
-        rows = _tile(group, facts["world_size"])
+    tables, size = [], facts["world_size"]
+    for is_pair, group in writer.groups:
+        rows = (
+            _tile_pair(group, [own.rank for own in steps], size) if is_pair else _tile(group, size)
+        )
         tables.append(f"dense<{rows}> : tensor<{len(rows)}x{len(group)}xi64>")
     return "\n".join(
         [

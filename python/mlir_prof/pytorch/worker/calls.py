@@ -83,8 +83,8 @@ def _make_tensor(
     device = "cpu" if "place" in own else device
     is_integer = dtype in (torch.int32, torch.int64, torch.uint64)
     limit = _find_index_limit(call, name, entry) if is_integer else None
-    if name == "offs":
-        memory = torch.tensor(call["group_ends"], dtype=dtype, device=device)
+    if name in call.get("known", ()):
+        memory = torch.tensor(call["known"][name], dtype=dtype, device=device)
     elif limit and "pool" in call["op"]:
         # A window's maximum is near the window.
         plane = math.prod(own["shape"][2:])
