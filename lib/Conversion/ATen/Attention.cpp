@@ -8,8 +8,9 @@ static std::string chooseKernels(const Planner &p, bool isBackward) {
   std::string kernels = p.name.contains("cudnn")       ? "cudnn"
                         : p.name.contains("efficient") ? "sm80-efficient"
                                                        : "sm80-flash";
-  // Up to Ampere, FlashAttention 2 is what the device's own model is of.
-  if (kernels == "sm80-flash" && p.recording.computeCapability < 90)
+  // A device's own model is of the newest FlashAttention that runs on it.
+  if (kernels == "sm80-flash" && (p.recording.computeCapability < 90 ||
+                                  p.call.arguments.contains("library")))
     return "";
   kernels += p.call.find("attn_bias") && kernels == "cudnn" ? "-masked" : "";
   return kernels + (isBackward ? "-backward" : "");

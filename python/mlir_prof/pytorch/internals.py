@@ -43,6 +43,8 @@ def has_no_shapes(error: Exception) -> bool:
 
 
 class DispatchMode(_python_dispatch.TorchDispatchMode):
+    supports_higher_order_operators = True
+
     @classmethod
     def ignore_compile_internals(cls) -> bool:
         """Otherwise `torch.compile` would do nothing while the mode is on."""
@@ -121,6 +123,14 @@ def find_body(op: Op, device: str, *, is_implicit: bool) -> Callable[..., Any] |
     if not keys or (is_implicit and keys[0] in own):
         return None
     return functools.partial(op._op_dk, keys[0])
+
+
+def find_higher_order_body(op: Op, device: str) -> Callable[..., Any] | None:
+    """None for an ordinary op, which takes no functions."""
+    if not isinstance(op, torch._ops.HigherOrderOperator):
+        return None
+    keys = _Key.BackendSelect, getattr(_Key, device.upper()), _Key.CompositeExplicitAutograd
+    return next(op.py_kernels[key] for key in keys if key in op.py_kernels)
 
 
 def show_copies_of_literals() -> None:

@@ -111,12 +111,15 @@ class Calls:
         tensors: list[torch.Tensor] = []
         frozen = self._freeze((*args, *kwargs.values()), tensors, info)
         tf32 = self._is_on_gpu and info.precision and internals.is_tf32_allowed(info.precision)
-        key = op, frozen, tuple(kwargs), tf32, torch.get_default_dtype()
+        library = "flash" in info.name and torch.nn.attention.current_flash_attention_impl()
+        key = op, frozen, tuple(kwargs), tf32, library, torch.get_default_dtype()
         if not (call := self._known.get(key)):
             names = [*info.arguments[: len(args)], *kwargs]
             call = self._describe(op, info, args, kwargs, dict(zip(names, frozen, strict=True)))
             if tf32 and any(each.dtype == torch.float32 for each in tensors[:2]):
                 call.attributes["tf32"] = True
+            if library:
+                call.attributes["arguments"]["library"] = library
             self._known[key] = call
         return call, tensors
 

@@ -5,6 +5,7 @@ is removed only there. Where the kernel has Landlock, it refuses all other write
 """
 
 import builtins
+import contextlib
 import ctypes
 import functools
 import importlib
@@ -30,10 +31,17 @@ _stat = os.stat
 
 
 def _list_download_caches() -> list[Path]:
-    """A script may fetch its model or its data, and should not have to do so twice."""
+    """A script may fetch its model or its data, and should not have to do so twice.
+
+    The cache of processed data sets is not among them, since a model may have made its columns.
+    """
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folders = [os.environ.get("HF_HOME") or cache / "huggingface", os.environ.get("HF_HUB_CACHE")]
-    return [Path(each).resolve() for each in folders if each]
+    home = Path(os.environ.get("HF_HOME") or cache / "huggingface")
+    folders = [Path(os.environ.get("HF_HUB_CACHE") or home / "hub"), home / "xet"]
+    for folder in folders if importlib.util.find_spec("huggingface_hub") else ():
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+    return [each.resolve() for each in folders if each.is_dir()]
 
 
 def _deny_writes(allowed: list[Path]) -> None:
@@ -132,7 +140,7 @@ class _Overlay:
             (builtins, "open", self._open),
             (io, "open", self._open),
             (os, "open", self._open_descriptor),
-            (os, "stat lstat access listdir scandir", self._read),
+            (os, "stat lstat statvfs access listdir scandir readlink", self._read),
             (os, "mkdir", self._make_folder),
             (os, "remove unlink rmdir chmod utime truncate", self._change),
             (shutil, "rmtree", self._change),
@@ -143,6 +151,9 @@ class _Overlay:
             for name in names.split():
                 # Unlike a function, this is not bound when a class holds it.
                 setattr(owner, name, functools.partial(wrapper, getattr(owner, name)))
+        internals.when_imported(
+            "pyarrow", lambda own: internals.wrap(own, "memory_map", self._read)
+        )
 
 
 def protect_files(scratch: Path, recorder: Recorder) -> None:
@@ -171,7 +182,8 @@ def protect_files(scratch: Path, recorder: Recorder) -> None:
         run(tensors if is_real(tensors) else {}, overlay.to_write(filename, {}), *args, **options)
 
     internals.wrap(torch, "save", save)
-    if importlib.util.find_spec("safetensors"):
-        internals.wrap(importlib.import_module("safetensors.torch"), "save_file", save_safetensors)
+    internals.when_imported(
+        "safetensors.torch", lambda own: internals.wrap(own, "save_file", save_safetensors)
+    )
     overlay.install()
     _deny_writes(exempt)

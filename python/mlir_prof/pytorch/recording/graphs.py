@@ -18,6 +18,7 @@ class _Graph:
     storages: range
     """Those that it allocates."""
     events: list[Event] = field(default_factory=list)
+    notes: dict[str, None] = field(default_factory=dict)
     ends_step: bool = False
 
 
@@ -51,7 +52,7 @@ class Graphs:
         recorder.read_log()
         own.events, recorder.step.events = recorder.step.events, own.events
         own.storages = range(len(own.storages), len(recorder.storages.facts))
-        self.capturing = None
+        own.notes, self.capturing = dict(recorder.step.notes), None
 
     def _find_latest(self, number: int) -> int:
         return self._latest.get(self._captured.get(number, number), number)
@@ -96,6 +97,7 @@ class Graphs:
                 is_replayed=True,
             )
             recorder.keep(again)
+        recorder.step.notes |= own.notes
         self._has_replayed = True
         if own.ends_step:
             self._end_step()

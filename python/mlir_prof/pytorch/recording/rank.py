@@ -64,6 +64,9 @@ def _patch_pytorch(recorder: Recorder) -> None:
     internals.wrap(torch.Tensor, "__repr__", show)
     internals.watch_data_loaders(fetch)
     internals.show_copies_of_literals()
+    # They are chosen by name, and need not be installed to be costed.
+    for name in ("FA3", "FA4"):
+        torch.nn.attention.register_flash_attention_impl(name, register_fn=lambda: None)
     # A data loader's workers compute for real.
     os.register_at_fork(after_in_child=internals.leave_mode)
     # The order of ops is then the program's own.

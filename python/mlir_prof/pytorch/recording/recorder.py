@@ -158,9 +158,11 @@ class Recorder(internals.DispatchMode):
             self.scopes.count("subclass")
             return NotImplemented
         if not (info := self._infos.get(op)):
+            if body := internals.find_higher_order_body(op, self.device):
+                return self._run_body(body, args, kwargs)
             info = self._infos[op] = describe_op(op, self.device)
         if info.kind is Kind.QUERY:
-            return op(*args, **kwargs)
+            return None if "_assert_async" in info.name else op(*args, **kwargs)
         self.read_log()
         if info.kind is Kind.VIEW:
             return self._run_view(op, info, args, kwargs)

@@ -112,6 +112,14 @@ def _decode(text: str, kind: str, device: str) -> Any:
     return complex(text) if "j" in text else float(text)
 
 
+def _choose_flash_attention(name: str | None) -> None:
+    attention = torch.nn.attention
+    if name and name != attention.current_flash_attention_impl():
+        attention.activate_flash_attention_impl(name)
+    elif not name and attention.current_flash_attention_impl():
+        attention.restore_flash_attention_impl()
+
+
 def prepare(text: str, device: str) -> Prepared:
     call = json.loads(text)
     op = internals.find_op(call["op"], call["overload"])
@@ -143,5 +151,7 @@ def prepare(text: str, device: str) -> Prepared:
             arguments[name] = find_dtype(call["type"])
         elif name in call["arguments"] or not argument.has_default_value():
             arguments[name] = build(call["arguments"].get(name), name, str(argument.type))
+    if "flash" in call["op"]:
+        _choose_flash_attention(call["arguments"].get("library"))
     internals.allow_tf32(call.get("tf32", False))
     return Prepared(functools.partial(op, **arguments), buffers)
