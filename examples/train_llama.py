@@ -161,7 +161,9 @@ def build_model(options: argparse.Namespace, mesh: DeviceMesh) -> Llama:
     return model
 
 
-def make_passes(options: argparse.Namespace, mesh: DeviceMesh, model: Any) -> Callable[[Tensor], None]:
+def make_passes(
+    options: argparse.Namespace, mesh: DeviceMesh, model: Any
+) -> Callable[[Tensor], None]:
     """Forward and backward, over every microbatch."""
 
     def accumulate(tokens: Tensor) -> None:
@@ -172,7 +174,9 @@ def make_passes(options: argparse.Namespace, mesh: DeviceMesh, model: Any) -> Ca
     if options.pipeline == 1:
         return accumulate
     group, number = mesh.get_group("pipeline"), mesh.get_local_rank("pipeline")
-    stage = pipelining.PipelineStage(model, number, options.pipeline, torch.device("cuda"), group=group)
+    stage = pipelining.PipelineStage(
+        model, number, options.pipeline, torch.device("cuda"), group=group
+    )
     schedule = pipelining.Schedule1F1B(stage, options.microbatches, compute_loss)
 
     def flow(tokens: Tensor) -> None:
@@ -187,7 +191,9 @@ def main() -> None:
     dist.init_process_group("nccl")
     data = dist.get_world_size() // options.pipeline // options.tensor
     mesh = init_device_mesh(
-        "cuda", (options.pipeline, data, options.tensor), mesh_dim_names=("pipeline", "data", "tensor")
+        "cuda",
+        (options.pipeline, data, options.tensor),
+        mesh_dim_names=("pipeline", "data", "tensor"),
     )
     model = build_model(options, mesh)
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)

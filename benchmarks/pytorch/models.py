@@ -77,6 +77,9 @@ TRACED = {
 }
 """As in the public traces of those names."""
 
+RESNET_TRACED = Case("resnet50", 32, 224)
+"""As in the public traces from an A100 and a V100."""
+
 ON_GPU = {
     "llama-1b": Case("llama", 2, 2048, dtype="bfloat16", fused=True, config=LLAMA_1B),
     "llama-1b-checkpointed": Case(

@@ -116,7 +116,7 @@ static FittedModel readModel(const ModelName &name, const json &fields,
                    "constants", "features", "trees"}));
   model.fittedOn = getText(fields, "fitted_on");
   model.rows = std::llround(getNumber(fields, "rows", 0, 1e12));
-  model.error = getNumber(fields, "error", 0, 1e6);
+  model.error = getNumber(fields, "error", 0, 1e6, 0);
   model.lowRatio = getNumber(fields, "low_ratio", 1e-6, 1);
   model.highRatio = getNumber(fields, "high_ratio", 1, 1e6);
 
@@ -132,7 +132,7 @@ static FittedModel readModel(const ModelName &name, const json &fields,
   model.least.fill(-INFINITY);
   model.greatest.fill(INFINITY);
   std::vector<uint8_t> features;
-  for (const json &feature : getField(fields, "features")) {
+  for (const json &feature : fields.value("features", json::array())) {
     auto found =
         std::ranges::find(physical.features, feature.at(0).get<std::string>());
     if (found == physical.features.end())
@@ -142,7 +142,7 @@ static FittedModel readModel(const ModelName &name, const json &fields,
     model.least[features.back()] = feature.at(1);
     model.greatest[features.back()] = feature.at(2);
   }
-  for (const json &tree : getField(fields, "trees"))
+  for (const json &tree : fields.value("trees", json::array()))
     model.trees.push_back(readTree(tree, features));
   return model;
 }

@@ -1,4 +1,5 @@
 #include "prof/Cost/DeviceDescription.h"
+#include "prof/Cost/RuntimeDescription.h"
 
 #include <cmath>
 
@@ -87,6 +88,21 @@ static bool isUnusual(const Workload &work) {
   return shape.groups && shape.groups->sumsRows;
 }
 
+/// The constants of PyTorch's kernels are shares of an H100's rates, and some
+/// of those rates grow faster between generations than the kernels do.
+static void adaptRates(Workload &work, int64_t computeCapability) {
+  // Code for Ampere's tensor cores reaches this share of Hopper's peak (arXiv
+  // 2402.13499). Blackwell doubles the peak, but not for that code.
+  constexpr double kAmpereCodeShare = 0.62;
+  if (work.key.shape.kernels.starts_with("pytorch.sm80"))
+    work.flopsPerUs *= computeCapability < 90    ? 1 / kAmpereCodeShare
+                       : computeCapability < 100 ? 1
+                                                 : 0.5;
+  // These have half as many lanes for floats, and issue as many instructions.
+  if (computeCapability < 86)
+    work.scalarOpsPerUs *= 2;
+}
+
 std::optional<KernelEstimate>
 DeviceDescription::estimate(const KernelKey &key,
                             std::string_view kernels) const {
@@ -101,14 +117,8 @@ DeviceDescription::estimate(const KernelKey &key,
       *physical, work, kernels.empty() ? key.shape.kernels : kernels));
   if (owner != this)
     work.flopsPerUs *= figures.powerShare;
-  // Code for Ampere's tensor cores reaches this share of Hopper's peak (arXiv
-  // 2402.13499), and so more of an older GPU's than of the one it was timed on.
-  constexpr double kAmpereCodeShare = 0.62;
-  if (owner && owner->figures.computeCapability >= 90 &&
-      figures.computeCapability < 90 &&
-      key.shape.kernels.starts_with("pytorch.sm80") &&
-      owner == &getPyTorchKernels())
-    work.flopsPerUs /= kAmpereCodeShare;
+  if (owner == &getPyTorchKernels())
+    adaptRates(work, figures.computeCapability);
   Features features;
   KernelEstimate estimate;
   double low = 1 / physical->assumedSpread, high = physical->assumedSpread;
@@ -131,9 +141,14 @@ DeviceDescription::estimate(const KernelKey &key,
     low = std::min(fitted->lowRatio, 1 / physical->leastSpread) / wider;
     high = std::max(fitted->highRatio, physical->leastSpread) * wider;
     estimate.basis =
-        "the " + owner->name + "'s " + std::string(physical->name) +
-        " model, fitted on " + std::to_string(fitted->rows) + " rows of " +
-        fitted->fittedOn + (isForOtherType ? ", of another type" : "");
+        fitted->rows == 0
+            ? "the " + std::string(physical->name) +
+                  " model, with constants that are assumed from " +
+                  fitted->fittedOn
+            : "the " + owner->name + "'s " + std::string(physical->name) +
+                  " model, fitted on " + std::to_string(fitted->rows) +
+                  " rows of " + fitted->fittedOn +
+                  (isForOtherType ? ", of another type" : "");
   } else {
     estimate.timeUs = physical->predict(
         work, physical->getAssumedConstants(figures.isGpu).data(), features);
@@ -143,6 +158,9 @@ DeviceDescription::estimate(const KernelKey &key,
         ", and the " + std::string(physical->name) +
         " model's assumed constants";
   }
+  if (key.matmul && figures.isGpu && key.shape.kernels.starts_with("pytorch") &&
+      fitted == findModel(ModelName::of(*physical, work, "")).model)
+    estimate.timeUs += PyTorchDescription::get().coldMatmulUs;
   if (!std::isfinite(estimate.timeUs))
     return std::nullopt;
   double leastUs = figures.getLeastUs(key);

@@ -37,6 +37,7 @@ const PyTorchDescription &PyTorchDescription::get() {
                            get("host_spread"),
                            get("host_gb_per_s").get<double>() * 1e3,
                            get("gap_us"),
+                           get("cold_matmul_us"),
                            get("block_bytes"),
                            get("matmul_workspace_bytes")};
     for (const auto &[what, cost] : file.at("host_us").items())

@@ -42,6 +42,9 @@ struct PyTorchDescription {
   double hostBytesPerUs;
   /// A stream's pause before each kernel.
   double gapUs;
+  /// What a matmul takes in a step beyond its time in a table, where it runs
+  /// again and again.
+  double coldMatmulUs;
   /// The caching allocator rounds each size up to a multiple of this.
   int64_t blockBytes;
   /// What cuBLAS keeps for each thread and stream that multiplies.

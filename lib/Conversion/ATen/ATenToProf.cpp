@@ -365,7 +365,10 @@ const ReadyPlan &RecordingConverter::getPlan(Operation *op) {
         launch.positions.push_back(*tensor->position);
         launch.written += tensor->isWritten;
       }
-    ready.work.flops = addSaturating(ready.work.flops, kernel.key.flops);
+    // A convolution's FLOPs leave out its bias, as PyTorch's counter has them.
+    if (kernel.key.kind == KernelKind::Conv ||
+        plan.kernels.front().key.kind != KernelKind::Conv)
+      ready.work.flops = addSaturating(ready.work.flops, kernel.key.flops);
     ready.work.bytes = addSaturating(ready.work.bytes, kernel.key.bytes);
   }
   return plans[std::move(identity)] = std::move(ready);

@@ -53,14 +53,27 @@ static void addScatter(Planner &p) {
   key.shape.loops.moreLaunches = sorts ? 10 : 0;
 }
 
+static void addBags(Planner &p) {
+  const Tensor &table = p.call.get("weight");
+  int64_t elements =
+      multiplySaturating(countIndices(p.call), table.getSize(-1));
+  KernelKey &key = p.add(KernelKind::Gather, "rows");
+  key.bytes = addSaturating(key.bytes - table.getBytes(),
+                            multiplySaturating(elements, table.elementBytes));
+  setRuns(key, p.call, elements, table.elementBytes);
+}
+
 static void addEmbeddingGradient(Planner &p) {
   // Up to here one kernel compares the indices. Beyond, they are sorted.
   constexpr int64_t kMostUnsorted = 3072;
-  const Tensor &gradient = p.call.get("grad_output");
+  const Tensor &gradient =
+      p.call.get(p.call.find("grad") ? "grad" : "grad_output");
   bool sorts = countIndices(p.call) > kMostUnsorted;
   KernelKey &key = p.add(KernelKind::Scatter,
                          sorts ? "sorted-embedding" : "embedding-backward");
-  setRuns(key, p.call, gradient.getElements(), gradient.elementBytes);
+  setRuns(key, p.call,
+          multiplySaturating(countIndices(p.call), gradient.getSize(-1)),
+          gradient.elementBytes);
   key.shape.loops.isAtomic = true;
   key.shape.loops.moreLaunches = sorts ? 10 : 0;
 }
@@ -75,7 +88,12 @@ bool planIndexing(Planner &p) {
   } else if (name.starts_with("scatter") || name.starts_with("index_") ||
              name == "put" || name == "masked_scatter") {
     addScatter(p);
-  } else if (name == "embedding_dense_backward") {
+  } else if (name == "embedding_bag" || name == "embedding_bag_forward_only") {
+    addBags(p);
+  } else if (llvm::is_contained({"embedding_dense_backward",
+                                 "embedding_bag_backward",
+                                 "embedding_bag_dense_backward"},
+                                name)) {
     addEmbeddingGradient(p);
   } else if (name.starts_with("nll_loss")) {
     // It touches one element of each row. The gradient is zeroed first.

@@ -65,9 +65,6 @@ static void addMatmul(Planner &p, const char *left, const char *right) {
   else if (onTensorCores && shape.batch > 1)
     kernels = "batched";
   KernelKey &key = p.add(KernelKind::Matmul, kernels);
-  // A plain matmul is cuBLAS's, as in the tables that each device is fitted to.
-  if (kernels.empty() && !p.call.allowsTf32 && lhs.elementBytes > 1)
-    key.shape.kernels.clear();
   key.operandType = lhs.type;
   key.flops = 2;
   for (int64_t size : {shape.batch, shape.m, shape.n, shape.k})

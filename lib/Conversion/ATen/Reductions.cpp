@@ -44,10 +44,12 @@ static void addSoftmax(Planner &p) {
                  length * input.elementBytes <= (isBackward ? 4096 : 8192);
   // From here on, a block's registers no longer hold it.
   constexpr int64_t kMostHeld = 9 << 10;
-  std::string kernels = isAcross(input, dim)  ? "spatial-softmax"
-                        : isShort             ? "softmax"
-                        : length <= kMostHeld ? "block-softmax"
-                                              : "long-softmax";
+  std::string kernels = isAcross(input, dim) ? "spatial-softmax"
+                        : isShort            ? "softmax"
+                        : length > kMostHeld ? "long-softmax"
+                        : isBackward || length * input.elementBytes % 16 == 0
+                            ? "block-softmax"
+                            : "unaligned-softmax";
   KernelKey &key =
       p.add(KernelKind::Norm, kernels + (isBackward ? "-backward" : ""));
   setRows(key, input.getElements(), length, 4);

@@ -138,6 +138,7 @@ Plan planOp(Operation *op, const Recording &recording) {
   Planner p{Call::read(op), op->getName().stripDialect().split('.').second,
             recording};
   p.name.consume_back("_");
+  p.call.allowsTf32 &= recording.computeCapability >= 80;
   markUnread(p.call, p.name);
   auto all = llvm::concat<const Tensor>(p.call.operands, p.call.results);
   auto isOnHost = [](const Tensor &tensor) { return !tensor.place.empty(); };

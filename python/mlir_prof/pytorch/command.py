@@ -3,13 +3,14 @@
 import argparse
 import json
 import sys
+import tempfile
 import warnings
 from collections import defaultdict
 from pathlib import Path
 
 from ..errors import ProfError
 from ..files import require_replaceable, resolve_inputs
-from ..result import Result
+from ..programs import format_pass
 from ..views import Json
 from .job import Job
 from .predicting import predict
@@ -49,12 +50,12 @@ def _parse_options() -> argparse.Namespace:
     return options
 
 
-def _sum_times(result: Result) -> Json:
+def _sum_times(rows: list[Json], ranks: int) -> Json:
     """In microseconds, for a mean rank of those that differ."""
     passes: dict[str, float] = defaultdict(float)
     ops: dict[str, float] = defaultdict(float)
-    for row in result.rows:
-        time_us = (row["run_time_us"] or 0) / len(result.step["ranks"])
+    for row in rows:
+        time_us = (row["run_time_us"] or 0) / ranks
         name, parts = row["op"].removeprefix("pytorch."), row["scope"].split("/")
         if name.startswith("c10d."):
             passes["communication"] += time_us
@@ -69,11 +70,11 @@ def _sum_times(result: Result) -> Json:
     }
 
 
-def _format_text(result: Result, times: Json) -> str:
-    fits = {True: "It fits.", False: "It does NOT fit.", None: "Whether it fits is not known."}
+def _format_text(step: str, fits: bool | None, times: Json) -> str:
+    verdicts = {True: "It fits.", False: "It does NOT fit.", None: "Whether it fits is not known."}
     lines = [
-        result.describe_step().rstrip(),
-        fits[result.step["fits"]],
+        step.rstrip(),
+        verdicts[fits],
         "",
         "Where the time goes, before overlap:",
     ]
@@ -97,16 +98,26 @@ def _run(options: argparse.Namespace) -> str:
     device = options.device or ("cuda:0" if has_gpu() else "h100")
     command = ["-m"] * options.is_module + options.command
     job = Job(None, options.world_size, command=command, preloads=options.preload)
-    result = predict(job, device, options.cluster, {"db": options.db})
+    with tempfile.TemporaryDirectory() as folder:
+        # In the same run of prof-opt, since reading a large module again takes seconds.
+        paths = [Path(folder, name) for name in ("costs", "step", "text")]
+        exports = [
+            format_pass("export-op-costs", format="json", file=paths[0]),
+            format_pass("estimate-step", format="json", file=paths[1]),
+            format_pass("estimate-step", format="text", file=paths[2]),
+        ]
+        result = predict(job, device, options.cluster, {"db": options.db}, exports)
+        costs, step = (json.loads(path.read_bytes()) for path in paths[:2])
+        text = paths[2].read_text(encoding="utf-8")
     if options.output:
         result.save(options.output)
     if options.report:
         result.report(options.report)
-    times = _sum_times(result)
+    times = _sum_times(costs["ops"], len(step["ranks"]))
     if options.format == "text":
-        return _format_text(result, times)
-    facts = {name: result.costs[name] for name in ("device", "notes")}
-    step = {name: value for name, value in result.step.items() if name != "critical_path"}
+        return _format_text(text, step["fits"], times)
+    del step["critical_path"]
+    facts = {name: costs[name] for name in ("device", "notes")}
     return json.dumps(step | facts | times | {"world_size": options.world_size})
 
 

@@ -73,7 +73,7 @@ def _sweep(rank: int, ranks: int, path: Path) -> None:
             times = [_time_us(run) for _ in range(REPEATS)]
             lines.append(group | {"collective": name, "bytes": size, "times_us": times})
     if not rank:
-        path.write_text("".join(json.dumps(line) + "\n" for line in lines))
+        path.write_text("".join(json.dumps(line) + "\n" for line in [*lines, {"finished": True}]))
 
 
 def main() -> None:

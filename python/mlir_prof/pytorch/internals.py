@@ -35,6 +35,10 @@ get_fake_mode: Callable[[], object] = functools.partial(
 NEEDS_VALUES = fake_tensor.DataDependentOutputException, fake_tensor.DynamicOutputShapeException
 
 
+def load_fake_tensors() -> None:
+    importlib.import_module("torch._dynamo")
+
+
 def has_no_shapes(error: Exception) -> bool:
     """Whether the error says that an op has no implementation for fake tensors."""
     return isinstance(error, fake_tensor.UnsupportedOperatorException) or "no fake impl" in str(
@@ -178,6 +182,13 @@ def watch_checkpoints(note: Callable[[], None]) -> AbstractContextManager[Any]:
         return infer(*args)
 
     return mock.patch.object(module, "_infer_device_type", watch)
+
+
+def watch_rnns(run: Callable[..., Any]) -> None:
+    rnn: Any = torch.nn.modules.rnn
+    for name in ("lstm", "gru", "rnn_tanh", "rnn_relu"):
+        wrap(rnn._VF, name, run)
+    rnn.RNNBase.flatten_parameters = lambda _: None
 
 
 def watch_data_loaders(fetch: Callable[..., Any]) -> None:

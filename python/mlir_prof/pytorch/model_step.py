@@ -1,7 +1,9 @@
 """The step that `measure` takes of a PyTorch model."""
 
+import functools
+import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -9,6 +11,7 @@ import torch
 from ..errors import ExportError
 from ..exporters.request import Request
 from . import internals
+from .exported import SavedProgram
 
 Step = Callable[[], object]
 
@@ -38,28 +41,34 @@ class ModelStep:
 
     @staticmethod
     def make(model: Any, request: Request) -> "ModelStep":
-        if isinstance(model, torch.export.ExportedProgram):
-            model = internals.to_plain_module(model)
-        if request.trains and not isinstance(model, torch.nn.Module):
+        is_exported = isinstance(model, torch.export.ExportedProgram)
+        if request.trains and not is_exported and not isinstance(model, torch.nn.Module):
             raise ExportError("train=, loss= and optimizer= need a module, not a function")
         if request.trains and not any(each.requires_grad for each in model.parameters()):
             raise ExportError("the module has no parameter that requires a gradient")
         if request.loss and not request.args:
             raise ExportError("with loss=, the last example argument is the target")
+        if is_exported and isinstance(given := request.optimizer, torch.optim.Optimizer):
+            # Its parameters will be others.
+            known = inspect.signature(type(given)).parameters
+            options = {name: value for name, value in given.defaults.items() if name in known}
+            request = replace(request, optimizer=functools.partial(type(given), **options))
         if isinstance(request.optimizer, str):
             _find_optimizer_class(request.optimizer)
-        return ModelStep(model, request)
+        return ModelStep(SavedProgram.make(model) if is_exported else model, request)
 
-    def _make_optimizer(self) -> Any:
+    def _make_optimizer(self, model: Any) -> Any:
         given = self.request.optimizer
         if given is None or isinstance(given, torch.optim.Optimizer):
             return given
         make = _find_optimizer_class(given) if isinstance(given, str) else given
-        return make([each for each in self.model.parameters() if each.requires_grad])
+        return make([each for each in model.parameters() if each.requires_grad])
 
     def __call__(self) -> Step:
         model, request = self.model, self.request
-        optimizer = self._make_optimizer()
+        if isinstance(model, SavedProgram):
+            model = model.load(torch.device("cuda" if torch.cuda.is_available() else "cpu"))
+        optimizer = self._make_optimizer(model)
 
         def infer() -> None:
             with torch.no_grad():

@@ -5,6 +5,7 @@ import pickle
 from typing import Any
 
 import torch
+from torch.nn.utils import parametrize
 
 from ..errors import ExportError
 from .recording.values import is_small
@@ -56,6 +57,9 @@ def pack(value: object, *, moves_tensors: bool) -> bytes:
             return "device" if value is _DEVICE else None
 
         def reducer_override(self, value: object) -> Any:
+            # It refuses to be pickled only because its class has no name that can be imported.
+            if isinstance(value, torch.nn.Module) and parametrize.is_parametrized(value):
+                return object.__new__, (type(value),), vars(value)
             if type(value) not in (torch.Tensor, torch.nn.Parameter):
                 return super().reducer_override(value)
             assert isinstance(value, torch.Tensor)
@@ -66,7 +70,7 @@ def pack(value: object, *, moves_tensors: bool) -> bytes:
         Pickler(file).dump(value)
     except Exception as error:
         raise ExportError(
-            f"the model is recorded in a process of its own, and cannot be pickled for it: {error}."
+            f"the model is recorded in a process of its own, and cannot be pickled for it: {str(error).rstrip('.')}."
             " Build it inside the setup() of measure_torch"
         ) from error
     return file.getvalue()

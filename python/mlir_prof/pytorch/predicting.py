@@ -6,7 +6,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -73,9 +73,13 @@ def _choose_cluster(gpu: Gpu | None, world_size: int) -> Cluster | None:
 
 
 def predict(
-    job: Job, device: str | Path, cluster: Cluster | PathLike | None, options: dict[str, object]
+    job: Job,
+    device: str | Path,
+    cluster: Cluster | PathLike | None,
+    options: dict[str, object],
+    exports: Sequence[str] = (),
 ) -> Result:
-    """Gives the job its GPU and its hosts, records it, and costs it."""
+    """Gives the job its GPU and its hosts, records it, and costs it. `exports` are further passes."""
     if not 1 <= job.world_size <= 1 << 20:
         raise ProfError(f"the world size is {job.world_size}, and must be from 1 to 2^20")
     gpu = find_gpu(device, options)
@@ -94,10 +98,10 @@ def predict(
         job = replace(job, ranks_per_host=json.loads(cluster.text).get("ranks_per_host", 8))
     module = record(_with_op_costs(replace(job, gpu=gpu)))
     if not cluster:
-        return Result(run_program("prof-opt", *passes, text=module))
+        return Result(run_program("prof-opt", *passes, *exports, text=module))
     with cluster.as_file() as path:
         passes.append(format_pass("fit-comm-cost", cluster=path))
-        return Result(run_program("prof-opt", *passes, text=module))
+        return Result(run_program("prof-opt", *passes, *exports, text=module))
 
 
 _EMPTY = "func.func @main() { return }"

@@ -53,7 +53,7 @@ def find_gpu(device: str | Path, options: dict[str, Any]) -> Gpu | None:
     if figures["kind"] == "cpu":
         return None
     return Gpu(
-        f"NVIDIA {figures.get('model') or figures['name']}",
+        "NVIDIA " + (figures.get("model") or figures["name"]).removeprefix("NVIDIA "),
         *(
             figures[each] or _USUAL[each]
             for each in ("compute_capability", "multiprocessors", "memory_bytes", "cache_bytes")

@@ -4,6 +4,7 @@ It leaves `module.mlir` there, or `error`. Each rank is a process of its own, fo
 once it has loaded PyTorch.
 """
 
+import gc
 import os
 import pickle
 import sys
@@ -42,8 +43,11 @@ def _describe_error(error: BaseException) -> str:
 
 
 def _start_rank(job: Job, rank: int, stand_in: StandIn | None, folder: Path) -> int:
+    from ..internals import load_fake_tensors
     from .rank import record_rank
 
+    load_fake_tensors()
+    gc.freeze()
     if process := os.fork():
         return process
     if rank:
@@ -92,6 +96,8 @@ def main() -> None:
     stand_in = StandIn(sys.argv[2], job.gpu, job.local_size) if job.gpu else None
     sys.path[:] = [*job.search_path, *sys.path]
     tempfile.tempdir = os.environ["TMPDIR"] = tempfile.mkdtemp(dir=folder)
+    # Collecting garbage among PyTorch's modules and a step's events would take a third of the time.
+    gc.disable()
     try:
         import torch
     except ImportError as error:

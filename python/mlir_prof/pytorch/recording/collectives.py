@@ -131,6 +131,11 @@ class Collectives:
         uses = list(map(recorder.storages.use, tensors))
         event = recorder.add(info.name)
         event.operands, event.writes = uses, tuple(range(len(received)))
+        # DDP's buckets.
+        if kind == "all_reduce" and event.site.scope.startswith("backward"):
+            for tensor in tensors:
+                if recorder.storages.find(tensor).number in recorder.step.held:
+                    recorder.storages.label(tensor, "gradients")
         size = sum(each.nbytes for each in sent or received)
         # Only the root has all the parts.
         size *= len(ranks) if kind == "scatter" and not sent else 1

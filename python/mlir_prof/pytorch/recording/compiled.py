@@ -113,11 +113,8 @@ def _replay(recorder: Recorder, run: Callable[..., Any]) -> Callable[..., Any]:
 
     def replay(*args: Any) -> Any:
         recorder.scopes.count("graph_launch")
-        recorder.is_replaying = True
-        try:
+        with recorder.replaying():
             return run(*args)
-        finally:
-            recorder.is_replaying = False
 
     return replay
 

@@ -67,7 +67,7 @@ class StorageFacts:
 class Step:
     """One rank's."""
 
-    held: list[int]
+    held: dict[int, None]
     """The storages that it starts with."""
     events: list[Event] = field(default_factory=list)
     notes: dict[str, None] = field(default_factory=dict)

@@ -1,9 +1,11 @@
 """Records one rank's step."""
 
+import gc
 import os
 import pickle
 import runpy
 import sys
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
@@ -22,6 +24,7 @@ from .events import Step
 from .files import protect_files
 from .peers import Peers, publish
 from .recorder import Recorder, RecordingError
+from .rnns import imitate_cudnn_rnns
 from .steps import StepFinder
 from .writer import RankStep
 
@@ -104,6 +107,7 @@ def record_rank(job: Job, rank: int, stand_in: StandIn | None, folder: Path) -> 
     """Leaves the step in the folder, and ends the process."""
 
     def finish(step: Step) -> NoReturn:
+        gc.disable()
         recording = RankStep(rank, step, recorder.storages.facts, torch.get_num_threads())
         publish(folder / f"step-{rank}", pickle.dumps(recording))
         sys.stdout.flush()
@@ -115,14 +119,21 @@ def record_rank(job: Job, rank: int, stand_in: StandIn | None, folder: Path) -> 
         os.environ |= {name: str(value) for name, value in _describe_rank(job, rank).items()}
     if job.gpu and job.joins_group:
         torch.cuda.set_device(rank % job.local_size)
+    # No kernel has to have been built for the GPU.
+    warnings.filterwarnings("ignore", "(?s).*(compute|CUDA) capability", module="torch.cuda")
     recorder = Recorder(stand_in)
     _patch_pytorch(recorder)
     internals.use_fake_process_groups(rank, job.world_size)
     Collectives(recorder, Peers(folder, rank), rank)
     record_compiled_kernels(recorder)
+    if job.gpu:
+        imitate_cudnn_rnns(recorder)
     protect_files(folder, recorder)
     finder = StepFinder(recorder, finish, watches_script=bool(job.command))
     internals.hide_from_compiler(Recorder.__torch_dispatch__)
+    # Young cycles may hold tensors, and die as they really would.
+    gc.set_threshold(*gc.get_threshold()[:2], 1 << 20)
+    gc.enable()
     with recorder:
         for path in job.preloads:
             runpy.run_path(path)

@@ -48,10 +48,9 @@ class Recorder(internals.DispatchMode):
         self.storages = Storages(self.device, self._free)
         self.scopes = Scopes()
         self.values = Values(self.storages, self.note)
-        self.step = Step([])
+        self.step = Step({})
         self.is_paused = False
-        self.is_replaying = False
-        """Whether a CUDA graph would launch the ops, and not the host."""
+        self._is_replaying = False
         self.communicate: Callable[..., Any] | None = None
         """Takes a c10d op, its description and its arguments."""
         self.pending: dict[int, Callable[[], None]] = {}
@@ -66,7 +65,7 @@ class Recorder(internals.DispatchMode):
     def start_step(self) -> Step:
         """Returns the one that ends."""
         self.read_log()
-        ended, self.step = self.step, Step(list(self.storages.index_live()))
+        ended, self.step = self.step, Step(dict.fromkeys(self.storages.index_live()))
         return ended
 
     @contextmanager
@@ -80,6 +79,15 @@ class Recorder(internals.DispatchMode):
             self.read_log()
             self.is_paused = was
 
+    @contextmanager
+    def replaying(self) -> Iterator[None]:
+        """A CUDA graph or a library launches the ops, so each costs the host nothing."""
+        was, self._is_replaying = self._is_replaying, True
+        try:
+            yield
+        finally:
+            self._is_replaying = was
+
     def note(self, text: str) -> None:
         if not self.is_paused:
             site = self.scopes.find_site()
@@ -92,7 +100,7 @@ class Recorder(internals.DispatchMode):
         scopes = self.scopes
         own = self.get_stream() if stream is None else stream
         event = Event(name, scopes.find_site(), own, attributes=attributes)
-        event.is_replayed = self.is_replaying
+        event.is_replayed = self._is_replaying
         if scopes.host:
             event.host, scopes.host = scopes.host, {}
         self.keep(event)

@@ -13,6 +13,7 @@ from .calls import Prepared
 
 Timing = dict[str, Any]
 NOISY_SPREAD = 0.1
+LEAST_SAMPLES = 3
 # No slower than any GPU's clock.
 GATE_HZ = 2.5e9
 # The most that a stream pauses between two kernels that are both queued.
@@ -65,7 +66,9 @@ class CpuTimer:
     def time(self, call: Prepared, states: str, samples: int, budget_seconds: float) -> Timing:
         call.run()
         times_us: list[float] = []
-        while len(times_us) < samples:
+        while len(times_us) < LEAST_SAMPLES or (
+            len(times_us) < samples and sum(times_us) < 1e6 * budget_seconds
+        ):
             self._caches.arrange(call, states)
             times_us.append(1e6 * _time_once(call.run))
         return _summarize(times_us, "host")
