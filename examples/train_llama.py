@@ -7,14 +7,14 @@ prof-torch --world-size 64 examples/train_llama.py --model 8b --tensor 2 --pipel
 import argparse
 import os
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 from torch.distributed import pipelining
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
-from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
+from torch.distributed.fsdp import FSDPModule, MixedPrecisionPolicy, fully_shard
 from torch.distributed.tensor import Replicate, Shard, parallel
 from torch.nn import functional
 
@@ -162,12 +162,13 @@ def build_model(options: argparse.Namespace, mesh: DeviceMesh) -> Llama:
 
 
 def make_passes(
-    options: argparse.Namespace, mesh: DeviceMesh, model: Any
+    options: argparse.Namespace, mesh: DeviceMesh, model: Llama
 ) -> Callable[[Tensor], None]:
     """Forward and backward, over every microbatch."""
 
     def accumulate(tokens: Tensor) -> None:
         for number, own in enumerate(tokens.split(1), 1):
+            assert isinstance(model, FSDPModule)
             model.set_requires_gradient_sync(number == len(tokens))
             torch.autograd.backward(compute_loss(model(own), own))
 

@@ -26,6 +26,12 @@ add_dependencies(prof-opt ProfCudaStandIn prof-db)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/prof)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/mlir_prof
      ${PROJECT_BINARY_DIR}/share/prof/mlir_prof SYMBOLIC)
+# A checkout is not installed by pip, which would bring it.
+find_file(PROF_CLOUDPICKLE cloudpickle /usr/lib/python3/dist-packages)
+if(PROF_CLOUDPICKLE)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/prof/python)
+  file(CREATE_LINK ${PROF_CLOUDPICKLE} ${PROJECT_BINARY_DIR}/lib/prof/python/cloudpickle SYMBOLIC)
+endif()
 if(TARGET ProfRanks)
   add_prof_tool(prof-rank-cpu ProfRanks ProfWorkerCPU)
 endif()

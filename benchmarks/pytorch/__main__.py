@@ -16,6 +16,7 @@ from . import counts, on_cpu, on_gpu, speed
 
 
 def main() -> None:
+    options = argparse.Namespace()
     figures = {
         "counts": lambda: counts.benchmark(options.model),
         "traces": on_gpu.benchmark_traces,
@@ -27,7 +28,7 @@ def main() -> None:
     parser.add_argument("--figure", action="append", choices=figures, help="may be repeated")
     parser.add_argument("--model", action="append", help="for counts and cpu")
     parser.add_argument("--rounds", type=int, default=3, help="turns for each side (default: 3)")
-    options = parser.parse_args()
+    parser.parse_args(namespace=options)
     warnings.simplefilter("ignore", mlir_prof.ProfWarning)
     with tempfile.TemporaryDirectory() as folder:
         os.environ |= {"PROF_DB": f"{folder}/costs.db", "PROF_PYTHON": sys.executable}

@@ -1,10 +1,10 @@
-"""Makes share/prof/runtimes/pytorch-kernels.json, with a GPU that needs only PyTorch.
+"""Refits share/prof/runtimes/pytorch-kernels.json, with a GPU that needs only PyTorch.
 
     list RECORDING CALLS       records the sweeps, and lists the calls that prof would time
     time CALLS TIMES           on the GPU's host: times them with prof's worker
     fit RECORDING TIMES OUT    gives prof those times, and calibrates a description from them
 
-TIMES is gzipped JSON. A time is found by its call, so it outlasts changes to the rules and the models.
+TIMES is gzipped JSON. A time is found by its call, so it outlasts changes to rules and models.
 """
 
 import contextlib

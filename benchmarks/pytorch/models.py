@@ -1,4 +1,4 @@
-"""Steps of ordinary models, written as their users would. No kernel model is fitted to them."""
+"""Steps of ordinary models, written as their users would."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace

@@ -1,6 +1,7 @@
-"""Runs the models for real: `python -m pytorch.real_steps OUTPUT [NAME...]`. It needs only PyTorch."""
+"""Runs the models on a GPU, without prof: `python -m pytorch.real_steps OUTPUT [NAME...]`."""
 
 import gc
+import itertools
 import json
 import statistics
 import sys
@@ -63,7 +64,7 @@ def _profile(name: str) -> dict[str, Any]:
         if event.device_type == torch.autograd.DeviceType.CUDA and not event.is_user_annotation:
             work.append((event.time_range.start, event.time_range.end))
     work.sort()
-    gaps = [start - end for (_, end), (start, _) in zip(work, work[1:], strict=False)]
+    gaps = [start - end for (_, end), (start, _) in itertools.pairwise(work)]
     return {
         "kernel_us": sum(end - start for start, end in work),
         "launches": len(work),

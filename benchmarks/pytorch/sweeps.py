@@ -1,4 +1,4 @@
-"""Ops of every kind at seeded random sizes, with their gradients. The kernel models are fitted to these."""
+"""Ops of every kind at seeded random sizes, with their gradients, to fit kernel models to."""
 
 import math
 import random
@@ -53,7 +53,7 @@ class Sweep(random.Random):
     def maps(self) -> None:
         x = self._rows()
         y = torch.empty_like(x)
-        name = self.choice("relu gelu silu sigmoid tanh dropout hardtanh".split())
+        name = self.choice(["relu", "gelu", "silu", "sigmoid", "tanh", "dropout", "hardtanh"])
         cases: list[Callable[[], object]] = [
             lambda: x + y,
             lambda: x.add_(y),

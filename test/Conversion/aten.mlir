@@ -2,17 +2,16 @@
 // RUN: prof-opt %s --measure-op-cost=device=h100 --fit-comm-cost=cluster=dgx-h100 -o %t.mlir 2>&1 | FileCheck %s --check-prefix=UNKNOWN
 // RUN: FileCheck %s --check-prefix=COST < %t.mlir
 // RUN: prof-opt %t.mlir --estimate-step="format=json file=-" | FileCheck %s --check-prefix=STEP
-// RUN: prof-opt %t.mlir --export-workflow-graph="group=none" | FileCheck %s --check-prefix=GRAPH
+// RUN: prof-opt %t.mlir --export-workflow-graph=data-links=true | FileCheck %s --check-prefix=GRAPH
 // RUN: not prof-opt %t.mlir --estimate-step=pipeline-stages=2 2>&1 | FileCheck %s --check-prefix=STAGES
 // RUN: not prof-opt %s --measure-op-cost="device=h100 libraries=false" 2>&1 | FileCheck %s --check-prefix=LIBRARIES
-// RUN: not prof-run %s --time 2>&1 | FileCheck %s --check-prefix=CANNOT-RUN
+// RUN: not prof-run %s --time 2>&1 | FileCheck %s --check-prefix=WHOLE
 
 // UNKNOWN: pytorch.aten.linalg_qr x1: prof has no rule for it
 // STAGES: as they were recorded
 // LIBRARIES: libraries=false does not apply
-// CANNOT-RUN: PyTorch
-// GRAPH: aten.mm
-// GRAPH: ->
+// WHOLE: PyTorch
+// GRAPH: 128x128xbf16, 32
 
 // The weights, the product, and 4 bytes that take a block of 512.
 // STEP: "peak_memory_bytes": 66048

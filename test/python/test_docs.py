@@ -50,6 +50,7 @@ def run(prof):
     log = prof.write("nccl.log", make_log(per_host=8))
     run_tool("prof-comm", "fit", log, "-o", prof.folder / "cluster.json")
     prof.write("mine.json", (ROOT / "share/prof/devices/l4.json").read_text())
+    (prof.folder / "examples").symlink_to(ROOT / "examples")
     (prof.folder / "in").mkdir()
     np.save(prof.folder / "in/0.npy", np.ones((64, 64), np.float32))
     paths = {"PATH": f"{BIN}:{os.environ['PATH']}", "PYTHONPATH": str(ROOT / "python")}
@@ -76,7 +77,7 @@ def test_commands(prof, run, page):
 
 
 def test_python(run):
-    # test_frameworks.py has the PyTorch ones.
+    # test_pytorch_models.py has the PyTorch ones.
     blocks = [
         each for each in list_blocks(ROOT / "docs/python.md", "python") if "images" not in each
     ]
@@ -84,6 +85,11 @@ def test_python(run):
     output = run(sys.executable, "-c", "".join([*blocks, names, *list_blocks(PAGES[0], "python")]))
     assert output.count("stablehlo.dot_general") >= 4
     assert "model=8" in output
+
+
+def test_pytorch(run):
+    output = run(sys.executable, "-c", "".join(list_blocks(ROOT / "docs/pytorch.md", "python")))
+    assert "as PyTorch runs it" in output
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 import mlir_prof
+from harness import run_tool
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*noisy samples")]
 os.environ["KERAS_BACKEND"] = "tensorflow"
@@ -16,6 +18,7 @@ os.environ["KERAS_BACKEND"] = "tensorflow"
 
 def measure(model, *args, **options):
     options = {"device": "cpu", "run_iters": 2, "ceilings": False, "strict": True} | options
+    options.setdefault("runtime", "xla" if options["device"] == "xla" else "prof")
     result = mlir_prof.measure(model, *args, **options)
     assert result.unknown_ops == 0
     assert result.total_us > 0
@@ -173,6 +176,58 @@ def test_torch_errors(torch):
     with pytest.raises(mlir_prof.ExportError, match="torch export failed") as error:
         measure(model, torch.zeros(8, 31))
     assert error.value.__cause__
+
+
+def test_torch_mlir_refuses_what_it_would_drop(torch):
+    from test_pytorch_models import Blocks
+
+    with torch.device("meta"):
+        inputs = torch.empty(8, 1024)
+        for option, word in (("autocast", "autocast"), ("checkpoints", "checkpointing")):
+            with pytest.raises(mlir_prof.ExportError, match=f"would drop {word}"):
+                mlir_prof.export(Blocks(**{option: True}), inputs, train=True)
+    with pytest.raises(mlir_prof.ExportError, match="would drop TF32"):
+        measure(torch.nn.Conv2d(4, 4, 3), torch.zeros(1, 4, 8, 8), device="a100")
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama", "bert"])
+def test_hugging_face_defaults_as_pytorch_runs_them(name):
+    import torch
+    import transformers
+
+    config = transformers.AutoConfig.for_model(name, num_hidden_layers=2)
+    with torch.device("meta"):
+        model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    tokens = torch.zeros(2, 256, dtype=torch.int64)
+    result = measure(
+        model,
+        tokens,
+        kwargs={"labels": tokens},
+        optimizer="adamw",
+        device="h100",
+        runtime="pytorch",
+    )
+    assert sum("cudnn_attention" in row["op"] for row in result.rows) == 4
+
+
+TRAINER = """
+import torch, transformers
+config = transformers.AutoConfig.for_model("llama", num_hidden_layers=1)
+tokens = torch.arange(512)
+options = transformers.TrainingArguments("out", gradient_accumulation_steps=2, bf16=True, save_steps=1)
+model = transformers.AutoModelForCausalLM.from_config(config)
+transformers.Trainer(model, options, train_dataset=[{"input_ids": tokens, "labels": tokens}] * 999).train()
+"""
+
+
+def test_hugging_face_trainer(tmp_path, monkeypatch):
+    (tmp_path / "train.py").write_text(TRAINER)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PROF_PYTHON", sys.executable)
+    run_tool("prof-torch", "--world-size", 8, "--device", "h100", "-o", "step.mlir", "train.py")
+    rows = mlir_prof.Result.load("step.mlir").rows
+    assert sum("cudnn_attention" in row["op"] for row in rows) == 4
+    assert not (tmp_path / "out").exists()
 
 
 def test_keras_cnn():

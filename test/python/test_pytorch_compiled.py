@@ -2,10 +2,10 @@
 
 import pytest
 import torch
-from pytorch_rows import count_flops, find_rows
 from torch import nn
 
 import mlir_prof
+from pytorch_rows import count_flops, find_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::mlir_prof.ProfWarning")
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 import torch
-from pytorch_rows import count_flops, find_rows
 from torch import nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
 import mlir_prof
+from pytorch_rows import count_flops, find_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::mlir_prof.ProfWarning")
 
@@ -128,6 +128,21 @@ def test_flops_are_pytorchs_own(seed):
     assert {row["compute_type"] for row in find_rows(result, "^convolution$")} == {"tf32"}
     assert find_rows(result, "_foreach_mul_")
     assert all(map(torch.equal, before, model.parameters()))
+
+
+def test_the_callers_settings_are_honoured(monkeypatch):
+    layer, inputs = nn.Linear(64, 64), torch.empty(64, 64)
+    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
+    (row,) = find_rows(mlir_prof.measure(layer, inputs, device="h100"), "addmm")
+    assert row["compute_type"] == "tf32"
+    with torch.autocast("cpu", torch.bfloat16):
+        (row,) = find_rows(mlir_prof.measure(layer, inputs, device="h100"), "addmm")
+    assert row["bytes"] == 2 * (3 * 64 * 64 + 64)
+    with (
+        torch.autocast("cpu", enabled=False),
+        pytest.raises(mlir_prof.ExportError, match="autocast that is off"),
+    ):
+        mlir_prof.measure(layer, inputs, device="h100")
 
 
 def test_grouped_convolution_trains():

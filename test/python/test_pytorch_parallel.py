@@ -3,11 +3,11 @@
 import pytest
 import torch
 import torch.distributed as dist
-from pytorch_rows import count_collectives, count_flops, find_rows, list_collectives
 from torch import nn
 from torch.nn import functional
 
 import mlir_prof
+from pytorch_rows import count_collectives, count_flops, find_rows, list_collectives
 
 pytestmark = pytest.mark.filterwarnings("ignore::mlir_prof.ProfWarning")
 WIDTH, TOKENS = 2048, 4096

@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import BIN
-from pytorch_rows import count_collectives, count_flops, list_collectives
 
 import mlir_prof
+from harness import BIN
+from pytorch_rows import count_collectives, count_flops, list_collectives
 
 pytestmark = pytest.mark.filterwarnings("ignore::mlir_prof.ProfWarning")
 LLAMA = Path(__file__).parents[2] / "examples/train_llama.py"
@@ -58,7 +58,8 @@ data = torch.utils.data.TensorDataset(torch.randn(640, 512))
 shutil.rmtree("old")
 os.makedirs("new/inner")
 try:
-    for number, (batch,) in enumerate(torch.utils.data.DataLoader(data, 8, num_workers=1, pin_memory=True)):
+    loader = torch.utils.data.DataLoader(data, 8, num_workers=1, pin_memory=True)
+    for number, (batch,) in enumerate(loader):
         with torch.autocast("cuda"):
             loss = model(batch.cuda(non_blocking=True)).square().mean()
         scaler.scale(loss).backward()

@@ -62,6 +62,10 @@ static FailureOr<int> checkRunnable(Block &body, bool hasInputs,
   int collectives = 0;
   WalkResult walk = body.walk([&](Operation *op) -> WalkResult {
     collectives += isa<CollectiveOp>(op);
+    if (isa<HostOp>(op))
+      return emitError(op->getLoc(),
+                       "a recording of PyTorch cannot be run as a whole; time "
+                       "its ops with --measure-op-cost");
     if (auto opaque = dyn_cast<OpaqueOp>(op))
       return emitError(op->getLoc(), "cannot run this op: ")
              << opaque.getReason();

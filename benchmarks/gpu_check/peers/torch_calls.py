@@ -55,7 +55,7 @@ def _prepare_conv(call: Conv, device: str) -> Callable[[], object]:
 def prepare(call: Gemm | Conv, device: str) -> Callable[[], object]:
     precision = "tf32" if call.type == "tf32" else "ieee"
     torch.backends.cuda.matmul.fp32_precision = precision
-    torch.backends.cudnn.conv.fp32_precision = precision
+    torch.backends.cudnn.conv.fp32_precision = precision  # type: ignore[attr-defined, unused-ignore]
     torch.backends.cudnn.benchmark = True
     return _prepare_gemm(call, device) if isinstance(call, Gemm) else _prepare_conv(call, device)
 

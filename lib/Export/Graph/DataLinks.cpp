@@ -40,6 +40,9 @@ void LinkFinder::use(Origin origin, Type type, int node) {
   if (origin.parameter >= 0)
     from = std::exchange(
         lastUsers.try_emplace(origin.parameter, -1).first->second, node);
+  // A recording's tensors have strides.
+  if (auto memref = dyn_cast<MemRefType>(type))
+    type = RankedTensorType::get(memref.getShape(), memref.getElementType());
   if (from < 0 || from == node || !isSupportedTensor(type))
     return;
   if (Type &known = largest[{from, node, origin.parameter >= 0}];

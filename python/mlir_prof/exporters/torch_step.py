@@ -50,7 +50,8 @@ class _Recorder(torch.fx.Interpreter):
     def __init__(self, module: torch.fx.GraphModule, prefix: str) -> None:
         super().__init__(module)
         self._prefix = prefix
-        self._traced = get_proxy_mode().tracer.graph
+        mode: Any = get_proxy_mode()
+        self._traced = mode.tracer.graph
         self._label = Label("")
         self._numbers = itertools.count()
         self._seen: set[object] = set()

@@ -24,4 +24,5 @@ def name_dtype(dtype: torch.dtype) -> str:
 
 
 def find_dtype(name: str) -> torch.dtype:
-    return _DTYPES[name]
+    dtype: torch.dtype = _DTYPES[name]
+    return dtype

@@ -1,4 +1,4 @@
-"""Sweeps gloo's collectives between ranks on this host: `python -m mlir_prof.pytorch.gloo RANKS FILE`.
+"""Sweeps gloo's collectives on this host: `python -m mlir_prof.pytorch.gloo RANKS FILE`.
 
 They are several times slower than MPI's, which `prof-comm sweep` times.
 """

@@ -49,6 +49,9 @@ def has_no_shapes(error: Exception) -> bool:
 class DispatchMode(_python_dispatch.TorchDispatchMode):
     supports_higher_order_operators = True
 
+    def __init__(self) -> None:
+        super().__init__()
+
     @classmethod
     def ignore_compile_internals(cls) -> bool:
         """Otherwise `torch.compile` would do nothing while the mode is on."""
@@ -216,7 +219,7 @@ def get_group(argument: Any) -> Any:
 
 
 def is_sum(argument: Any) -> bool:
-    return bool(argument.op() == int(dist.ReduceOp.SUM))
+    return bool(argument.op() == int(_C._distributed_c10d.ReduceOp.SUM))
 
 
 def make_work(tensors: list[torch.Tensor]) -> Any:
@@ -350,7 +353,7 @@ def replace_tritons_launches(launch: Callable[[str, Any, Any], None]) -> None:
             return triton.backends.compiler.GPUTarget("cuda", 10 * major + minor, 32)
 
         def describe(_: int) -> dict[str, int]:
-            gpu = torch.cuda.get_device_properties()
+            gpu: Any = torch.cuda.get_device_properties()
             return {
                 "max_shared_mem": gpu.shared_memory_per_block_optin,
                 "multiprocessor_count": gpu.multi_processor_count,

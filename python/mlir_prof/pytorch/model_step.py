@@ -61,7 +61,7 @@ class ModelStep:
         given = self.request.optimizer
         if given is None or isinstance(given, torch.optim.Optimizer):
             return given
-        make = _find_optimizer_class(given) if isinstance(given, str) else given
+        make: Any = _find_optimizer_class(given) if isinstance(given, str) else given
         return make([each for each in model.parameters() if each.requires_grad])
 
     def __call__(self) -> Step:

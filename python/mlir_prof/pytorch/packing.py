@@ -10,7 +10,6 @@ from torch.nn.utils import parametrize
 from ..errors import ExportError
 from .recording.values import is_small
 
-
 # Stands for the device's name, which the other process knows.
 _DEVICE = object()
 
@@ -70,8 +69,8 @@ def pack(value: object, *, moves_tensors: bool) -> bytes:
         Pickler(file).dump(value)
     except Exception as error:
         raise ExportError(
-            f"the model is recorded in a process of its own, and cannot be pickled for it: {str(error).rstrip('.')}."
-            " Build it inside the setup() of measure_torch"
+            "the model is recorded in a process of its own, and cannot be pickled for it:"
+            f" {str(error).rstrip('.')}. Build it inside the setup() of measure_torch"
         ) from error
     return file.getvalue()
 

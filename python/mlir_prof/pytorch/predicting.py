@@ -1,5 +1,6 @@
 """From a PyTorch model, a `setup` function or a script to its costs."""
 
+import importlib.util
 import json
 import os
 import re
@@ -14,7 +15,7 @@ from typing import Any
 from ..cluster import Cluster
 from ..errors import ExportError, ProfError
 from ..exporters.request import Request
-from ..programs import PathLike, format_pass, run_program, warn
+from ..programs import PathLike, find_program, format_pass, run_program, warn
 from ..result import Result
 from .job import Gpu, Job
 from .launching import make_python_path, record
@@ -25,13 +26,20 @@ _CLUSTERS = "a100", "h100", "h200", "b200"
 
 
 def _pack(value: object, *, moves_tensors: bool) -> bytes:
-    try:
-        from .packing import pack
-    except ImportError as error:
-        raise ExportError(
-            f"a PyTorch model needs {error.name}: pip install 'mlir-prof[torch]'"
-        ) from error
+    if not importlib.util.find_spec("cloudpickle"):
+        # A checkout's build has one.
+        sys.path.append(str(find_program("prof-opt").parents[1] / "lib/prof/python"))
+    from .packing import pack
+
     return pack(value, moves_tensors=moves_tensors)
+
+
+def _pack_setup(setup: Callable[[], Any], *, moves_tensors: bool) -> bytes:
+    if not importlib.util.find_spec("torch"):
+        raise ExportError("this needs PyTorch: pip install 'mlir-prof[torch]'")
+    from .settings import SetupWithSettings
+
+    return _pack(SetupWithSettings.make(setup), moves_tensors=moves_tensors)
 
 
 def _with_op_costs(job: Job) -> Job:
@@ -41,7 +49,7 @@ def _with_op_costs(job: Job) -> Job:
 def record_model(model: Any, request: Request, options: dict[str, object]) -> str:
     from .model_step import ModelStep
 
-    step = _pack(ModelStep.make(model, request), moves_tensors=True)
+    step = _pack_setup(ModelStep.make(model, request), moves_tensors=True)
     return record(_with_op_costs(Job(find_gpu(request.device, options), setup=step)))
 
 
@@ -79,7 +87,7 @@ def predict(
     options: dict[str, object],
     exports: Sequence[str] = (),
 ) -> Result:
-    """Gives the job its GPU and its hosts, records it, and costs it. `exports` are further passes."""
+    """Gives the job its GPU and its hosts, records it, and costs it. Then `exports` run."""
     if not 1 <= job.world_size <= 1 << 20:
         raise ProfError(f"the world size is {job.world_size}, and must be from 1 to 2^20")
     gpu = find_gpu(device, options)
@@ -122,5 +130,5 @@ def measure_torch(
     "cuda", or for a CPU on "cpu", and returns a function that takes one step. `options` are those
     of `--measure-op-cost`.
     """
-    job = Job(None, world_size, setup=_pack(setup, moves_tensors=False), joins_group=True)
+    job = Job(None, world_size, setup=_pack_setup(setup, moves_tensors=False), joins_group=True)
     return predict(job, device, cluster, options)

@@ -76,7 +76,8 @@ def _record_ranks(job: Job, stand_in: StandIn | None, folder: Path) -> list[int]
                 code = os.waitstatus_to_exitcode(status)
                 _fail(
                     folder,
-                    f"rank {rank} ended with {'signal' if code < 0 else 'status'} {abs(code)} before a step was recorded",
+                    f"rank {rank} ended with {'signal' if code < 0 else 'status'} {abs(code)}"
+                    " before a step was recorded",
                 )
         for path in folder.glob("wanted-*"):
             if (rank := int(path.name.partition("-")[2])) not in ranks:

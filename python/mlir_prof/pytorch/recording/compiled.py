@@ -1,4 +1,4 @@
-"""Lets Inductor generate its kernels, and notes each launch in place of compiling and running it."""
+"""Lets Inductor generate its kernels, and notes their launches. Nothing is compiled or run."""
 
 import re
 from collections.abc import Callable

@@ -136,7 +136,7 @@ class _Overlay:
         return run(self.to_read(source, {}), self.to_write(target, options), *args, **options)
 
     def install(self) -> None:
-        wrappers = [
+        wrappers: list[tuple[Any, str, Any]] = [
             (builtins, "open", self._open),
             (io, "open", self._open),
             (os, "open", self._open_descriptor),

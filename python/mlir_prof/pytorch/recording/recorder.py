@@ -220,7 +220,8 @@ class Recorder(internals.DispatchMode):
             if info.body and op.namespace != "aten":
                 return self._run_body(info.body, args, kwargs)
             raise RecordingError(
-                f"{error} cannot give its results' shapes without running; see torch.library.register_fake"
+                f"{error} cannot give its results' shapes without running;"
+                " see torch.library.register_fake"
             ) from error
         written = [inputs[each] for each in call.writes]
         if not call.has_results:

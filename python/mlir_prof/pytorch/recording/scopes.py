@@ -101,7 +101,7 @@ class Scopes:
         return Site(f"backward/{self._backward.scope}", self._backward.file, self._backward.line)
 
     def find_site(self) -> Site:
-        """Its scope has no name for the op yet, and starts with `backward` or `optimizer` or not."""
+        """Its scope starts with the pass, and has no name for the op yet."""
         path = self._stack[-1][1] if self._stack else ""
         if self.optimizer_depth:
             site = Site("optimizer", *self._find_line())

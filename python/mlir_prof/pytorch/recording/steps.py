@@ -159,9 +159,9 @@ class StepFinder:
             self.end_step()
         if not self._last:
             raise RecordingError(
-                "the script ended before its second optimizer step, and the first is not a steady one"
+                "the script ended before its second optimizer step, and the first is not steady"
                 if self._turns
                 else "the script ended without an optimizer step or a call of a model"
             )
-        self._last.notes["the script ended before two steps were alike, so this is its last"] = None
+        self._last.notes["the script ended before a step was clearly steady"] = None
         self._finish(self._last)

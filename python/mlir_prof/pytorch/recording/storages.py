@@ -31,8 +31,8 @@ class Storages:
         place = ""
         if self._is_on_gpu and tensor.is_cpu:
             place = "pinned" if tensor.is_pinned() else "host"
-        offset = tensor.storage_offset()
-        misalignment = offset and int(offset % max(ALIGNMENT // tensor.element_size(), 1))
+        offset = int(tensor.storage_offset())
+        misalignment = offset and offset % max(ALIGNMENT // tensor.element_size(), 1)
         return Layout(tensor.dtype, tuple(tensor.shape), tensor.stride(), misalignment, place)
 
     def find(self, tensor: torch.Tensor) -> Storage:

@@ -52,7 +52,7 @@ def _find_index_limit(call: dict[str, Any], name: str, entry: int) -> int | None
     if name == "indices" and "index" in op:
         return get_shape("self")[entry]
     if name == "index" and "dim" in arguments:
-        return get_shape("self")[arguments["dim"]]
+        return get_shape("self")[int(arguments["dim"])]
     if name == "target" and "nll_loss" in op:
         return get_shape("self")[:2][-1]
     return None if name in ("self", "other", "input") else 1

@@ -66,7 +66,7 @@ class Device:
         """Takes turns with prof's other workers, on the same file."""
         name = "cpu"
         if self.is_gpu:
-            gpu = torch.cuda.get_device_properties(self.name)
+            gpu: Any = torch.cuda.get_device_properties(self.name)
             name = f"cuda-{gpu.pci_domain_id:04X}:{gpu.pci_bus_id:02X}:{gpu.pci_device_id:02X}.0"
         file = os.open(f"/tmp/prof-{name}-{os.getuid()}.lock", os.O_CREAT | os.O_NOFOLLOW, 0o600)
         try:
