@@ -130,9 +130,10 @@ def test_flops_are_pytorchs_own(seed):
     assert all(map(torch.equal, before, model.parameters()))
 
 
-def test_the_callers_settings_are_honoured(monkeypatch):
+def test_the_callers_settings_are_honoured(request):
     layer, inputs = nn.Linear(64, 64), torch.empty(64, 64)
-    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
+    torch.set_float32_matmul_precision("high")
+    request.addfinalizer(lambda: torch.set_float32_matmul_precision("highest"))
     (row,) = find_rows(mlir_prof.measure(layer, inputs, device="h100"), "addmm")
     assert row["compute_type"] == "tf32"
     with torch.autocast("cpu", torch.bfloat16):

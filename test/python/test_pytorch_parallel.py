@@ -150,5 +150,5 @@ def test_pipeline_has_its_bubble():
     assert count_collectives(result.module) == {"send": 2 * 3 * 8, "recv": 2 * 3 * 8}
     busiest = max(rank["compute_us"] for rank in result.step["ranks"])
     # A receive is queued behind the microbatch before it.
-    microbatch = busiest / 8 + 2 * find_rows(result, "send")[0]["run_time_us"]
+    microbatch = busiest / 8 + 2 * max(row["run_time_us"] for row in find_rows(result, "send"))
     assert result.step_time_us == pytest.approx((8 + 3) * microbatch, rel=0.05)

@@ -50,13 +50,18 @@ def test_fsdp_with_tensor_sequence_and_pipeline_parallelism(run, tmp_path):
 
 
 SAVING = """
-import os, pathlib, shutil, torch
+import os, pathlib, shutil, torch, torch.distributed.checkpoint
 model = torch.nn.Linear(512, 512).cuda()
 optimizer = torch.optim.Adam(model.parameters())
 scaler = torch.amp.GradScaler()
 data = torch.utils.data.TensorDataset(torch.randn(640, 512))
 shutil.rmtree("old")
+os.makedirs("old")
 os.makedirs("new/inner")
+os.symlink(os.path.abspath("weights.pt"), "latest.pt")
+torch.save(model.state_dict(), "latest.pt")
+assert {"new", "latest.pt", "log.txt"} <= set(os.listdir()) and not os.listdir("old")
+torch.distributed.checkpoint.save(model.state_dict(), checkpoint_id="old")
 try:
     loader = torch.utils.data.DataLoader(data, 8, num_workers=1, pin_memory=True)
     for number, (batch,) in enumerate(loader):
@@ -100,6 +105,39 @@ def test_a_script_changes_no_file(run, tmp_path):
     result = mlir_prof.Result.load(tmp_path / "step.mlir")
     assert count_flops(result, "mm$") == 3 * 2 * (2 * 8 * 512**2)
     assert count_flops(result, "_foreach_sqrt") == 512 * 513
+
+
+ADVERSARIAL = """
+import numpy, torch, torch.distributed as dist
+from torch import nn
+dist.init_process_group("nccl")
+assert dist.get_backend() == "nccl"
+rows = int(torch.from_numpy(numpy.ones((600, 512))).float().sum(1).max())
+torch.empty(100 << 30, dtype=torch.uint8, device="cuda")
+critic = nn.Linear(64, 1).cuda()
+maker = nn.Sequential(nn.Linear(64, 64), nn.SyncBatchNorm(64)).cuda()
+noise = torch.randn(rows, 64, device="cuda")
+for _ in range(5):
+    critic(noise)
+optimizers = [torch.optim.SGD(each.parameters()) for each in (critic, maker)]
+for number in range(1000):
+    critic(noise).sum().backward()
+    optimizers[0].step()
+    if number % 5 == 4:
+        maker(noise).sum().backward()
+        optimizers[1].step()
+"""
+
+
+def test_the_step_has_every_optimizer_and_the_start_must_fit(run, tmp_path):
+    output = run(
+        "--world-size", 2, "--device", "h100", "-o", "step.mlir", "train.py", script=ADVERSARIAL
+    )
+    result = mlir_prof.Result.load(tmp_path / "step.mlir")
+    assert count_flops(result, "mm$") == 2 * 2 * 512 * 64 * (5 + 64)
+    assert count_collectives(result.module) == {"all_gather": 1, "all_reduce": 1}
+    assert not result.lower_bound
+    assert "It does NOT fit." in output
 
 
 INFERENCE = """
@@ -160,6 +198,7 @@ def test_collectives_are_those_of_a_real_job(run, tmp_path):
             "import torch\ntorch.ones(2, 3, device='cuda') @ torch.ones(2, 3, device='cuda')",
             'train.py", line 2',
         ),
+        ("import torch\ntorch.multiprocessing.spawn(print)", "starts its own ranks"),
         ("print('nothing')", "without an optimizer step or a call of a model"),
     ],
 )

@@ -444,7 +444,7 @@ void RecordingConverter::convert(CallSiteId id) {
     } else if (name == "extension.kernel") {
       addOpaque(
           op,
-          "an extension launched it behind PyTorch's back; make it a "
+          "an extension or another thread launched it unseen; make it a "
           "custom op, and give that a cost with mlir_prof.register_op_cost");
     } else {
       addKernels(op, facts);

@@ -91,6 +91,12 @@ bool planNorm(Planner &p) {
     addSoftmax(p);
     return true;
   }
+  // It only combines the ranks' statistics.
+  if (p.name.starts_with("batch_norm_gather_stats")) {
+    p.call.setUnread("input");
+    addMap(p, p.call);
+    return true;
+  }
   if (p.name.contains("batch_norm") && p.call.find("input")) {
     addBatchNorm(p);
     return true;

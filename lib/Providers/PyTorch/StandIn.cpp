@@ -66,10 +66,12 @@ extern "C" {
 Gpu profGpu;
 Log profLog;
 
-/// Other threads only load data.
+/// Other threads load data. What they launch is not recorded, and is reported.
 static int note(Action action, uintptr_t stream, uintptr_t event) {
   thread_local const bool isMain = gettid() == getpid();
-  if (isMain && profLog.size < Log::kCapacity) {
+  static std::mutex mutex;
+  std::scoped_lock lock(mutex);
+  if ((isMain || action == Launch) && profLog.size < Log::kCapacity) {
     uintptr_t *entry = profLog.entries[profLog.size++];
     entry[0] = action;
     entry[1] = stream;

@@ -12,7 +12,7 @@ from ..errors import ProfError
 from ..files import require_replaceable, resolve_inputs
 from ..programs import format_pass
 from ..views import Json
-from .job import Job
+from .job import OVERFLOW, Job
 from .predicting import predict
 from .targets import has_gpu
 
@@ -113,6 +113,8 @@ def _run(options: argparse.Namespace) -> str:
         result.save(options.output)
     if options.report:
         result.report(options.report)
+    if any(note.startswith(OVERFLOW) for note in costs["notes"]):
+        step["fits"] = False
     times = _sum_times(costs["ops"], len(step["ranks"]))
     if options.format == "text":
         return _format_text(text, step["fits"], times)

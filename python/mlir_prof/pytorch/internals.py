@@ -198,19 +198,35 @@ def watch_data_loaders(fetch: Callable[..., Any]) -> None:
     wrap(torch.utils.data.dataloader._BaseDataLoaderIter, "__next__", fetch)
 
 
-def use_fake_process_groups(rank: int, world_size: int) -> None:
-    """Whatever back end and rendezvous a program asks for, it gets one with no peers."""
+def use_fake_process_groups(rank: int, world_size: int) -> dict[str, str]:
+    """Whatever back end and rendezvous a program asks for, it gets one with no peers.
+
+    Returns the back end that each group asked for, by its name.
+    """
     importlib.import_module("torch.testing._internal.distributed.fake_pg")
+    asked: dict[str, str] = {}
 
     def make_group(
-        make: Any, size: int, own: int, ranks: Any, _: Any, *rest: Any, **more: Any
+        make: Any, size: int, own: int, ranks: Any, backend: Any, *rest: Any, **more: Any
     ) -> Any:
         # With a device, NCCL would connect at once.
         more |= {"device_id": None, "backend_options": None}
-        return make(size, own, ranks, dist.Backend("fake"), *rest, **more)
+        made = make(size, own, ranks, dist.Backend("fake"), *rest, **more)
+        if isinstance(made[0], dist.ProcessGroup):
+            first = next(iter(asked.values()), "nccl" if torch.cuda.is_available() else "gloo")
+            asked[made[0].group_name] = first if backend in ("fake", "undefined") else backend
+        return made
+
+    def get_backend(get: Any, group: Any = None) -> Any:
+        # PyTorch's own code would go on to call NCCL.
+        if sys._getframe(2).f_globals["__name__"].startswith("torch."):
+            return get(group)
+        return asked.get((group or _c10d._get_default_group()).group_name, get(group))
 
     wrap(_c10d, "_new_process_group_helper", make_group)
+    wrap(dist, "get_backend", get_backend)
     _c10d.rendezvous = lambda *_, **__: iter([(dist.HashStore(), rank, world_size)])
+    return asked
 
 
 def get_group(argument: Any) -> Any:

@@ -48,7 +48,10 @@ class _Pending:
 
 
 class Collectives:
-    def __init__(self, recorder: Recorder, peers: Peers, rank: int) -> None:
+    def __init__(
+        self, recorder: Recorder, peers: Peers, rank: int, backends: dict[str, str]
+    ) -> None:
+        self._backends = backends
         self._recorder, self._peers, self._rank = recorder, peers, rank
         self._ranks: dict[str, tuple[int, ...]] = {}
         # Below zero, apart from CUDA's handles.
@@ -100,7 +103,8 @@ class Collectives:
             raise RecordingError(f"prof cannot tell which ranks {info.name} joins")
         kind, *names = _OPS[short]
         sent, received = (list_tensors(named.get(name)) for name in names)
-        ranks = self._get_ranks(internals.get_group(named["process_group"]))
+        group = internals.get_group(named["process_group"])
+        ranks = self._get_ranks(group)
         if kind in ("send", "recv"):
             peer = ranks[named["dst" if kind == "send" else "src"]]
             channel = str(zlib.crc32(repr(ranks).encode()))
@@ -111,6 +115,9 @@ class Collectives:
         work = internals.make_work(received)
         if self._recorder.device == "cuda" and (sent + received)[0].is_cpu:
             self._recorder.note("a collective on the host's tensors is left out")
+        elif self._recorder.device == "cuda" and self._backends.get(group.group_name) == "gloo":
+            self._recorder.note("gloo's time on a GPU's tensors is not known; NCCL's is")
+            self._recorder.add_op(f"gloo.{short}", sent + received, [])
         else:
             self._add(info, kind, named, ranks, sent, received, work)
         return work.boxed() if len(info.returned) == 1 else (named[names[1]], work.boxed())

@@ -1,7 +1,7 @@
 """Keeps a script, whose weights are not real, from changing the user's files.
 
 What Python writes goes to a scratch folder, where the script finds it again, and what it removes
-is removed only there. Where the kernel has Landlock, it refuses all other writes.
+is only hidden from it. Where the kernel has Landlock, it refuses all other writes.
 """
 
 import builtins
@@ -10,19 +10,22 @@ import ctypes
 import functools
 import importlib
 import importlib.util
+import inspect
 import io
 import os
 import shutil
 import stat
 import struct
 import tempfile
+from collections.abc import Iterable
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from .. import internals
-from .recorder import Recorder
+from .recorder import Recorder, RecordingError
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 # A file that is opened to be changed starts as a copy, up to this size.
@@ -68,32 +71,63 @@ def _find_mode(path: str) -> int | None:
         return None
 
 
+class _Entries(contextlib.nullcontext[Any]):
+    """As `os.scandir` returns them."""
+
+    def __init__(self, entries: Iterable[Any]) -> None:
+        super().__init__(self)
+        self._entries = iter(entries)
+
+    def __iter__(self) -> "_Entries":
+        return self
+
+    def __next__(self) -> Any:
+        return next(self._entries)
+
+    def close(self) -> None:
+        pass
+
+
 class _Overlay:
     def __init__(self, folder: Path, exempt: list[Path]) -> None:
         self._folder = str(folder)
         self._exempt = tuple(f"{each}/" for each in exempt)
+        self._removed: set[str] = set()
 
     def _find_twin(self, path: Any, options: dict[str, Any]) -> str | None:
         """None for a path that may really be written."""
         if isinstance(path, int) or path is None or options.get("dir_fd") is not None:
             return None
         whole = os.path.abspath(os.fsdecode(path))  # noqa: PTH100 (resolving would call stat)
-        return None if f"{whole}/".startswith(self._exempt) else self._folder + whole
+        # A download cache's snapshots are links to its files, and look like any model's folder.
+        is_saved = options.get("saves") and "/snapshots/" in whole
+        is_exempt = f"{whole}/".startswith(self._exempt) and not is_saved
+        return None if is_exempt else self._folder + whole
 
     def to_read(self, path: Any, options: dict[str, Any]) -> Any:
         twin = self._find_twin(path, options)
+        if twin and self._is_removed(path):
+            return twin
         mode = twin and _find_mode(twin)
         return path if not mode or (stat.S_ISDIR(mode) and _find_mode(path)) else twin
 
     def to_write(self, path: Any, options: dict[str, Any], *, keeps_contents: bool = False) -> Any:
         twin = self._find_twin(path, options)
+        # The script's own link may lead to a real file.
+        if twin and options.get("saves") and Path(twin).is_symlink():
+            return self.to_write(os.path.realpath(twin), options, keeps_contents=keeps_contents)
         mode = _find_mode(path) if twin else None
         if not twin or (mode and not stat.S_ISREG(mode) and not stat.S_ISDIR(mode)):
             return path
         Path(twin).parent.mkdir(parents=True, exist_ok=True)
-        if keeps_contents and mode and stat.S_ISREG(mode) and not _find_mode(twin):
-            is_small = _stat(path).st_size <= MOST_COPIED_BYTES
-            Path(twin).write_bytes(Path(os.fsdecode(path)).read_bytes() if is_small else b"")
+        is_fresh = not _find_mode(twin) and not self._is_removed(path)
+        if keeps_contents and mode and stat.S_ISREG(mode) and is_fresh:
+            if _stat(path).st_size > MOST_COPIED_BYTES:
+                raise RecordingError(
+                    f"the script opens '{path}' to change it, and prof copies only files of up to"
+                    f" {MOST_COPIED_BYTES >> 20} MiB"
+                )
+            Path(twin).write_bytes(Path(os.fsdecode(path)).read_bytes())
         return twin
 
     def _open(self, run: Any, file: Any, mode: str = "r", *args: Any, **options: Any) -> Any:
@@ -103,7 +137,7 @@ class _Overlay:
         path = (
             file
             if options.get("opener")
-            else self.to_write(file, {}, keeps_contents="w" not in mode)
+            else self.to_write(file, {"saves": True}, keeps_contents="w" not in mode)
         )
         return run(path, mode, *args, **options)
 
@@ -113,11 +147,37 @@ class _Overlay:
             return run(twin, flags, *args, **options)
         return run(self.to_read(path, options), flags, *args, **options)
 
-    def _read(self, run: Any, path: Any = ".", *args: Any, **options: Any) -> Any:
-        return run(self.to_read(path, options), *args, **options)
+    def _read(self, run: Any, *args: Any, **options: Any) -> Any:
+        return run(*(self.to_read(path, options) for path in args[:1]), *args[1:], **options)
 
     def _make_folder(self, run: Any, path: Any, *args: Any, **options: Any) -> Any:
-        return run(path if _find_mode(path) else self.to_write(path, options), *args, **options)
+        is_there = _find_mode(path) and not self._is_removed(path)
+        return run(path if is_there else self.to_write(path, options), *args, **options)
+
+    def _is_removed(self, path: Any) -> bool:
+        twin = self._removed and self._find_twin(path, {})
+        return bool(twin and self._removed.intersection([twin, *map(str, Path(twin).parents)]))
+
+    def _find_both(self, path: Any) -> list[Any]:
+        """A real folder that the script has written into is in two parts."""
+        first, twin = self.to_read(path, {}), self._find_twin(path, {})
+        return [first, twin] if twin and first != twin and _find_mode(twin) else [first]
+
+    def _list(self, run: Any, path: Any = ".") -> list[Any]:
+        return list(dict.fromkeys(name for part in self._find_both(path) for name in run(part)))
+
+    def _scan(self, run: Any, path: Any = ".") -> Any:
+        if len(parts := self._find_both(path)) == 1:
+            return run(parts[0])
+        return _Entries(
+            {each.name: each for part in reversed(parts) for each in run(part)}.values()
+        )
+
+    def _remove(self, run: Any, path: Any, *args: Any, **options: Any) -> Any:
+        result = self._change(run, path, *args, **options)
+        if (twin := self._find_twin(path, options)) and _find_mode(path):
+            self._removed.add(twin)
+        return result
 
     def _change(self, run: Any, path: Any, *args: Any, **options: Any) -> Any:
         """A real file is left as it is, and the script is not told."""
@@ -140,25 +200,48 @@ class _Overlay:
             (builtins, "open", self._open),
             (io, "open", self._open),
             (os, "open", self._open_descriptor),
-            (os, "stat lstat statvfs access listdir scandir readlink", self._read),
+            (os, "stat lstat statvfs access readlink chdir", self._read),
+            (os, "listdir", self._list),
+            (os, "scandir", self._scan),
             (os, "mkdir", self._make_folder),
-            (os, "remove unlink rmdir chmod utime truncate", self._change),
-            (shutil, "rmtree", self._change),
+            (os, "chmod utime truncate", self._change),
+            (os, "remove unlink rmdir", self._remove),
+            (shutil, "rmtree", self._remove),
             (os, "rename replace", self._move),
-            (os, "symlink link", self._link),
+            (os, "symlink", self._link),
+            (os, "link", lambda _, source, target, **__: shutil.copyfile(source, target)),
         ]
         for owner, names, wrapper in wrappers:
             for name in names.split():
                 # Unlike a function, this is not bound when a class holds it.
                 setattr(owner, name, functools.partial(wrapper, getattr(owner, name)))
         internals.when_imported(
+            "safetensors", lambda own: internals.wrap(own, "safe_open", self._read)
+        )
+        internals.when_imported(
             "pyarrow", lambda own: internals.wrap(own, "memory_map", self._read)
         )
 
 
+def _skip_sharded_saves(module: Any) -> None:
+    """The ranks would have to agree on a plan."""
+    done: Future[None] = Future()
+    done.set_result(None)
+    module.save = module.save_state_dict = lambda *_, **__: None
+    module.async_save = lambda *_, **__: done
+
+
+def _map_privately(make: Any, *args: Any, **options: Any) -> Any:
+    """NumPy opens a data set for writing by default."""
+    call = inspect.signature(make).bind(*args, **options)
+    if call.arguments.get("mode", "r+") in ("r+", "readwrite"):
+        call.arguments["mode"] = "c"
+    return make(*call.args, **call.kwargs)
+
+
 def protect_files(scratch: Path, recorder: Recorder) -> None:
     """All of the recording's own files are in `scratch`."""
-    exempt = [scratch, Path("/dev"), Path("/proc"), *_list_download_caches()]
+    exempt = [scratch, Path("/proc"), *_list_download_caches()]
     overlay = _Overlay(Path(tempfile.mkdtemp(dir=scratch)), exempt)
 
     def is_real(value: Any) -> bool:
@@ -169,7 +252,7 @@ def protect_files(scratch: Path, recorder: Recorder) -> None:
     def save(run: Any, value: Any, file: Any, *args: Any, **options: Any) -> None:
         """Tensors with no values get no bytes, which could fill the disk."""
         is_path = isinstance(file, str | os.PathLike)
-        target = overlay.to_write(file, {}) if is_path else file
+        target = overlay.to_write(file, {"saves": True}) if is_path else file
         if isinstance(file, io.BytesIO) or (
             is_real(value) and not isinstance(value, torch.nn.Module)
         ):
@@ -179,11 +262,21 @@ def protect_files(scratch: Path, recorder: Recorder) -> None:
             run(value, target, *args, **options)
 
     def save_safetensors(run: Any, tensors: Any, filename: Any, *args: Any, **options: Any) -> None:
-        run(tensors if is_real(tensors) else {}, overlay.to_write(filename, {}), *args, **options)
+        run(
+            tensors if is_real(tensors) else {},
+            overlay.to_write(filename, {"saves": True}),
+            *args,
+            **options,
+        )
 
     internals.wrap(torch, "save", save)
     internals.when_imported(
         "safetensors.torch", lambda own: internals.wrap(own, "save_file", save_safetensors)
     )
+    internals.when_imported("torch.distributed.checkpoint.state_dict_saver", _skip_sharded_saves)
+    internals.when_imported(
+        "numpy", lambda own: internals.wrap(own.memmap, "__new__", _map_privately)
+    )
     overlay.install()
-    _deny_writes(exempt)
+    # Shared memory is there.
+    _deny_writes([*exempt, Path("/dev")])

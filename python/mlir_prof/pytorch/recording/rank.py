@@ -14,7 +14,7 @@ import torch
 import torch.distributed as dist
 
 from .. import internals
-from ..job import Job
+from ..job import OVERFLOW, Job
 from ..op_costs import REGISTERED
 from ..packing import unpack
 from ..stand_in import StandIn
@@ -25,6 +25,7 @@ from .files import protect_files
 from .peers import Peers, publish
 from .recorder import Recorder, RecordingError
 from .rnns import imitate_cudnn_rnns
+from .shapes import register_missing_shapes
 from .steps import StepFinder
 from .writer import RankStep
 
@@ -63,6 +64,24 @@ def _patch_pytorch(recorder: Recorder) -> None:
         """Printing turns dispatch modes off, and would then compute on the device."""
         return run(tensor.detach().cpu() if tensor.is_cuda else tensor, **options)
 
+    def read(run: Any, tensor: torch.Tensor, *args: Any, **options: Any) -> Any:
+        """These read the host's memory with no op."""
+        if torch.compiler.is_compiling() or type(tensor) is not torch.Tensor:
+            return run(tensor, *args, **options)
+        with internals.without_modes():
+            if not tensor.is_meta and tensor.numel() and not recorder.values.is_known(tensor):
+                recorder.note("unknown values that the host reads are taken to be 1, or if many 0")
+        return run(tensor, *args, **options)
+
+    def refuse_spawning(*_: object, **__: object) -> NoReturn:
+        raise RecordingError(
+            "the script starts its own ranks; have it read its rank from RANK, as under torchrun"
+        )
+
+    for name in ("numpy", "tolist"):
+        internals.wrap(torch.Tensor, name, read)
+    for name in ("spawn", "start_processes"):
+        internals.wrap(torch.multiprocessing, name, refuse_spawning)
     internals.wrap(torch.UntypedStorage, "resize_", resize)
     internals.wrap(torch.Tensor, "__repr__", show)
     internals.watch_data_loaders(fetch)
@@ -108,6 +127,9 @@ def record_rank(job: Job, rank: int, stand_in: StandIn | None, folder: Path) -> 
 
     def finish(step: Step) -> NoReturn:
         gc.disable()
+        step.notes |= recorder.assumptions
+        if job.gpu and (peak := recorder.storages.peak_bytes) > job.gpu.memory_bytes:
+            step.notes[f"{OVERFLOW} {peak / 2**30:.1f} GiB on one GPU"] = None
         recording = RankStep(rank, step, recorder.storages.facts, torch.get_num_threads())
         publish(folder / f"step-{rank}", pickle.dumps(recording))
         sys.stdout.flush()
@@ -123,11 +145,12 @@ def record_rank(job: Job, rank: int, stand_in: StandIn | None, folder: Path) -> 
     warnings.filterwarnings("ignore", "(?s).*(compute|CUDA) capability", module="torch.cuda")
     recorder = Recorder(stand_in)
     _patch_pytorch(recorder)
-    internals.use_fake_process_groups(rank, job.world_size)
-    Collectives(recorder, Peers(folder, rank), rank)
+    backends = internals.use_fake_process_groups(rank, job.world_size)
+    Collectives(recorder, Peers(folder, rank), rank, backends)
     record_compiled_kernels(recorder)
     if job.gpu:
         imitate_cudnn_rnns(recorder)
+        register_missing_shapes()
     protect_files(folder, recorder)
     finder = StepFinder(recorder, finish, watches_script=bool(job.command))
     internals.hide_from_compiler(Recorder.__torch_dispatch__)

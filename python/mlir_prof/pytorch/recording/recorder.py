@@ -49,6 +49,8 @@ class Recorder(internals.DispatchMode):
         self.scopes = Scopes()
         self.values = Values(self.storages, self.note)
         self.step = Step({})
+        self.assumptions: dict[str, None] = {}
+        """The notes of the whole run, since what was assumed before a step may shape it."""
         self.is_paused = False
         self._is_replaying = False
         self.communicate: Callable[..., Any] | None = None
@@ -91,7 +93,8 @@ class Recorder(internals.DispatchMode):
     def note(self, text: str) -> None:
         if not self.is_paused:
             site = self.scopes.find_site()
-            self.step.notes[f"{text} ({site.file}:{site.line})" if site.file else text] = None
+            text = f"{text} ({site.file}:{site.line})" if site.file else text
+            self.step.notes[text] = self.assumptions[text] = None
 
     def get_stream(self) -> int:
         return internals.get_stream() if self._stand_in else 0

@@ -3,7 +3,6 @@
 It multiplies all of a layer's inputs at once. Each time step is then a matmul and a map.
 """
 
-import contextlib
 from typing import Any
 
 import torch
@@ -71,20 +70,5 @@ def _run(recorder: Recorder, run: Any, inputs: Tensor, *args: Any) -> tuple[Tens
     return rows.view(*inputs.shape[:-1], -1), *ends
 
 
-def _describe_gru_cell(_: Tensor, __: Tensor, state: Tensor, *___: object) -> tuple[Tensor, Tensor]:
-    return torch.empty_like(state), state.new_empty(len(state), 5 * state.shape[1])
-
-
-def _describe_gru_gradients(gradient: Tensor, _: Tensor, has_bias: bool) -> tuple[Any, ...]:
-    rows, width = gradient.shape
-    gates = (gradient.new_empty(rows, 3 * width) for _ in range(2))
-    biases = (gradient.new_empty(3 * width) if has_bias else None for _ in range(2))
-    return *gates, torch.empty_like(gradient), *biases
-
-
 def imitate_cudnn_rnns(recorder: Recorder) -> None:
     internals.watch_rnns(lambda *args: _run(recorder, *args))
-    # Later versions may have their own.
-    with contextlib.suppress(RuntimeError):
-        torch.library.register_fake("aten::_thnn_fused_gru_cell", _describe_gru_cell)
-        torch.library.register_fake("aten::_thnn_fused_gru_cell_backward", _describe_gru_gradients)

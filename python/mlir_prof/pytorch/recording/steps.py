@@ -1,7 +1,12 @@
 """Finds where a program's steps end, and which of them is the steady one."""
 
+import linecache
+import re
+import sys
+import time
 import warnings
 import weakref
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -20,14 +25,23 @@ from .scopes import format_path
 
 # The first step makes the optimizer's state, and the second may rebuild buckets or log.
 MOST_STEPS = 8
+# How many of another optimizer's steps one that steps less often is waited for.
+MOST_TURNS = 12
+# How long a script that evaluates a model gets to start training it.
+PATIENCE_SECONDS = 60
 
 
 def _list_shapes(step: Step) -> list[object]:
     return [use.layout.shape for event in step.events for use in event.results]
 
 
+def _mentions_training() -> bool:
+    path = getattr(sys.modules["__main__"], "__file__", "")
+    return bool(re.search(r"optim|backward|Trainer", "".join(linecache.getlines(path))))
+
+
 class StepFinder:
-    """In a script, a step ends with its optimizer's, or with none, when a model is called again."""
+    """A script's step ends with its newest optimizer's, or with none, at its model's next call."""
 
     def __init__(
         self, recorder: Recorder, finish: Callable[[Step], NoReturn], *, watches_script: bool
@@ -36,9 +50,11 @@ class StepFinder:
         self._last: Step | None = None
         self._count = 0
         self._optimizers: weakref.WeakSet[torch.optim.Optimizer] = weakref.WeakSet()
-        # The optimizers in the order of their first steps, until one takes a second.
-        self._turns: list[int] = []
-        self._knows_turns = False
+        self._started: weakref.WeakSet[torch.optim.Optimizer] = weakref.WeakSet()
+        # The one whose step ends the program's, and the steps that each has taken since.
+        self._closing: int | None = None
+        self._turns: Counter[int] = Counter()
+        self._deadline: float | None = None
         self._first_model: weakref.ref[nn.Module] | None = None
         self._graphs = Graphs(recorder, self.end_step)
 
@@ -59,6 +75,8 @@ class StepFinder:
 
     def _make_optimizer(self, make: Any, optimizer: Any, *args: Any, **kwargs: Any) -> None:
         make(optimizer, *args, **kwargs)
+        if not self._optimizers and self._watches_script:
+            self._last, self._count = None, 0
         self._optimizers.add(optimizer)
 
     def _enter_module(self, module: nn.Module, _: object) -> None:
@@ -126,13 +144,33 @@ class StepFinder:
     def _leave_optimizer(self, optimizer: torch.optim.Optimizer, *_: object) -> None:
         scopes = self._recorder.scopes
         scopes.optimizer_depth -= 1
+        is_new = optimizer not in self._started
+        self._started.add(optimizer)
         if scopes.optimizer_depth or not self._watches_script:
             return
-        self._knows_turns |= id(optimizer) in self._turns
-        if not self._knows_turns:
-            self._turns.append(id(optimizer))
-        if id(optimizer) == self._turns[-1]:
-            self.end_step(is_whole=self._knows_turns)
+        self._turns[id(optimizer)] += 1
+        if is_new or self._turns[id(optimizer)] > MOST_TURNS:
+            self._closing = id(optimizer)
+            self._turns.clear()
+            self.end_step(is_whole=False)
+        elif id(optimizer) == self._closing:
+            self._turns.clear()
+            self.end_step()
+
+    def _expects_more(self, step: Step) -> bool:
+        """Whether the program may yet show a fuller step. If it does not, the notes say so."""
+        if not self._watches_script:
+            return False
+        if any(each not in self._started for each in self._optimizers):
+            step.notes["an optimizer took no step, so what it would do is left out"] = None
+            return self._count < MOST_TURNS
+        if self._optimizers:
+            return False
+        step.notes["the script made no optimizer, so the step is one call of its model"] = None
+        self._deadline = (
+            self._deadline or time.monotonic() + PATIENCE_SECONDS * _mentions_training()
+        )
+        return time.monotonic() < self._deadline
 
     def end_step(self, *, is_whole: bool = True) -> None:
         """Finishes if the step is like the one before it."""
@@ -142,26 +180,25 @@ class StepFinder:
         step = self._recorder.start_step()
         self._label_state()
         if not is_whole:
-            self._last = None
+            self._last, self._count = None, 0
             return
         self._count += 1
-        if self._last and step.is_like(self._last) and not self._graphs.is_warming_up:
-            if _list_shapes(step) != _list_shapes(self._last):
-                step.notes["shapes differ from step to step, and these are one step's"] = None
-            self._finish(step)
-        self._last = step
-        if self._count == MOST_STEPS:
-            step.notes[f"none of {MOST_STEPS} steps was clearly steady, so this is the last"] = None
+        last, self._last = self._last, step
+        is_steady = last and step.is_like(last) and not self._graphs.is_warming_up
+        if last and is_steady and _list_shapes(step) != _list_shapes(last):
+            step.notes["shapes differ from step to step, and these are one step's"] = None
+        if not is_steady:
+            step.notes["no step was clearly steady, so this is the last that was recorded"] = None
+        if not self._expects_more(step) and (is_steady or self._count >= MOST_STEPS):
             self._finish(step)
 
     def end_script(self) -> NoReturn:
-        if not self._last and not self._turns and self._first_model:
+        if not self._last and not self._closing and self._first_model:
             self.end_step()
         if not self._last:
             raise RecordingError(
                 "the script ended before its second optimizer step, and the first is not steady"
-                if self._turns
+                if self._closing
                 else "the script ended without an optimizer step or a call of a model"
             )
-        self._last.notes["the script ended before a step was clearly steady"] = None
         self._finish(self._last)

@@ -23,6 +23,8 @@ class Storages:
     def __init__(self, device: str, on_free: Callable[[int], None]) -> None:
         self.facts: list[StorageFacts] = []
         """By number. A storage that is resized gets a new one."""
+        self.peak_bytes = self._bytes = 0
+        """On the device, over the whole run."""
         self._is_on_gpu = device == "cuda"
         self._on_free = on_free
         self._live: dict[int, Storage] = {}
@@ -39,11 +41,22 @@ class Storages:
         memory = tensor.untyped_storage()
         if storage := self._live.get(key := id(memory)):
             return storage
-        watcher = weakref.ref(memory, lambda _: self._on_free(self._live.pop(key).number))
+        watcher = weakref.ref(memory, lambda _: self._drop(key))
         # No op made it, so on the host it holds real data, as from NumPy or from a file.
         storage = self._live[key] = Storage(len(self.facts), watcher, tensor.is_cpu or None)
         self.facts.append(StorageFacts(memory.nbytes(), self.get_layout(tensor)))
+        self._count(storage.number, 1)
         return storage
+
+    def _count(self, number: int, sign: int) -> None:
+        facts = self.facts[number]
+        self._bytes += 0 if facts.layout.place else sign * facts.nbytes
+        self.peak_bytes = max(self.peak_bytes, self._bytes)
+
+    def _drop(self, key: int) -> None:
+        number = self._live.pop(key).number
+        self._count(number, -1)
+        self._on_free(number)
 
     def use(self, tensor: torch.Tensor) -> Use:
         return Use(self.find(tensor).number, int(tensor.storage_offset()), self.get_layout(tensor))
@@ -57,6 +70,8 @@ class Storages:
         if storage.contents is not True:
             storage.contents = None
         self.facts.append(StorageFacts(memory.nbytes(), facts.layout, facts.role, facts.name))
+        self._count(storage.number, 1)
+        self._count(old, -1)
         return old
 
     def repeat(self, number: int) -> int:

@@ -9,7 +9,6 @@ the storage is the host's and holds them itself, a copy on the host, or a functi
 that copy.
 """
 
-import math
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -24,6 +23,8 @@ BLANK = False
 MOST_FLOATS, MOST_INTEGER_BYTES = 1 << 18, 1 << 27
 # An unknown tensor of up to this many elements, such as a loss, may be compared.
 MOST_ASSUMED = 16
+# Larger tensors on the host, such as a data set, are computed up to so many bytes in all.
+HOST_FLOAT_BYTES, HOST_INTEGER_BYTES = 1 << 27, 1 << 31
 
 _HEAVY = re.compile(r"mm$|mm_$|convolution|attention|_norm|_rnn|embedding|_foreach|_fused")
 _OVERWRITING = {"aten.copy_", "aten.fill_", "aten.zero_"}
@@ -53,6 +54,7 @@ class Values:
     def __init__(self, storages: Storages, note: Callable[[str], None]) -> None:
         self._storages = storages
         self._note = note
+        self._budgets = {True: HOST_FLOAT_BYTES, False: HOST_INTEGER_BYTES}
 
     def is_known(self, tensor: torch.Tensor) -> bool:
         storage = self._storages.find(tensor)
@@ -79,7 +81,7 @@ class Values:
         size = tensor.untyped_storage().nbytes()
         if self.is_known(tensor):
             return True
-        return is_small(tensor.dtype, size // tensor.element_size()) and (
+        return (tensor.is_cpu or is_small(tensor.dtype, size // tensor.element_size())) and (
             self._storages.find(tensor).contents is BLANK
             or (is_overwritten and tensor.nbytes == size)
         )
@@ -219,9 +221,17 @@ class Values:
         is_overwritten = info.name in _OVERWRITING or "nondeterministic_seeded" in info.tags
         return (
             not (is_random and not outputs[0].is_cpu)
-            and all(is_small(each.dtype, math.prod(each.shape)) for each in outputs)
             and all(self._can_write(each, is_overwritten=is_overwritten) for each in written)
+            and all(map(self._afford, outputs))
         )
+
+    def _afford(self, tensor: torch.Tensor) -> bool:
+        if is_small(tensor.dtype, tensor.numel()):
+            return True
+        if not tensor.is_cpu or tensor.nbytes > self._budgets[_is_float(tensor)]:
+            return False
+        self._budgets[_is_float(tensor)] -= tensor.nbytes
+        return True
 
     def _compute(
         self,
