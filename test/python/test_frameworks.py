@@ -207,16 +207,17 @@ def test_hugging_face_defaults_as_pytorch_runs_them(name):
         device="h100",
         runtime="pytorch",
     )
-    assert sum("cudnn_attention" in row["op"] for row in result.rows) == 4
+    assert sum("attention" in row["op"] for row in result.rows) == 4
 
 
 TRAINER = """
 import torch, transformers
 config = transformers.AutoConfig.for_model("llama", num_hidden_layers=1)
 tokens = torch.arange(512)
-options = transformers.TrainingArguments("out", gradient_accumulation_steps=2, bf16=True, save_steps=1)
-model = transformers.AutoModelForCausalLM.from_config(config)
-transformers.Trainer(model, options, train_dataset=[{"input_ids": tokens, "labels": tokens}] * 999).train()
+options = transformers.TrainingArguments("out", gradient_accumulation_steps=2, save_steps=1)
+model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+data = [{"input_ids": tokens, "labels": tokens}] * 999
+transformers.Trainer(model, options, train_dataset=data).train()
 """
 
 

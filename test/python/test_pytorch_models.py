@@ -199,13 +199,13 @@ def set_up_attention():
     from torch.nn.attention import varlen
 
     q = torch.randn(2, 8, 512, 64, device="cuda", dtype=torch.bfloat16)
-    packed = torch.randn(300, 8, 64, device="cuda", dtype=torch.bfloat16)
+    packed = torch.randn(300, 8, 64, device="cuda", dtype=torch.bfloat16, requires_grad=True)
     starts = torch.tensor([0, 100, 300], dtype=torch.int32, device="cuda")
     square = torch.empty(4096, 4096, device="cuda")
 
     def step():
         functional.scaled_dot_product_attention(q, q, q, is_causal=True)
-        varlen.varlen_attn(packed, packed, packed, starts, starts, 200, 200)
+        varlen.varlen_attn(packed, packed, packed, starts, starts, 200, 200).sum().backward()
         square + square
         square + square.T
 
@@ -215,11 +215,12 @@ def set_up_attention():
 @pytest.mark.parametrize(("device", "kernel"), [("h100", "cudnn"), ("a100", "flash")])
 def test_kernels_follow_the_gpu_and_the_strides(device, kernel):
     result = mlir_prof.measure_torch(set_up_attention, device=device, strict=True)
-    dense, packed = find_rows(result, "attention")
+    dense, packed, gradients = find_rows(result, "attention")
     assert kernel in dense["op"]
     assert dense["flops"] == 4 * 2 * 8 * 64 * (512 * 513 // 2)
     assert packed["flops"] == 4 * 8 * 64 * (100**2 + 200**2)
-    same, turned = find_rows(result, "^add$")
+    assert gradients["flops"] == 2.5 * packed["flops"]
+    same, turned = find_rows(result, "^add$")[-2:]
     assert turned["run_time_us"] > 1.5 * same["run_time_us"]
 
 

@@ -50,7 +50,7 @@ class DispatchMode(_python_dispatch.TorchDispatchMode):
     supports_higher_order_operators = True
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
@@ -218,8 +218,9 @@ def use_fake_process_groups(rank: int, world_size: int) -> dict[str, str]:
         return made
 
     def get_backend(get: Any, group: Any = None) -> Any:
-        # PyTorch's own code would go on to call NCCL.
-        if sys._getframe(2).f_globals["__name__"].startswith("torch."):
+        # PyTorch's own code would go on to call NCCL. Its pipelines refuse a group that is fake.
+        caller = sys._getframe(2).f_globals["__name__"]
+        if caller.startswith("torch.") and caller != "torch.distributed.pipelining.schedules":
             return get(group)
         return asked.get((group or _c10d._get_default_group()).group_name, get(group))
 

@@ -31,6 +31,20 @@ def _gradient_sums(
     )
 
 
+def _attention(
+    query: Tensor, _: Tensor, value: Tensor, *args: Any, **__: object
+) -> tuple[Any, ...]:
+    """For packed sequences."""
+    result = query.new_empty(*query.shape[:-1], value.shape[-1])
+    sums = query.new_empty(query.shape[1], len(query), dtype=torch.float32)
+    seeds = (query.new_empty((), dtype=torch.int64) for _ in range(2))
+    return result, sums, *map(torch.empty_like, args[1:3]), *args[3:5], *seeds, query.new_empty(0)
+
+
+def _attention_gradients(_: Tensor, *args: Tensor, **__: object) -> tuple[Tensor, ...]:
+    return tuple(map(torch.empty_like, args[:3]))
+
+
 def _like_first(first: Tensor, *_: object) -> Tensor:
     return torch.empty_like(first)
 
@@ -38,6 +52,8 @@ def _like_first(first: Tensor, *_: object) -> Tensor:
 _SHAPES: dict[str, Any] = {
     "_thnn_fused_gru_cell": _gru_cell,
     "_thnn_fused_gru_cell_backward": _gru_gradients,
+    "_cudnn_attention_forward": _attention,
+    "_cudnn_attention_backward": _attention_gradients,
     "batch_norm_stats": _statistics,
     "batch_norm_gather_stats_with_counts": _statistics,
     "batch_norm_elemt": _like_first,
