@@ -28,7 +28,7 @@ KERNEL_TABLES = (
 
 
 def list_modules():
-    for folder in ("Frontend", "Conversion/StableHLO", "Transforms"):
+    for folder in ("Frontend", "Conversion", "Conversion/StableHLO", "Transforms"):
         for path in sorted((ROOT / "test" / folder).glob("*.mlir")):
             for part in re.split(r"(?m)^// ?---.*", path.read_text()):
                 text = re.sub(r"(?m)^ *//.*\n", "", part)

@@ -139,10 +139,10 @@ def record_rank(job: Job, rank: int, stand_in: StandIn | None, folder: Path) -> 
 
     if job.command or job.joins_group:
         os.environ |= {name: str(value) for name, value in _describe_rank(job, rank).items()}
-    if job.gpu and job.joins_group:
-        torch.cuda.set_device(rank % job.local_size)
     # No kernel has to have been built for the GPU.
     warnings.filterwarnings("ignore", "(?s).*(compute|CUDA) capability", module="torch.cuda")
+    if job.gpu and job.joins_group:
+        torch.cuda.set_device(rank % job.local_size)
     recorder = Recorder(stand_in)
     _patch_pytorch(recorder)
     backends = internals.use_fake_process_groups(rank, job.world_size)
