@@ -41,6 +41,7 @@ def test_fsdp_with_tensor_sequence_and_pipeline_parallelism(run, tmp_path):
     result = mlir_prof.Result.load(tmp_path / "step.mlir")
     assert step["step_time_us"] == result.step_time_us
     assert step["fits"]
+    assert not result.lower_bound
     assert [(rank["rank"], rank["count"]) for rank in step["ranks"]] == [(0, 8), (8, 8)]
     weights = 4 * 256 * (2 * 256 + 2 * 128 + 3 * 512) + 256 * 1024
     assert count_flops(result, "^mm$") == 6 * 2 * 256 * weights // 2

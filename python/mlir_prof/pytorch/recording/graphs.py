@@ -43,6 +43,7 @@ class Graphs:
     def _begin(self, graph: torch.cuda.CUDAGraph, *_: object, **__: object) -> None:
         recorder = self._recorder
         recorder.read_log()
+        recorder.is_setting_up = False
         first = len(recorder.storages.facts)
         self.capturing = _Graph(recorder.get_stream(), range(first), recorder.step.events)
         self._graphs[graph], recorder.step.events = self.capturing, []

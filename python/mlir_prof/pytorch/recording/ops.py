@@ -80,9 +80,16 @@ class OpInfo:
         return {name: given.get(name, self.defaults.get(name)) for name in self.arguments}
 
 
+def _concatenate_chunks(*args: Any, **kwargs: Any) -> None:
+    torch.ops.aten._chunk_cat.out(*args, **kwargs)
+
+
 def _classify(op: internals.Op, name: str, device: str) -> tuple[Kind, Callable[..., Any] | None]:
     if _QUERIES.match(name):
         return Kind.QUERY, None
+    # It launches that op's kernel itself.
+    if name == "fsdp::chunk_cat_mixed_dtype":
+        return Kind.COMPOSITE, _concatenate_chunks
     if op.namespace == "c10d":
         return Kind.COLLECTIVE, None
     body = internals.find_body(op, device, is_implicit=op.namespace not in _WRAPPERS)

@@ -51,6 +51,8 @@ class Recorder(internals.DispatchMode):
         self.step = Step({})
         self.assumptions: dict[str, None] = {}
         """The notes of the whole run, since what was assumed before a step may shape it."""
+        self.is_setting_up = True
+        """No steady step can have begun, so views, of which sharding makes many, are left out."""
         self.is_paused = False
         self._is_replaying = False
         self.communicate: Callable[..., Any] | None = None
@@ -67,6 +69,7 @@ class Recorder(internals.DispatchMode):
     def start_step(self) -> Step:
         """Returns the one that ends."""
         self.read_log()
+        self.is_setting_up = False
         ended, self.step = self.step, Step(dict.fromkeys(self.storages.index_live()))
         return ended
 
@@ -193,6 +196,8 @@ class Recorder(internals.DispatchMode):
 
     def _run_view(self, op: internals.Op, info: OpInfo, args: Any, kwargs: Any) -> Any:
         result = op(*args, **kwargs)
+        if self.is_setting_up and op.is_view:
+            return result
         results = list_tensors(result)
         if not results or results[0].is_meta or results[0].layout != torch.strided:
             return result
