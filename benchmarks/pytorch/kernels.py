@@ -1,4 +1,4 @@
-"""Refits share/prof/runtimes/pytorch-kernels.json, with a GPU that needs only PyTorch.
+"""Fits PyTorch's kernels, as in share/prof/runtimes/pytorch-kernels.json, on a GPU.
 
     list RECORDING CALLS       records the sweeps, and lists the calls that prof would time
     time CALLS TIMES           on the GPU's host: times them with prof's worker
