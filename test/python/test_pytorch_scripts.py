@@ -56,6 +56,8 @@ model = torch.nn.Linear(512, 512).cuda()
 optimizer = torch.optim.Adam(model.parameters())
 scaler = torch.amp.GradScaler()
 data = torch.utils.data.TensorDataset(torch.randn(640, 512))
+with open("snapshots/log.txt", "a+") as log:
+    assert (log.seek(0), log.read()) == (0, "real")
 shutil.rmtree("old")
 os.makedirs("old")
 os.makedirs("new/inner")
@@ -87,6 +89,8 @@ finally:
 
 def test_a_script_changes_no_file(run, tmp_path):
     (tmp_path / "old").mkdir()
+    (tmp_path / "snapshots").mkdir()
+    (tmp_path / "snapshots/log.txt").write_text("real")
     for name in ("weights.pt", "log.txt", "old/weights.pt"):
         (tmp_path / name).write_text("real")
     output = run("--device", "h100", "-o", "step.mlir", "train.py", script=SAVING)

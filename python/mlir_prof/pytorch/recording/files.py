@@ -100,7 +100,8 @@ class _Overlay:
             return None
         whole = os.path.abspath(os.fsdecode(path))  # noqa: PTH100 (resolving would call stat)
         # A download cache's snapshots are links to its files, and look like any model's folder.
-        is_saved = options.get("saves") and "/snapshots/" in whole
+        is_own = whole.startswith(self._folder)
+        is_saved = options.get("saves") and "/snapshots/" in whole and not is_own
         is_exempt = f"{whole}/".startswith(self._exempt) and not is_saved
         return None if is_exempt else self._folder + whole
 
