@@ -80,7 +80,6 @@ struct ReadyPlan {
   Work work;
   double hostUs = 0;
   bool blocks = false;
-  int64_t workspaceBytes = 0;
 };
 
 /// Its methods throw `Error` for what is wrong with the current op.
@@ -350,8 +349,7 @@ const ReadyPlan &RecordingConverter::getPlan(Operation *op) {
   aten::Plan plan = aten::planOp(op, recording);
   ReadyPlan ready{.hostUs = static_cast<double>(plan.hostBytes) /
                             runtime.hostBytesPerUs,
-                  .blocks = plan.blocks,
-                  .workspaceBytes = plan.workspaceBytes};
+                  .blocks = plan.blocks};
   for (const auto &[what, count] : plan.host)
     ready.hostUs += runtime.getHostUs(what) * count;
   for (const aten::Kernel &kernel : plan.kernels) {
@@ -380,13 +378,6 @@ void RecordingConverter::addKernels(Operation *op, CallSiteFacts &facts) {
   addHostWork(op, plan.hostUs);
   if (options.skipGivenOps && op->hasAttr(kGivenAttr))
     return addOpaque(op, "its time is given");
-  HostOp workspace;
-  if (plan.workspaceBytes > 0) {
-    workspace =
-        addAction(HostAction::Allocate, {}, {},
-                  RankedTensorType::get({plan.workspaceBytes}, b.getI8Type()));
-    workspace.setRole("workspaces");
-  }
   for (const Launch &launch : plan.launches) {
     auto sources =
         llvm::map_to_vector(launch.positions, [&](unsigned position) -> Value {
@@ -400,8 +391,6 @@ void RecordingConverter::addKernels(Operation *op, CallSiteFacts &facts) {
                                   launch.call, launch.key, launch.reason);
         });
   }
-  if (workspace)
-    addAction(HostAction::Free, {}, workspace.getResult());
   if (plan.blocks && recording.device == "cuda")
     synchronizeStream();
 }

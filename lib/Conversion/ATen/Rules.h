@@ -28,8 +28,6 @@ struct Plan {
   int64_t hostBytes = 0;
   /// Whether the host waits for its stream.
   bool blocks = false;
-  /// What it allocates, and frees before it returns.
-  int64_t workspaceBytes = 0;
 };
 
 /// Throws `Error` if the op is malformed.

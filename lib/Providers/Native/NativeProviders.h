@@ -57,6 +57,11 @@ private:
   const MeasureOptions &options;
 };
 
+/// `earlier` is a record that would do. One that was timed again all the same
+/// is noisy, and if `record` is too, it becomes the faster of them.
+void storeTimed(CostDB &database, const Environment &environment,
+                CostRecord &record, const std::optional<CostRecord> &earlier);
+
 } // namespace mlir::prof
 
 #endif // PROF_LIB_PROVIDERS_NATIVE_NATIVEPROVIDERS_H

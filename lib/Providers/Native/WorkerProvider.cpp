@@ -85,27 +85,30 @@ void WorkerProvider::timeInGraph(KernelTable &table,
   }
 }
 
+void storeTimed(CostDB &database, const Environment &environment,
+                CostRecord &record, const std::optional<CostRecord> &earlier) {
+  if (earlier && record.timing.noisy) {
+    // Disturbances only add time.
+    if (earlier->timing.medianUs < record.timing.medianUs)
+      record = *earlier;
+    database.noteStayedNoisy(environment, record);
+  }
+  database.store(environment, record);
+}
+
 void WorkerProvider::timeAlone(ArrayRef<TimedKernel> kernels,
                                Diagnostics &diagnostics) {
-  // A record that would do, and is timed again all the same, is a noisy one.
-  DenseMap<const TimedKernel *, CostRecord> noisy, taken;
+  DenseMap<const TimedKernel *, std::optional<CostRecord>> earlier;
+  DenseMap<const TimedKernel *, CostRecord> taken;
   if (options.execute == ExecuteMode::Isolated)
     for (const TimedKernel &kernel : kernels)
-      if (std::optional<CostRecord> record = kernel.chooseRecord(
-              database.getRecords(environment, *kernel.entry.key), environment))
-        noisy[&kernel] = *record;
+      earlier[&kernel] = kernel.chooseRecord(
+          database.getRecords(environment, *kernel.entry.key), environment);
 
   timeInIsolation(kernels, client, options,
                   [&](const TimedKernel &kernel, CostRecord &record) {
-                    if (auto earlier = noisy.find(&kernel);
-                        earlier != noisy.end() && record.timing.noisy) {
-                      // Disturbances only add time.
-                      if (earlier->second.timing.medianUs <
-                          record.timing.medianUs)
-                        record = earlier->second;
-                      database.noteStayedNoisy(environment, record);
-                    }
-                    database.store(environment, record);
+                    storeTimed(database, environment, record,
+                               earlier.lookup(&kernel));
                     taken[&kernel] = record;
                   });
   for (const TimedKernel &kernel : kernels)

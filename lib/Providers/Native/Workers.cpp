@@ -156,13 +156,13 @@ std::string WorkerChoice::getIdentity() const {
       std::to_string(index);
   if (std::string variables = describeThreadingVariables(); !variables.empty())
     identity += "|" + variables;
-  if (pytorchThreads)
+  if (pytorchThreads) {
     for (const char *variable :
          {"PROF_PYTHON", "PATH", "PYTHONPATH", "GLIBC_TUNABLES"})
       identity.append("|").append(std::getenv(variable) ? std::getenv(variable)
                                                         : "");
-  if (pytorchThreads)
     identity += "|pytorch " + std::to_string(*pytorchThreads);
+  }
   if (isGpu())
     identity += "|" + findTarget(kind)->describeLocalDevices();
   for (const char *variable :

@@ -1,4 +1,5 @@
 #include "PyTorchProvider.h"
+#include "../Native/NativeProviders.h"
 #include "../ProgressBar.h"
 #include "prof/Analysis/StoredKernels.h"
 #include "prof/Cost/Ceilings.h"
@@ -112,15 +113,9 @@ void PyTorchProvider::provide(KernelTable &,
                               : "");
     record.setTiming(result.timings[0]);
     record.replacesStored = options.refresh;
-    // A record that would do, and is timed again all the same, is a noisy one.
-    if (std::optional<CostRecord> earlier = kernel.chooseRecord(
-            database.getRecords(environment, record.key), environment);
-        earlier && record.timing.noisy) {
-      record =
-          earlier->timing.medianUs < record.timing.medianUs ? *earlier : record;
-      database.noteStayedNoisy(environment, record);
-    }
-    database.store(environment, record);
+    storeTimed(database, environment, record,
+               kernel.chooseRecord(database.getRecords(environment, record.key),
+                                   environment));
     kernel.answer(record, diagnostics);
   }
   if (options.ceilings)

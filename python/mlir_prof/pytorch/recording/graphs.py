@@ -63,7 +63,8 @@ class Graphs:
         storages, dead = self._recorder.storages, []
         live = storages.index_live()
         for number in own.storages:
-            old, new = self._find_latest(number), storages.repeat(self._find_latest(number))
+            old = self._find_latest(number)
+            new = storages.repeat(old)
             self._latest[number], self._captured[new] = new, number
             if old in live:
                 live[old].number = new

@@ -64,12 +64,12 @@ class Storages:
     def renumber(self, memory: torch.UntypedStorage) -> int | None:
         """If the storage's size has changed, returns the number that it had."""
         storage = self._live.get(id(memory))
-        if not storage or (facts := self.facts[storage.number]).nbytes == memory.nbytes():
+        if not storage or self.facts[storage.number].nbytes == memory.nbytes():
             return None
-        old, storage.number = storage.number, len(self.facts)
+        old, storage.number = storage.number, self.repeat(storage.number)
         if storage.contents is not True:
             storage.contents = None
-        self.facts.append(StorageFacts(memory.nbytes(), facts.layout, facts.role, facts.name))
+        self.facts[storage.number].nbytes = memory.nbytes()
         self._count(storage.number, 1)
         self._count(old, -1)
         return old
