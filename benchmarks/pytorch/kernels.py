@@ -97,12 +97,12 @@ def measure_through(role: str, path: str | Path, recording: str, database: Path)
 
 
 def list_calls(recording: str, calls: str) -> None:
+    from mlir_prof.gpus import find_gpu
     from mlir_prof.pytorch.job import Job
     from mlir_prof.pytorch.launching import record
-    from mlir_prof.pytorch.targets import find_gpu
 
     if not Path(recording).exists():
-        job = Job(find_gpu("h100", {}), setup=pickle.dumps(_set_up))
+        job = Job(find_gpu("h100", {}, "pytorch"), setup=pickle.dumps(_set_up))
         Path(recording).write_text(record(job))
     with tempfile.TemporaryDirectory() as folder:
         measure_through("note_calls", calls, Path(recording).read_text(), Path(folder, "db"))

@@ -13,7 +13,7 @@ add_prof_library(ProfConversion MLIR
           StableHLO/Attention.cpp StableHLO/AttentionCalls.cpp
           StableHLO/AttentionComposites.cpp StableHLO/Elementwise.cpp
           StableHLO/GroupedMatmuls.cpp StableHLO/PackedTypes.cpp
-          StableHLO/TransformerEngine.cpp
+          StableHLO/ForeignKernels.cpp StableHLO/TransformerEngine.cpp
           StableHLO/HloOp.cpp StableHLO/IndexingOps.cpp StableHLO/MatmulOps.cpp
           StableHLO/NormalizationOps.cpp StableHLO/RandomOps.cpp
           StableHLO/ReductionOps.cpp StableHLO/ShapeOps.cpp
@@ -21,4 +21,5 @@ add_prof_library(ProfConversion MLIR
           Tensor/TensorToProf.cpp
           TmTensor/TmTensorToProf.cpp
           Tosa/TosaToProf.cpp
+          Xla/KernelKeys.cpp Xla/XlaToProf.cpp
   LINK ProfSharding)

@@ -6,6 +6,7 @@
 
 #include "ATen/ATenToProf.h"
 #include "HostMemory.h"
+#include "prof/Frontend/XlaNames.h"
 
 namespace mlir::prof {
 
@@ -101,7 +102,7 @@ MutableArrayRef<Region> CallSiteTree::Builder::classify(CallSite &site,
     return {};
   } else if (isEntry ||
              is({"sdy.manual_computation", "sdy.named_computation",
-                 "stablehlo.async_start"}) ||
+                 "stablehlo.async_start", xla::kKernelOp}) ||
              (is({"scf.execute_region"}) && touchesTensors(op))) {
     site.kind = CallSite::Kind::Call;
   } else if (is({"stablehlo.while", "mhlo.while", "tosa.while_loop",

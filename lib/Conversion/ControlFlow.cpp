@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "prof/Frontend/XlaNames.h"
 
 namespace mlir::prof {
 
@@ -339,6 +340,8 @@ static LogicalResult convertConditional(Converter &c, const CallSite &site) {
 
 LogicalResult convertContainer(Converter &c, CallSiteId id) {
   const CallSite &site = c.program.sites[id];
+  if (site.op->getName().getStringRef() == xla::kKernelOp)
+    return convertXlaKernel(c, id);
   if (site.kind == CallSite::Kind::Call)
     return convertCall(c, site);
   if (site.kind == CallSite::Kind::Conditional)

@@ -29,10 +29,12 @@ Type lowerType(Type type) {
       shape.back() /= 2;
     return RankedTensorType::get(shape, IntegerType::get(type.getContext(), 8));
   }
-  // A token orders side effects and carries nothing.
-  if (type.getDialect().getNamespace().ends_with("hlo") ||
-      (isa<OpaqueType>(type) &&
-       cast<OpaqueType>(type).getTypeData() == "token"))
+  // A token orders side effects and carries nothing. Nor does a tensor in the
+  // host's memory take any of the device's.
+  if (auto opaque = dyn_cast<OpaqueType>(type);
+      type.getDialect().getNamespace().ends_with("hlo") ||
+      (opaque && (opaque.getTypeData() == "token" ||
+                  opaque.getDialectNamespace() == "xla")))
     return RankedTensorType::get({}, IntegerType::get(type.getContext(), 1));
   Type element = getElementTypeOrSelf(type);
   if (element.isIndex())
@@ -245,6 +247,9 @@ LogicalResult Converter::convertOp(Operation *op) {
   if (options.skipGivenOps && name == "custom_call" &&
       program.sites[current].transfer != HostTransfer::None)
     return unsupported("transfers to and from the host are not run");
+  if (options.skipGivenOps && program.sites[current].movesHostData() &&
+      name != "reshape" && !isAnnotation(op))
+    return unsupported("it works on the host's memory");
   if (isAnnotation(op)) {
     SmallVector<Value> passed = get(op->getOperands());
     passed.truncate(
@@ -259,7 +264,7 @@ LogicalResult Converter::convertOp(Operation *op) {
                                          b.splat({}, b.getI1Type(), 0)));
   for (Type type :
        llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes()))
-    if (isStoredAsBytes(type) && !hlo::takesBytes(op))
+    if (isStoredAsBytes(type) && dialect != "xla" && !hlo::takesBytes(op))
       return unsupported("type " + getTypeName(getElementTypeOrSelf(type)) +
                          " can only be moved and converted");
   if (isBufferOp(op))

@@ -3,6 +3,7 @@
 // only its source tells a transfer from a mere annotation.
 
 #include "HostMemory.h"
+#include "prof/Frontend/XlaNames.h"
 
 namespace mlir::prof {
 
@@ -30,6 +31,9 @@ static HostTransfer getFeed(Operation *op) {
             getOpAttribute(op, "is_host_transfer"));
         flag && flag.getValue())
       name = name == "send" ? "outfeed" : "infeed";
+  if (StringRef own = op->getName().getStringRef();
+      own == xla::kToHostOp || own == xla::kToDeviceOp)
+    name = own == xla::kToHostOp ? "outfeed" : "infeed";
   return name == "outfeed"  ? HostTransfer::ToHost
          : name == "infeed" ? HostTransfer::ToDevice
                             : HostTransfer::None;
@@ -53,6 +57,9 @@ public:
 
   /// On the call path that is being visited.
   DenseSet<Value> onHost;
+  /// Tensors that the host's data is written into, and that XLA therefore
+  /// allocates there, as it does a loop's stack of offloaded activations.
+  DenseSet<Value> targets;
 
 private:
   void set(Value value, bool isOnHost) {
@@ -68,25 +75,40 @@ private:
          llvm::zip(from.take_back(count), to.take_back(count)))
       set(target, onHost.contains(source));
   }
+  void addTarget(Value value);
   void visitLeaf(CallSite &site);
 
   MutableArrayRef<CallSite> sites;
+  /// For a block's argument, what its container passes to it.
+  DenseMap<Value, Value> sources;
 };
 } // namespace
+
+void HostMemoryFinder::addTarget(Value value) {
+  while (sources.contains(value))
+    value = sources.lookup(value);
+  if (Operation *op = value.getDefiningOp();
+      op && op->getName().stripDialect() == "broadcast_in_dim")
+    targets.insert(value);
+}
 
 void HostMemoryFinder::visitLeaf(CallSite &site) {
   Operation *op = site.op;
   StringRef placement = getPlacement(op);
   site.transfer = getFeed(op);
-  if (onHost.empty() && placement.empty())
+  if (onHost.empty() && targets.empty() && placement.empty())
     return;
   if (op->getName().stripDialect() == "optimization_barrier")
     return pass(op->getOperands(), op->getResults());
   bool readsHost = llvm::any_of(op->getOperands(), [&](Value operand) {
     return onHost.contains(operand);
   });
-  site.isOnHost =
-      placement.ends_with("host") || (readsHost && onlyMovesData(op));
+  bool isTarget =
+      op->getNumResults() == 1 && targets.contains(op->getResult(0));
+  site.isOnHost = placement.ends_with("host") ||
+                  ((readsHost || isTarget) && onlyMovesData(op));
+  if (readsHost && op->getName().stripDialect() == "dynamic_update_slice")
+    addTarget(op->getOperand(0));
   if (!placement.empty() && site.isOnHost != readsHost)
     site.transfer =
         site.isOnHost ? HostTransfer::ToHost : HostTransfer::ToDevice;
@@ -99,6 +121,9 @@ void HostMemoryFinder::visit(CallSite &site) {
     return visitLeaf(site);
   for (const CallSite::Body &body : site.bodies) {
     pass(site.op->getOperands(), body.block->getArguments());
+    for (auto [operand, argument] :
+         llvm::zip(site.op->getOperands(), body.block->getArguments()))
+      sources[argument] = operand;
     for (CallSiteId inner : body.sites)
       visit(sites[inner]);
   }
@@ -112,6 +137,9 @@ void findHostMemory(MutableArrayRef<CallSite> sites) {
     if (isHostArgument(entry, argument.getArgNumber()))
       finder.onHost.insert(argument);
   finder.visit(sites[0]);
+  // A target is made before it is known to be one.
+  if (!finder.targets.empty())
+    finder.visit(sites[0]);
 }
 
 } // namespace mlir::prof

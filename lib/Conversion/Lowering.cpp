@@ -183,23 +183,35 @@ static void markDonatedArguments(LoweredProgram &program) {
 }
 
 /// It runs as it is, so all of it is live and nothing is rewritten.
-static LogicalResult finishEagerProgram(LoweredProgram &program,
-                                        const LoweringOptions &options) {
+static LogicalResult finishFrameworkProgram(LoweredProgram &program,
+                                            const LoweringOptions &options) {
   for (auto [isSet, name] :
        {std::pair(static_cast<bool>(options.elementType), "element-type"),
         {!options.results.empty(), "results"},
         {options.batchSize > 0, "batch-size"},
         {!options.argShapes.empty(), "arg-shapes"},
         {options.routingSkew != 0, "routing-skew"},
-        {options.rank.has_value(), "running it on ranks"}})
+        {options.rank.has_value(), "running it on ranks"},
+        {program.isScheduled && options.fusion == FusionMode::None,
+         "fusion=none"}})
     if (isSet)
       return emitError(program.module->getLoc())
-             << "the module is PyTorch's own program, so " << name
+             << "the module is " << (program.isScheduled ? "XLA" : "PyTorch")
+             << "'s own program, so " << name
              << " does not apply; change the model, or use runtime=\"prof\"";
   for (CallSiteFacts &facts : program.facts)
     facts.live = true;
   program.donated.assign(program.body->getNumArguments(), false);
   program.onHost = program.donated;
+  if (!program.isScheduled)
+    return success();
+  auto entry = cast<FunctionOpInterface>(program.sites[0].op);
+  if (entry.getNumArguments() == program.donated.size())
+    for (unsigned position = 0; position < entry.getNumArguments(); ++position)
+      program.donated[position] = isMarkedDonated(entry, position);
+  countRuns(program, options);
+  // A conditional's index is worked out by ops that are in no kernel yet.
+  fuse(*program.body, FusionMode::None);
   return success();
 }
 
@@ -218,8 +230,9 @@ FailureOr<LoweredProgram> lowerToProf(ModuleOp module,
   if (failed(isRecordedFunction(entry) ? convertRecording(program, options)
                                        : convertEntry(program, options)))
     return failure();
-  if (isEagerProgram(*program.body)) {
-    if (failed(finishEagerProgram(program, options)))
+  program.isScheduled = XlaSchedule::read(module).has_value();
+  if (program.isScheduled || isEagerProgram(*program.body)) {
+    if (failed(finishFrameworkProgram(program, options)))
       return failure();
     return program;
   }

@@ -9,6 +9,7 @@ static llvm::StringMap<Conversion> &getConversions() {
     llvm::StringMap<Conversion> builtin;
     for (StringRef name : {"stablehlo", "chlo", "mhlo", "sdy"})
       builtin[name] = {convertStablehloOp, {.checksTypes = true}};
+    builtin["xla"] = {convertXlaOp, {.checksTypes = true}};
     builtin["tm_tensor"] = {convertTmTensorOp};
 
     ConversionOptions upstream{.needsRegisteredOp = true};

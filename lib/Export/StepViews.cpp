@@ -19,7 +19,9 @@ static StringRef getOverlapName(const StepEstimate &step) {
 static Json describePeak(const StepEstimate &step) {
   constexpr size_t kMostTensors = 20;
   PeakMemory peak = step.explainPeak();
-  Json fields{{"bytes_by_role", Json::object()}, {"largest", Json::array()}};
+  Json fields{{"bytes_by_role", Json::object()},
+              {"largest", Json::array()},
+              {"tensor_bytes", step.livePeakBytes}};
   for (auto [role, bytes] : peak.bytesByRole)
     fields["bytes_by_role"][getName(role).str()] = bytes;
   for (const PeakMemory::Tensors &own :
@@ -186,7 +188,9 @@ void printStep(std::ostream &out, const StepEstimate &step) {
       << formatMs(schedule.timeUs)
       << (step.hardware.deviceName.empty() ? "" : " on ")
       << makePrintable(step.hardware.deviceName)
-      << (step.hardware.runtime == "pytorch" ? ", as PyTorch runs it" : "")
+      << (step.hardware.runtime == "pytorch" ? ", as PyTorch runs it"
+          : step.hardware.runtime == "xla"   ? ", as XLA runs it"
+                                             : "")
       << ", with overlap=" << getOverlapName(step).str();
   if (schedule.highUs > schedule.lowUs && !step.isLowerBound())
     out << "\nLikely range: " << formatMs(schedule.lowUs) << " to "

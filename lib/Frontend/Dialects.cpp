@@ -88,24 +88,27 @@ struct NamedDialect : SyntaxOnlyDialect {
 };
 
 constexpr char kStablehlo[] = "stablehlo", kChlo[] = "chlo", kSdy[] = "sdy",
-               kTmTensor[] = "tm_tensor";
+               kTmTensor[] = "tm_tensor", kPyTorch[] = "pytorch",
+               kXla[] = "xla";
 
-/// Its ops are whichever PyTorch has, in the generic form.
-struct PyTorchDialect : Dialect {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(PyTorchDialect)
-  explicit PyTorchDialect(MLIRContext *context)
-      : Dialect(getDialectNamespace(), context, TypeID::get<PyTorchDialect>()) {
+/// Its ops are whichever a framework has, in the generic form.
+template <const char *Name>
+struct GenericDialect : Dialect {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(GenericDialect)
+  explicit GenericDialect(MLIRContext *context)
+      : Dialect(Name, context, TypeID::get<GenericDialect>()) {
     allowUnknownOperations();
+    allowUnknownTypes();
   }
-  static constexpr StringRef getDialectNamespace() { return "pytorch"; }
+  static constexpr StringRef getDialectNamespace() { return Name; }
 };
 
 } // namespace
 
 void registerFrontendDialects(DialectRegistry &registry) {
-  registry
-      .insert<NamedDialect<kStablehlo>, NamedDialect<kChlo>, NamedDialect<kSdy>,
-              NamedDialect<kTmTensor>, PyTorchDialect>();
+  registry.insert<NamedDialect<kStablehlo>, NamedDialect<kChlo>,
+                  NamedDialect<kSdy>, NamedDialect<kTmTensor>,
+                  GenericDialect<kPyTorch>, GenericDialect<kXla>>();
 }
 
 } // namespace mlir::prof

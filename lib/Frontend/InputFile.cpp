@@ -1,9 +1,13 @@
 #include "prof/Frontend/InputFile.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/Support/FileUtilities.h"
+#include "prof/Frontend/Dialects.h"
+#include "prof/Frontend/Hlo.h"
 #include "prof/Support/Error.h"
 #include "prof/Support/Files.h"
+#include "prof/Support/Gzip.h"
 #include "prof/Support/Nesting.h"
 #include "prof/Support/Terminal.h"
 #include "prof/Support/TextInput.h"
@@ -53,6 +57,24 @@ static std::string escapeControls(StringRef text) {
   return escaped;
 }
 
+/// As bytecode, which is the quickest to write and to read again.
+static std::unique_ptr<MemoryBuffer> translateHlo(const MemoryBuffer &file) {
+  DialectRegistry registry;
+  registerFrontendDialects(registry);
+  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  context.allowUnregisteredDialects();
+  // A diagnostic quotes the line that a location names, so neither the gzip
+  // data nor the bytecode may have that name.
+  StringRef name = file.getBufferIdentifier();
+  name.consume_back(".gz");
+  OwningOpRef<ModuleOp> module = importHlo(file.getBuffer(), name, &context);
+  std::string bytes;
+  llvm::raw_string_ostream os(bytes);
+  if (failed(writeBytecodeToFile(*module, os)))
+    throw Error("it cannot be written as MLIR");
+  return MemoryBuffer::getMemBufferCopy(bytes, name + ", as MLIR");
+}
+
 std::unique_ptr<MemoryBuffer> readModuleFile(StringRef path) {
   std::string text;
   protectInput(path.str());
@@ -62,6 +84,10 @@ std::unique_ptr<MemoryBuffer> readModuleFile(StringRef path) {
     return nullptr;
   }
   try {
+    if (isGzip(file->getBuffer()))
+      file = MemoryBuffer::getMemBufferCopy(
+          inflateGzip(file->getBuffer(), path.str()),
+          file->getBufferIdentifier());
     if (!isBytecode(*file) && !isVhlo(*file)) {
       // A module with its weights is too large to copy for nothing.
       if (StringRef bytes = file->getBuffer();
@@ -69,11 +95,13 @@ std::unique_ptr<MemoryBuffer> readModuleFile(StringRef path) {
         file = MemoryBuffer::getMemBufferCopy(
             escapeControls(decodeText(bytes.str(), path.str())),
             file->getBufferIdentifier());
+      if (isHloText(file->getBuffer()))
+        return translateHlo(*file);
       checkNesting(file->getBuffer());
     }
   } catch (const Error &error) {
-    llvm::WithColor::error()
-        << "cannot read '" << path << "': " << error.what() << "\n";
+    llvm::WithColor::error() << "cannot read '" << path
+                             << "': " << makePrintable(error.what()) << "\n";
     return nullptr;
   }
   if (!isVhlo(*file))
@@ -162,11 +190,6 @@ void explainParseFailure(llvm::MemoryBufferRef module) {
       llvm::WithColor::note()
           << "bytecode from StableHLO's own tools has a private encoding; save "
              "the module as text\n";
-    return;
-  }
-  if (content.ltrim().starts_with("HloModule")) {
-    llvm::WithColor::note() << "this is HLO text; save StableHLO instead, with "
-                               "`lowered.as_text(debug_info=True)` in JAX\n";
     return;
   }
   for (const OldSyntax &old : kOldSyntax) {

@@ -1,5 +1,5 @@
 add_prof_library(ProfProviders MLIR
-  SOURCES CostProvider.cpp DeviceAttribute.cpp DeviceSession.cpp
+  SOURCES CallProvider.cpp CostProvider.cpp DeviceAttribute.cpp DeviceSession.cpp
           EarlierCosts.cpp Findings.cpp Gaps.cpp Measure.cpp ModuleProviders.cpp
           OpTimeProvider.cpp StepCosts.cpp
           Comm/ClusterAttribute.cpp Comm/ClusterProvider.cpp Comm/CommCosts.cpp
@@ -9,9 +9,10 @@ add_prof_library(ProfProviders MLIR
           Native/CeilingJobs.cpp Native/Isolated.cpp Native/IsolatedJobs.cpp
           Native/JobFiles.cpp Native/WholeProgram.cpp Native/WorkerProvider.cpp
           Native/Workers.cpp
-          PyTorch/PyTorchProvider.cpp
+          PyTorch/PyTorch.cpp
           Trace/ImportedTraces.cpp Trace/TraceMatcher.cpp Trace/TracedCosts.cpp
           Xla/CallSiteNames.cpp Xla/FitToStep.cpp Xla/Profile.cpp Xla/Xla.cpp
+          Xla/XlaKernels.cpp
   LINK ProfAnalysis ProfComm ProfTargets)
 
 # PyTorch asks for the driver by this name, and then finds this one loaded.

@@ -1,8 +1,8 @@
 #include "DeviceSession.h"
 
+#include "CallProvider.h"
 #include "Database/Devices.h"
 #include "Native/NativeProviders.h"
-#include "PyTorch/PyTorchProvider.h"
 #include "prof/Providers/Model/ModelProviders.h"
 #include "prof/Providers/ModuleProviders.h"
 #include "prof/Support/Error.h"
@@ -27,6 +27,7 @@ static std::string chooseDatabase(const MeasureOptions &options) {
 DeviceSession::DeviceSession(KernelTable &table, const MeasureOptions &options,
                              Diagnostics &diagnostics, StoredParts *parts)
     : table(table), options(options), diagnostics(diagnostics),
+      framework(Framework::find(options)),
       description(DeviceDescription::open(options.device)),
       choice(chooseDevice(options, description.get())),
       database(chooseDatabase(options), CostDB::Access::Create),
@@ -38,13 +39,14 @@ DeviceSession::DeviceSession(KernelTable &table, const MeasureOptions &options,
              }) {
   diagnostics.append(database.getDiagnostics());
   markGenerated();
-  if (options.recording)
-    checkRecording(options,
-                   description           ? description->getEnvironment().kind
-                   : choice.name.empty() ? choice.kind
-                                         : "",
-                   description ? description->figures.computeCapability : 0,
-                   diagnostics);
+  if (framework)
+    framework->checkDevice(options,
+                           description ? description->getEnvironment().kind
+                           : choice.name.empty() ? choice.kind
+                                                 : "",
+                           description ? description->figures.computeCapability
+                                       : 0,
+                           description != nullptr, diagnostics);
   if (!options.jobFile.empty()) {
     chooseJobFileTarget();
   } else if (onlyReads(options)) {
@@ -56,10 +58,10 @@ DeviceSession::DeviceSession(KernelTable &table, const MeasureOptions &options,
   } else {
     chooseWorker();
   }
-  if (options.recording && !description)
-    checkRecording(options, environment.kind,
-                   client ? client->getDevice().computeCapability : 0,
-                   diagnostics);
+  if (framework && !description)
+    framework->checkDevice(options, environment.kind,
+                           client ? client->getDevice().computeCapability : 0,
+                           /*isDescribed=*/false, diagnostics);
   if (!options.kernels.empty() && !onlyReads(options))
     throw Error("kernels= applies only to a description's estimates");
 }
@@ -79,7 +81,7 @@ const DeviceModel &DeviceSession::getModel() {
 }
 
 std::vector<int64_t> DeviceSession::findUnmerged(StoredParts &parts) {
-  if (!onlyReads(options) || options.recording ||
+  if (!onlyReads(options) || framework ||
       getConsultedEnvironments(database, environment).empty())
     return {};
   return parts.findUnmerged([&](const KernelKey &key) {
@@ -101,8 +103,7 @@ std::vector<KernelKey> DeviceSession::getKeys() const {
 
 bool DeviceSession::hasEveryKernel() {
   return llvm::all_of(table.entries, [&](KernelTable::Entry &entry) {
-    return !isKernel(entry.op) ||
-           (options.recording && !isPyTorchsOwn(entry.op)) ||
+    return !isKernel(entry.op) || (framework && !framework->canRun(entry.op)) ||
            stored.findRecord(TimedKernel(entry, options));
   });
 }
@@ -168,9 +169,9 @@ void DeviceSession::provideCosts(const LoweredProgram &program,
   markGenerated();
   OpInterfaceProvider ownCosts(program, environment.device);
   std::unique_ptr<CostProvider> measured;
-  if (client && options.recording)
-    measured = std::make_unique<PyTorchProvider>(*client, database, environment,
-                                                 options);
+  if (client && framework)
+    measured = std::make_unique<CallProvider>(*framework, *client, database,
+                                              environment, options);
   else if (client)
     measured = std::make_unique<WorkerProvider>(*client, database, environment,
                                                 *program.body, plan, options);
@@ -179,7 +180,7 @@ void DeviceSession::provideCosts(const LoweredProgram &program,
                                                  environment, options);
   DeviceModelProvider modelled(
       [&]() -> const DeviceModel & { return getModel(); },
-      /*estimatesKernels=*/(onlyReads(options) || options.recording) &&
+      /*estimatesKernels=*/(onlyReads(options) || framework) &&
           options.estimate);
 
   // A time in place is for this program alone, so none is ever reused.
@@ -190,9 +191,11 @@ void DeviceSession::provideCosts(const LoweredProgram &program,
   prof::provideCosts(table, providers, diagnostics);
   for (KernelTable::Entry &entry : table.entries)
     if (auto launch = dyn_cast<LaunchOp>(entry.op);
-        launch && !entry.cost.isKnown())
+        launch && framework && !entry.cost.isKnown())
       entry.cost.reason = launch.getReason().value_or(
-          onlyReads(options) ? "" : "PyTorch's worker cannot time it");
+          onlyReads(options)
+              ? ""
+              : (framework->name + "'s worker cannot time it").str());
   table.explainUnknownKernels(
       description && options.estimate
           ? "the description of '" + description->name +
@@ -202,6 +205,10 @@ void DeviceSession::provideCosts(const LoweredProgram &program,
 
   if (options.ceilings)
     ceilings = loadCeilings(database, environment, description);
+  // Their curves are among the ceilings, which a worker has only now measured.
+  TransferProvider transfers(program, ceilings.transfers);
+  if (options.estimate)
+    prof::provideCosts(table, {&transfers}, diagnostics);
   std::vector<std::string> used = ceilings.ids;
   for (KernelTable::Entry &entry : table.entries)
     if (isKernel(entry.op)) {

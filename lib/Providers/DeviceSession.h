@@ -13,6 +13,8 @@
 
 namespace mlir::prof {
 
+class Framework;
+
 /// Its methods throw `Error`.
 class DeviceSession {
 public:
@@ -49,6 +51,8 @@ private:
   KernelTable &table;
   const MeasureOptions &options;
   Diagnostics &diagnostics;
+  /// Null unless the program is a framework's own.
+  const Framework *framework;
   /// Null unless the options name one.
   DeviceDescription::Pointer description;
   WorkerChoice choice;

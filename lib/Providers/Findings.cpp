@@ -21,7 +21,7 @@ std::vector<std::string> noteAssumptions(KernelTable &table,
     size_t assumed = llvm::count_if(entry.launches, [&](unsigned number) {
       return table.launches[number].op->hasAttr(kAssumedAttr);
     });
-    bool isRouted = isa<GroupedMatmulOp>(entry.op);
+    bool isRouted = entry.key && entry.key->kind == KernelKind::GroupedMatmul;
     (isRouted ? routed : padded) += assumed;
     if (std::string &basis = entry.cost.basis;
         assumed > 0 && entry.cost.isKnown())

@@ -16,7 +16,7 @@
 #include "prof/Providers/TracedCosts.h"
 #include "prof/Support/Text.h"
 
-#include "PyTorch/PyTorchProvider.h"
+#include "CallProvider.h"
 #include "mlir/IR/Threading.h"
 #include "prof/Analysis/Fingerprint.h"
 #include "prof/Cost/DeviceDescription.h"
@@ -98,6 +98,10 @@ LogicalResult Measurement::lower() {
   const LoweredProgram &program = lowered->program;
   if (isEagerProgram(*program.body))
     options.recording = Recording::read(module).value_or(Recording{"cuda"});
+  else
+    options.schedule = XlaSchedule::read(module);
+  if (const Framework *framework = Framework::find(options))
+    framework->checkOptions(options);
 
   // The source ops' costs are read while the lowered ops' buffers are planned.
   CostTable stored(program.sites);
@@ -170,8 +174,6 @@ LogicalResult Measurement::measureKernels() {
 }
 
 void Measurement::measureWithXla() {
-  if (options.recording)
-    checkRecording(options, "", 0, diagnostics);
   auto &[program, plan, contexts, earlier, table] = *lowered;
   auto [found, step] = timeWithXla(program, options, *table);
   environment = found;

@@ -1,7 +1,8 @@
 add_prof_library(ProfSupport
-  SOURCES Diagnostics.cpp FieldText.cpp Files.cpp RankFiles.cpp Host.cpp Nesting.cpp
-          Terminal.cpp Text.cpp TextInput.cpp Timing.cpp
+  SOURCES Diagnostics.cpp FieldText.cpp Files.cpp Gzip.cpp RankFiles.cpp Host.cpp
+          Nesting.cpp Terminal.cpp Text.cpp TextInput.cpp Timing.cpp
   LINK Iconv::Iconv nlohmann_json::nlohmann_json)
+target_link_libraries(ProfSupport PRIVATE ZLIB::ZLIB)
 
 add_prof_library(ProfCommandLine INTERNAL SOURCES CommandLine.cpp LINK ProfSupport)
 target_include_directories(ProfCommandLine SYSTEM PUBLIC ${PROF_CLI11_INCLUDE_DIR})

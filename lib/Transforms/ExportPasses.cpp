@@ -8,6 +8,7 @@
 #include "prof/Export/OpCosts.h"
 #include "prof/Export/Report.h"
 #include "prof/Export/WorkflowGraph.h"
+#include "prof/Export/XlaProfile.h"
 #include "prof/Support/Files.h"
 #include "prof/Trace/Views.h"
 
@@ -23,6 +24,7 @@ namespace mlir::prof {
 #define GEN_PASS_DEF_EXPORTSTEPBREAKDOWN
 #define GEN_PASS_DEF_EXPORTTIMELINE
 #define GEN_PASS_DEF_EXPORTWORKFLOWGRAPH
+#define GEN_PASS_DEF_EXPORTXLAPROFILE
 #include "prof/Transforms/Passes.h.inc"
 
 namespace {
@@ -181,6 +183,15 @@ struct ExportWorkflowGraph
     return drawGraph(*graph, options, format, [&](const std::string &text) {
       emitWarning(check.location, text);
     });
+  }
+};
+
+struct ExportXlaProfile
+    : ExportPass<impl::ExportXlaProfileBase<ExportXlaProfile>> {
+  using ExportPass::ExportPass;
+
+  FailureOr<std::string> render(OptionChecker &) override {
+    return renderXlaProfile(getOperation());
   }
 };
 

@@ -5,7 +5,8 @@ from .database import import_gemm_table
 from .errors import ExportError, ProfError, ProfWarning
 from .exporters import export
 from .measuring import measure
-from .partitioning import Plan, partition
+from .partitioning import partition
+from .plans import Plan
 from .pytorch.op_costs import OpCost, register_op_cost
 from .pytorch.predicting import measure_torch
 from .ranking import RankedPlan, Ranking, rank

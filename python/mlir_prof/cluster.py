@@ -41,6 +41,14 @@ class Cluster:
         except (OSError, UnicodeError) as error:
             raise ProfError(f"cannot read the cluster file '{os.fspath(path)}': {error}") from error
 
+    @property
+    def ranks_per_host(self) -> int:
+        """Eight unless the cluster says. prof-opt reports a file that is not valid."""
+        try:
+            return max(int(json.loads(self.text)["ranks_per_host"]), 1)
+        except (ValueError, LookupError, TypeError):
+            return 8
+
     def save(self, path: PathLike) -> None:
         save_text(path, self.text, self.logs)
 

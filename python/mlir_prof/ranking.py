@@ -1,14 +1,16 @@
 """Orders parallel plans by their predicted steps."""
 
 import html
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from . import explaining
 from .cluster import Cluster
 from .errors import ProfError
 from .measuring import measure
-from .partitioning import Plan, partition
+from .plans import Plan
 from .programs import PathLike
 from .result import Result
 
@@ -25,6 +27,8 @@ class RankedPlan:
     lower_bound: bool
     """Whether the time leaves out unknown ops or trips."""
     result: Result = field(repr=False)
+    reasons: list[str] = field(default_factory=list)
+    """Why it is slow or too large, as sentences."""
 
 
 class Ranking(list[RankedPlan]):
@@ -55,10 +59,26 @@ class Ranking(list[RankedPlan]):
             "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
             for row in rows
         ]
+        lines += [f"{each.plan}: {reason}" for each in self for reason in each.reasons]
         return "\n".join(lines + [f"{plan} failed: {error}" for plan, error in self.failures])
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(str(self))}</pre>"
+
+
+def _explain(ranking: Ranking, args: tuple[object, ...]) -> None:
+    flops = [
+        explaining.count_matmul_flops(each.result) * math.prod(each.plan.mesh.values())
+        for each in ranking
+    ]
+    for each, own in zip(ranking, flops, strict=True):
+        reasons = [
+            explaining.explain_batch(each.result, each.plan, args),
+            explaining.explain_repeats(own, min(flops)),
+            explaining.explain_communication(each.result),
+            explaining.explain_memory(each.result),
+        ]
+        each.reasons.extend(filter(None, reasons))
 
 
 def rank(
@@ -67,6 +87,7 @@ def rank(
     *example_args: object,
     plans: Iterable[Plan],
     cluster: Cluster | PathLike,
+    runtime: str | None = None,
     device: str = "auto",
     overlap: str = "auto",
     combine: bool | int = True,
@@ -81,12 +102,12 @@ def rank(
     fitted = cluster if isinstance(cluster, Cluster) else Cluster.load(cluster)
     step_options = {"overlap": overlap, "device_memory_gib": device_memory_gib}
     step_options["allow_mixed"] = options.pop("allow_mixed", None)
+    options |= {"runtime": runtime, "device": device, "combine": combine}
+    options |= {"cluster": fitted, "ranks_per_host": ranks_per_host}
     ranking = Ranking()
     for plan in plans:
         try:
-            module = partition(function, *example_args, plan=plan, device=device, combine=combine)
-            result = measure(module, device=device, **options)
-            result = result.with_cluster(fitted, ranks_per_host=ranks_per_host).with_step(
+            result = measure(function, *example_args, plan=plan, **options).with_step(
                 **step_options
             )
             fits = result.step["fits"]
@@ -99,4 +120,5 @@ def rank(
     if ranking.failures and not ranking:
         raise ranking.failures[0][1]
     ranking.sort(key=lambda each: (each.lower_bound, each.step_time_us))
+    _explain(ranking, example_args)
     return ranking

@@ -174,6 +174,10 @@ class Result:
         """Writes a trace that Perfetto opens."""
         self._export("export-timeline", file=path, **options)
 
+    def xla_profile(self, path: PathLike) -> None:
+        """Writes the costs of `runtime="xla"` for XLA's scheduler, which needs a `.pbtxt`."""
+        self._export("export-xla-profile", file=path)
+
     def report(self, path: PathLike | None = None) -> Page:
         page = Page(self._export("export-report"), self._inputs | self._loaded_from)
         if path:

@@ -66,6 +66,10 @@ static FailureOr<int> checkRunnable(Block &body, bool hasInputs,
       return emitError(op->getLoc(),
                        "a recording of PyTorch cannot be run as a whole; time "
                        "its ops with --measure-op-cost");
+    if (auto launch = dyn_cast<LaunchOp>(op))
+      return emitError(op->getLoc(),
+                       "cannot run this op: prof has no code for ")
+             << launch.getSummary();
     if (auto opaque = dyn_cast<OpaqueOp>(op))
       return emitError(op->getLoc(), "cannot run this op: ")
              << opaque.getReason();

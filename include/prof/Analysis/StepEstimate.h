@@ -23,7 +23,9 @@ enum class TensorRole : uint8_t {
   Activations,
   Inputs,
   Communication,
-  Workspaces
+  Workspaces,
+  /// No tensor: the gaps that XLA leaves between them.
+  Fragmentation
 };
 /// Such as "optimizer_state".
 StringRef getName(TensorRole role);
@@ -132,6 +134,8 @@ public:
   /// The share of the step that its matmuls, less those that are recomputed,
   /// would take at the devices' peaks. None if it cannot be known.
   std::optional<double> mfu;
+  /// What its tensors take at their peak. XLA's own figure may be another.
+  int64_t livePeakBytes = 0;
   /// What NCCL holds beside the peak.
   int64_t communicatorBytes = 0;
   /// What an eager program's libraries keep there too.

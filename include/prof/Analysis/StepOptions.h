@@ -84,6 +84,8 @@ struct StepHardware {
   double unattributedUs = 0, dispatchUs = 0;
   /// Whose program it is: "prof", "xla" or "pytorch".
   std::string runtime = "prof";
+  /// XLA's own figure for a module that it has scheduled; 0 if there is none.
+  int64_t xlaPeakBytes = 0;
   /// How many devices the module is for.
   int64_t devices = 1;
 };

@@ -37,6 +37,12 @@ struct CallSite {
     std::vector<CallSiteId> sites;
   };
 
+  /// Whether it only slices or fills tensors in the host's memory. XLA does
+  /// that as a part of the transfer, so it takes no time.
+  bool movesHostData() const {
+    return isOnHost && transfer == HostTransfer::None;
+  }
+
   Operation *op;
   Kind kind;
   CallSiteId parent;

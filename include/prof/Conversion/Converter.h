@@ -96,6 +96,8 @@ LogicalResult convertStablehloOp(Converter &converter, Operation *op);
 /// If the composite is attention that one kernel can do, that kernel's result;
 /// otherwise null. Its body must have been converted.
 Value convertAttentionComposite(Converter &converter, const CallSite &site);
+LogicalResult convertXlaOp(Converter &converter, Operation *op);
+LogicalResult convertXlaKernel(Converter &converter, CallSiteId id);
 LogicalResult convertLinalgOp(Converter &converter, Operation *op);
 LogicalResult convertTensorOp(Converter &converter, Operation *op);
 LogicalResult convertArithOp(Converter &converter, Operation *op);

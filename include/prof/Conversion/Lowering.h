@@ -87,6 +87,8 @@ struct LoweredProgram {
   /// Whether an argument or a result has become one device's part of the
   /// model's.
   bool hasLocalSignature = false;
+  /// Whether it is XLA's own, with its kernels and their order.
+  bool isScheduled = false;
   /// Holds one function, whose ops' locations give their sites.
   OwningOpRef<ModuleOp> module;
   Block *body = nullptr;
@@ -121,6 +123,17 @@ struct Recording {
   int64_t threads = 0, worldSize = 1;
   /// What it assumed.
   std::vector<std::string> notes;
+};
+
+/// What a module that XLA has scheduled says of itself; see docs/xla.md.
+struct XlaSchedule {
+  /// None unless the module is one, lowered or not.
+  static std::optional<XlaSchedule> read(ModuleOp module);
+
+  /// "cuda" or "cpu"; empty if it is not known.
+  std::string platform;
+  /// XLA's own figure; 0 if it is not known.
+  int64_t peakBytes = 0;
 };
 
 /// Whether the module has sharding annotations that no partitioner has applied.

@@ -11,8 +11,8 @@
 namespace mlir::prof {
 
 /// Reads a module's text or bytecode from a file, or standard input for "-".
-/// Text is made plain, as by `makePlainText`. On failure, or for a
-/// format that cannot be read, prints an error and returns null.
+/// It may be gzipped. Text is made plain, and HLO becomes MLIR. On failure, or
+/// for a format that cannot be read, prints an error and returns null.
 std::unique_ptr<llvm::MemoryBuffer> readModuleFile(llvm::StringRef path);
 
 /// Whether the module was saved with locations.

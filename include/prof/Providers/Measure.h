@@ -38,8 +38,9 @@ struct MeasureOptions {
   bool estimate = true;
   bool libraries = true;
   std::string kernels;
-  /// No option: the module's own, if it is one.
+  /// No options: the module's own, if it is either.
   std::optional<Recording> recording;
+  std::optional<XlaSchedule> schedule;
 };
 
 /// Times the module's ops and writes the cost attributes. On failure it reports

@@ -339,6 +339,15 @@ def ExportReport : Pass<"export-report", "::mlir::ModuleOp"> {
   let options = [fileOption];
 }
 
+def ExportXlaProfile : Pass<"export-xla-profile", "::mlir::ModuleOp"> {
+  let summary = "Write the costs as a profile for XLA's latency-hiding scheduler";
+  let description = [{
+    For a scheduled HLO module. The file is a `ProfiledInstructionsProto` as text,
+    and XLA reads it only if its name ends in `.pbtxt`.
+  }];
+  let options = [fileOption];
+}
+
 def CompareBackends : Pass<"compare-backends", "::mlir::ModuleOp"> {
   let summary = "Time forward and backward for each device, type and library use";
   let description = [{

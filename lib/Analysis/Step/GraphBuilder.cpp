@@ -2,6 +2,7 @@
 
 #include "Collectives.h"
 #include "TaskCosts.h"
+#include "XlaOrder.h"
 
 namespace mlir::prof {
 
@@ -45,6 +46,7 @@ private:
   void addResults(Task &task, ResultRange results, BlockState &state,
                   int64_t parts = 1);
   void addJoin(Operation *barrier, BlockState &state);
+  void addWait(Operation *barrier, BlockState &state);
   bool addIfFree(Operation *op, BlockState &state);
   void addCollective(CollectiveOp op, BlockState &state);
   void addBodies(Task &task, Operation *op, BlockState &state);
@@ -110,6 +112,11 @@ void GraphBuilder::addResults(Task &task, ResultRange results,
   CallSiteId id = graph.get(task).site;
   bool isOnHost =
       sites[id].isOnHost || sites[id].transfer == HostTransfer::ToHost;
+  // The copy of a stand-in, which no real run makes, is where that is.
+  if (!results.empty() && !getOrigin(results[0].getOwner()))
+    isOnHost = llvm::all_of(task.reads, [&](int buffer) {
+      return state.program.buffers[buffer].bytes == 0;
+    });
   for (OpResult result : results) {
     Operation *op = result.getOwner();
     unsigned position = result.getResultNumber();
@@ -146,6 +153,28 @@ void GraphBuilder::addJoin(Operation *barrier, BlockState &state) {
   state.program.tasks.push_back(std::move(join));
 }
 
+/// The device waits here for a collective or a transfer, whose operands stay
+/// in memory until then. An all-reduce has written over its own.
+void GraphBuilder::addWait(Operation *barrier, BlockState &state) {
+  Source &source = state.sources[barrier->getResult(0)];
+  if (source.task < 0)
+    return;
+  const Task &started = state.program.tasks[source.task];
+  Task wait{.after = {source.task},
+            .reads = started.reads,
+            .label = graph.add(
+                StepGraph::Work{getOrigin(barrier).value_or(0), barrier})};
+  if (auto op = dyn_cast<CollectiveOp>(graph.get(started).op);
+      op && op.getKind() == CollectiveKind::AllReduce)
+    wait.reads.clear();
+  llvm::append_range(wait.reads, started.creates);
+  // Each of an op's results has a barrier, and one wait does for all.
+  if (state.program.tasks.back().after != wait.after ||
+      !isa_and_present<BarrierOp>(graph.get(state.program.tasks.back()).op))
+    state.program.tasks.push_back(std::move(wait));
+  source.task = state.getNextTask() - 1;
+}
+
 /// Handles an op that takes no time and moves no data.
 bool GraphBuilder::addIfFree(Operation *op, BlockState &state) {
   bool takesTime = inputs.kernels.addedTimes.contains(op);
@@ -160,7 +189,9 @@ bool GraphBuilder::addIfFree(Operation *op, BlockState &state) {
          isConstant ? TensorRole::Parameters : TensorRole::Activations});
   } else if (isa<ReshapeOp, BarrierOp, ShardOp>(op)) {
     state.sources[op->getResult(0)] = state.sources.lookup(op->getOperand(0));
-    if (isa<BarrierOp>(op) && !takesTime)
+    if (isa<BarrierOp>(op) && !takesTime && inputs.keepsSchedule())
+      addWait(op, state);
+    else if (isa<BarrierOp>(op) && !takesTime && !inputs.program.isScheduled)
       addJoin(op, state);
   } else {
     return false;
@@ -217,6 +248,7 @@ void GraphBuilder::describeLoop(WhileOp loop, const BlockState &outer,
       body.program.carried.emplace_back(maker, user);
   // Otherwise a trip waits for the condition, or for the host.
   body.program.tripsOverlap = loop.getTripCount() && !inputs.hardware.isEager &&
+                              !inputs.keepsSchedule() &&
                               inputs.options.launchUs.value_or(0) == 0;
   auto isStack = [&](Value value) {
     auto type = dyn_cast<RankedTensorType>(value.getType());
@@ -284,7 +316,8 @@ void GraphBuilder::addBodies(Task &task, Operation *op, BlockState &state) {
     task.bodies.push_back(static_cast<int>(graph.programs.size()));
     graph.programs.push_back(std::move(inner.program));
   }
-  if (!takesTime(graph, task, sim::TaskKind::Compute) &&
+  if (!inputs.keepsSchedule() &&
+      !takesTime(graph, task, sim::TaskKind::Compute) &&
       takesTime(graph, task, sim::TaskKind::Collective)) {
     task.kind = sim::TaskKind::Collective;
     task.stream = kCommunicationStream;
@@ -298,10 +331,10 @@ void GraphBuilder::addOp(Operation *op, BlockState &state) {
   work.multiplies =
       isa<ContractOp, ConvOp, GroupedMatmulOp, AttentionOp, FusedMatmulOp>(
           op) ||
-      (isa<OpaqueOp>(op) && isNamedAsMatmul(sites[id].op));
+      (isa<OpaqueOp, LaunchOp>(op) && isNamedAsMatmul(sites[id].op));
   if (op->getNumOperands() > 1)
     work.rhs = state.sources.lookup(op->getOperand(1)).buffer;
-  task.label = graph.add(std::move(work));
+  task.label = graph.add(work);
   addUses(task, op->getOperands(), state);
   if (isa<WhileOp, CaseOp>(op))
     addBodies(task, op, state);
@@ -311,7 +344,8 @@ void GraphBuilder::addOp(Operation *op, BlockState &state) {
     state.sources[op->getResult(0)].task = state.getNextTask();
   else
     addResults(task, op->getResults(), state);
-  if (isa<FusionOp, OpaqueOp>(op) || isCompound(op))
+  if (isa<FusionOp, OpaqueOp>(op) || isCompound(op) ||
+      (isa<LaunchOp>(op) && !work.multiplies))
     addOverwrites(task, state.program);
   if (int64_t bytes = costs.getWorkspaceBytes(op); bytes > 0)
     task.creates.push_back(
@@ -329,8 +363,10 @@ void GraphBuilder::addBlock(Block &block, BlockState &state) {
   for (Value yielded : block.back().getOperands())
     if (int buffer = state.sources.lookup(yielded).buffer; buffer >= 0) {
       state.program.buffers[buffer].isKept = true;
-      // The conditional's own results hold these.
-      if (isa<CaseOp>(block.getParentOp()))
+      // The conditional's own results hold these. So do those of XLA's loops,
+      // which have all the copies that this takes.
+      if (isa<CaseOp>(block.getParentOp()) ||
+          (inputs.keepsSchedule() && isa<WhileOp>(block.getParentOp())))
         state.program.buffers[buffer].bytes = 0;
     }
 }
@@ -359,6 +395,8 @@ StepGraph GraphBuilder::build() {
       ownUs > 0)
     addWithoutOp({.timeUs = ownUs}, 0);
   graph.programs.push_back(std::move(state.program));
+  if (inputs.keepsSchedule())
+    followXlaOrder(inputs, graph);
   return std::move(graph);
 }
 

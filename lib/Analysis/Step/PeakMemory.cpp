@@ -11,9 +11,9 @@ namespace mlir::prof {
 using sim::Task;
 
 StringRef getName(TensorRole role) {
-  constexpr std::array kNames{"parameters",  "gradients", "optimizer_state",
-                              "activations", "inputs",    "communication",
-                              "workspaces"};
+  constexpr std::array kNames{"parameters",  "gradients",    "optimizer_state",
+                              "activations", "inputs",       "communication",
+                              "workspaces",  "fragmentation"};
   return kNames[static_cast<size_t>(role)];
 }
 
@@ -173,6 +173,9 @@ PeakMemory StepEstimate::explainPeak() const {
     for (const sim::Buffer &part : parts)
       add(part.label, part.bytes, count);
   }
+  if (schedule.peakBytes > livePeakBytes)
+    peak.bytesByRole[TensorRole::Fragmentation] =
+        schedule.peakBytes - livePeakBytes;
   llvm::sort(peak.largest, [](const auto &a, const auto &b) {
     return std::tie(b.bytes, a.scope, a.type, a.role) <
            std::tie(a.bytes, b.scope, b.type, b.role);

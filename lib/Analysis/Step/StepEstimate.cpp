@@ -73,7 +73,7 @@ static std::map<CostSource, double> sumBySource(const LoweredProgram &program,
   for (auto [id, cost] : llvm::enumerate(table.costs))
     if (table.hasRow(id))
       add(id, cost.source, cost.timeUs.value_or(0));
-  // Transfers have times in a step alone.
+  // A transfer may have its time in a step alone.
   for (const KernelTable::Entry &entry : kernels.entries)
     if (std::optional<CallSiteId> id = kernels.getSite(entry);
         id && !isKernel(entry.op) && !table.costs[*id].timeUs)
@@ -82,14 +82,15 @@ static std::map<CostSource, double> sumBySource(const LoweredProgram &program,
 }
 
 static void fillDefaults(StepOptions &options, const StepHardware &hardware,
-                         const std::map<std::string, std::string> &used) {
-  // MPI's collectives run on the cores that compute, and an eager runtime has
-  // no compiler to reorder its ops.
+                         const std::map<std::string, std::string> &used,
+                         bool isScheduled) {
+  // MPI's collectives run on the cores that compute, and a framework's own
+  // program has its order already.
   if (!options.overlap)
-    options.overlap = hardware.cluster == "CPU" && used.contains("CPU")
-                          ? sim::Overlap::None
-                      : hardware.isEager ? sim::Overlap::ProgramOrder
-                                         : sim::Overlap::LatencyHiding;
+    options.overlap =
+        hardware.cluster == "CPU" && used.contains("CPU") ? sim::Overlap::None
+        : hardware.isEager || isScheduled ? sim::Overlap::ProgramOrder
+                                          : sim::Overlap::LatencyHiding;
   if (!options.gapUs)
     options.gapUs = hardware.device == "GPU" && hardware.runtime == "pytorch"
                         ? PyTorchDescription::get().gapUs
@@ -134,7 +135,7 @@ StepEstimate::make(const LoweredProgram &program, const KernelTable &kernels,
     hardware.isEager = true;
     hardware.runtime = "pytorch";
   }
-  fillDefaults(options, hardware, used);
+  fillDefaults(options, hardware, used, program.isScheduled);
   hardware.consultDescription();
   if (options.memoryBytes > 0)
     hardware.memoryBytes = options.memoryBytes;
@@ -175,6 +176,12 @@ void StepEstimate::simulate(const LoweredProgram &program,
   outcome = sim::simulate(job);
   summarize();
   summarizeStages();
+  livePeakBytes = schedule.peakBytes;
+  if (inputs.keepsSchedule() && hardware.xlaPeakBytes > 0) {
+    schedule.peakBytes = hardware.xlaPeakBytes;
+    for (DistinctRank &rank : ranks)
+      rank.peakBytes = schedule.peakBytes;
+  }
   if (std::optional<double> arithmeticUs = findModelArithmeticUs(inputs);
       arithmeticUs && !isLowerBound() && schedule.timeUs > 0)
     mfu = *arithmeticUs * options.pipeline.microbatches /

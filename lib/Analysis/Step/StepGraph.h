@@ -95,6 +95,12 @@ struct StepGraph {
 
 /// All that a step is made from.
 struct StepInputs {
+  /// Whether it runs in the order that XLA gave it.
+  bool keepsSchedule() const {
+    return program.isScheduled &&
+           options.overlap != sim::Overlap::LatencyHiding;
+  }
+
   const LoweredProgram &program;
   /// It has the times, and `table` says how often each op runs.
   const KernelTable &kernels;

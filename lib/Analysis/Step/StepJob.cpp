@@ -77,6 +77,10 @@ void buildStepJob(const StepInputs &inputs, StepGraph &graph, sim::Job &job,
   describeJob(inputs, graph, job);
   step.unsimulatedRelays = countOtherRelays(inputs, graph);
   const StepOptions &options = inputs.options;
+  if (options.isPipelined() && inputs.program.isScheduled)
+    throw Error(
+        "the module is XLA's own program, so it cannot be cut into a "
+        "pipeline; use runtime=\"prof\", or HLO from before optimisation");
   if (options.isPipelined()) {
     buildPipelineJob(inputs, graph, job, step);
   } else {
@@ -91,15 +95,16 @@ void buildStepJob(const StepInputs &inputs, StepGraph &graph, sim::Job &job,
   }
   const RuntimeDescription &runtime = RuntimeDescription::getOwn();
   auto price = [&](sim::Task &task) { priceCombined(inputs, graph, task); };
-  sim::compile(
-      job,
-      {options.overlap.value_or(sim::Overlap::None), runtime.combinedBytes,
-       runtime.combinedCount, price,
-       inputs.hardware.memoryBytes > 0
-           ? std::max<int64_t>(
-                 inputs.hardware.memoryBytes - step.communicatorBytes, 1)
-           : 0},
-      /*keepsRanksOrder=*/options.isPipelined());
+  if (!inputs.keepsSchedule() || options.overlap == sim::Overlap::None)
+    sim::compile(
+        job,
+        {options.overlap.value_or(sim::Overlap::None), runtime.combinedBytes,
+         runtime.combinedCount, price,
+         inputs.hardware.memoryBytes > 0
+             ? std::max<int64_t>(
+                   inputs.hardware.memoryBytes - step.communicatorBytes, 1)
+             : 0},
+        /*keepsRanksOrder=*/options.isPipelined());
   if (!options.isPipelined())
     separateRelays(inputs, graph, job, step);
 }

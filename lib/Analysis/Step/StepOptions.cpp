@@ -159,6 +159,10 @@ StepHardware StepHardware::read(ModuleOp module) {
       hardware.unattributedUs += readTime(kernel.getValue()).value_or(0);
   if (getField(module, kDeviceAttr, "wall_us"))
     hardware.runtime = "xla";
+  if (std::optional<XlaSchedule> schedule = XlaSchedule::read(module)) {
+    hardware.runtime = "xla";
+    hardware.xlaPeakBytes = schedule->peakBytes;
+  }
   if (module->hasAttr(Recording::kAttr))
     hardware.runtime = "pytorch";
   hardware.devices = DeviceCounts::read(module).getTotal();

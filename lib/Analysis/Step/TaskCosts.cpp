@@ -206,6 +206,10 @@ static int64_t sumBytes(TypeRange types) {
 }
 
 int64_t TaskCosts::getWorkspaceBytes(Operation *op) const {
+  if (auto own = dyn_cast<LaunchOp>(op))
+    return std::clamp<int64_t>(
+        static_cast<int64_t>(own.getWorkspaceBytes().value_or(0)), 0,
+        kMaxElements);
   const KernelTable::Launch *launch = inputs.kernels.find(op);
   if (!launch || inputs.hardware.device != "GPU")
     return 0;
@@ -259,8 +263,11 @@ static bool isRecomputed(StringRef scope) {
 
 std::optional<double> findModelArithmeticUs(const StepInputs &inputs) {
   // Recomputation sits behind barriers, and only scopes tell it from the rest.
+  // XLA has removed them from its own program.
   bool hasBarriers = false, hasScopes = false;
-  inputs.program.body->walk([&](BarrierOp op) {
+  inputs.program.body->walk([&](Operation *op) {
+    if (inputs.program.isScheduled ? !isKernel(op) : !isa<BarrierOp>(op))
+      return WalkResult::advance();
     hasBarriers = true;
     hasScopes =
         !getScope(inputs.program.sites, getOrigin(op).value_or(0)).empty();

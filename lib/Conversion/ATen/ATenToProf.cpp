@@ -388,7 +388,9 @@ void RecordingConverter::addKernels(Operation *op, CallSiteFacts &facts) {
     addDeviceOp(
         sources, launch.written, [&](TypeRange types, ValueRange operands) {
           return LaunchOp::create(b, types, operands, launch.summary,
-                                  launch.call, launch.key, launch.reason);
+                                  launch.call, launch.key, launch.reason,
+                                  /*new_results=*/nullptr,
+                                  /*workspace_bytes=*/nullptr);
         });
   }
   if (plan.blocks && recording.device == "cuda")

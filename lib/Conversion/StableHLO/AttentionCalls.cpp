@@ -83,14 +83,16 @@ static LogicalResult convertAttention(HloOp &op) {
     return builder.positionsFirst && result < (backward ? 3 : 1);
   };
   SmallVector<Type> types;
-  for (auto [number, declared] : llvm::enumerate(op.op->getResultTypes())) {
-    auto type = dyn_cast<RankedTensorType>(lowerType(declared));
+  for (auto [number, declared] : llvm::enumerate(lowerResultTypes(op.op))) {
+    auto type = dyn_cast<RankedTensorType>(declared);
     if (!type || !isSupportedTensor(type) ||
         (isSwapped(number) && type.getRank() != 4))
       return op.c.unsupported("attention with results of this type");
     types.push_back(
         isSwapped(number) ? type.clone(pick(type.getShape(), swapped)) : type);
   }
+  if (types.size() < 2)
+    return op.c.unsupported("attention with these results");
   Type workspace = types.pop_back_val();
   AttentionOp attention = builder.build(op.b, backward, types);
   if (!attention)

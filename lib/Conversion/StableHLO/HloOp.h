@@ -87,6 +87,7 @@ void addNormalizationHandlers(HandlerTable &table);
 void addAttentionHandlers(HandlerTable &table);
 void addGroupedMatmulHandlers(HandlerTable &table);
 void addRandomHandlers(HandlerTable &table);
+void addForeignKernelHandlers(HandlerTable &table);
 
 } // namespace mlir::prof::hlo
 

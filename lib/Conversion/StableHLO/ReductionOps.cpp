@@ -107,6 +107,48 @@ static bool isScan(const Window &window, Value input) {
              2 * rank - 1;
 }
 
+/// Of the op's first operand. Its region has `count` results, all alike.
+static FailureOr<Value> buildScan(HloOp &op, Value init, int64_t dim,
+                                  bool reverse, size_t count = 1) {
+  Value input = op.operands[0];
+  auto scan = ScanOp::create(op.b, input.getType(), input, init, dim, reverse);
+  bool failedBody = false;
+  op.b.fillBody(scan.getBody(), getElementTypes({input, input}),
+                [&](ImplicitLocOpBuilder &b, ValueRange x) {
+                  return SmallVector<Value>{emitRegion(
+                      op.c, b, op.op->getRegion(0), x,
+                      SmallVector<Type>(count, x[0].getType()), failedBody)[0]};
+                });
+  if (failedBody)
+    return failure();
+  return scan.getResult();
+}
+
+/// A cumulative sum or the like, whose body works on whole slices and gives its
+/// value twice: as the result, and to carry on.
+static LogicalResult convertScan(HloOp &op) {
+  int64_t dim = op.getInteger("dimension");
+  if (!checkRegions(op, 1) || !op.checkDims(dim, op.operands[0]))
+    return failure();
+  Region &body = op.op->getRegion(0);
+  Attribute init = ConstantEvaluator().getElement(op.operands[1]);
+  if (op.operands.size() != 2 || op.op->getNumResults() != 2 || !init ||
+      !body.hasOneBlock() || body.front().empty() ||
+      !llvm::all_equal(body.front().back().getOperands()) ||
+      getAttributeText(op.op, "is_associative") != "true")
+    return op.c.unsupported("it is no cumulative sum or the like");
+  bool reverse = getAttributeText(op.op, "is_reverse") == "true";
+  FailureOr<Value> scan = buildScan(op, op.b.splat({}, cast<TypedAttr>(init)),
+                                    dim, reverse, /*count=*/2);
+  if (failed(scan))
+    return failure();
+  Shape starts(getRank(*scan)), sizes(getShape(*scan));
+  starts[dim] = reverse ? 0 : sizes[dim] - 1;
+  sizes[dim] = 1;
+  return op.define({*scan, op.b.reshape(op.b.slice(*scan, starts, sizes),
+                                        getShape(op.operands[1]))});
+}
+
 static LogicalResult convertReduceWindow(HloOp &op) {
   Value first = op.operands[0];
   Window window(op, getRank(first));
@@ -121,16 +163,9 @@ static LogicalResult convertReduceWindow(HloOp &op) {
   if (inputs.size() == 1 && isScan(window, first) &&
       getElementType(first) == op.getResultElementType()) {
     int64_t dim = window.getSpannedDims()[0];
-    auto scan =
-        ScanOp::create(op.b, first.getType(), first, op.operands[1], dim,
-                       /*reverse=*/window.high[dim] > 0);
-    bool failedBody = false;
-    op.b.fillBody(scan.getBody(), getElementTypes({first, first}),
-                  [&](ImplicitLocOpBuilder &b, ValueRange x) {
-                    return emitRegion(op.c, b, op.op->getRegion(0), x,
-                                      x[0].getType(), failedBody);
-                  });
-    return failedBody ? failure() : op.define(scan.getResult());
+    FailureOr<Value> scan =
+        buildScan(op, op.operands[1], dim, /*reverse=*/window.high[dim] > 0);
+    return failed(scan) ? failure() : op.define(*scan);
   }
   for (auto [i, input] : llvm::enumerate(inputs))
     input = window.slide(op.b, input, op.operands[inputs.size() + i]);
@@ -322,6 +357,7 @@ void addReductionHandlers(HandlerTable &table) {
   table["reduce"] = {convertReduce, 2};
   table["reduce_window"] = {convertReduceWindow, 2};
   table["select_and_scatter"] = {convertSelectAndScatter, 3};
+  table["scan"] = {convertScan, 2};
   table["sort"] = {convertSort, 1};
   table["top_k"] = table["topk"] = table["@mhlo.topk"] = {convertTopK, 1};
   table["@stablehlo.dynamic_reduce_window"] = {convertDynamicReduceWindow, 7};

@@ -63,10 +63,12 @@ static bool emitBlock(Converter &c, ImplicitLocOpBuilder &b, Region &region,
       defined = {scalar};
     }
     if (defined.size() != op.getNumResults() ||
-        llvm::any_of(op.getResultTypes(), [](Type type) {
+        llvm::any_of(op.getResultTypes(), [&](Type type) {
           auto tensor = dyn_cast<RankedTensorType>(type);
+          // A scan's body works on slices, element by element.
           return !tensor || !tensor.hasStaticShape() ||
-                 tensor.getNumElements() != 1;
+                 (tensor.getNumElements() != 1 &&
+                  !llvm::is_contained(region.getArgumentTypes(), type));
         }))
       return succeeded(
           c.unsupported("its body holds " + op.getName().getStringRef()));
@@ -181,6 +183,7 @@ LogicalResult convertStablehloOp(Converter &c, Operation *op) {
     hlo::addAttentionHandlers(handlers);
     hlo::addGroupedMatmulHandlers(handlers);
     hlo::addRandomHandlers(handlers);
+    hlo::addForeignKernelHandlers(handlers);
     return handlers;
   }();
   bool isCustomCall = op->getName().stripDialect() == "custom_call";

@@ -5,8 +5,9 @@
 namespace mlir::prof {
 
 LogicalResult LaunchOp::verify() {
-  if (!llvm::equal(getResultTypes(),
-                   getStorages().take_front(getNumResults()).getTypes()))
+  if (getNewResults().value_or(0) > getNumResults() ||
+      !llvm::equal(getResults().take_front(getInPlaceCount()).getTypes(),
+                   getStorages().take_front(getInPlaceCount()).getTypes()))
     return emitOpError("needs results like its first operands");
   try {
     KernelKey::parse(getKey());
@@ -26,7 +27,9 @@ std::optional<int64_t> LaunchOp::findBytes() {
   return KernelKey::parse(getKey()).bytes;
 }
 
-unsigned LaunchOp::getInPlaceCount() { return getNumResults(); }
+unsigned LaunchOp::getInPlaceCount() {
+  return getNumResults() - getNewResults().value_or(0);
+}
 
 LogicalResult HostOp::verify() {
   HostAction action = getAction();

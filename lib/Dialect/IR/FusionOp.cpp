@@ -139,14 +139,28 @@ static KernelKind describeReads(FusionOp fusion, LoopShape &loops) {
   return KernelKind::Elementwise;
 }
 
+Operation *findHardestOp(FusionOp fusion) {
+  auto getWeight = [](Operation *op) {
+    return std::pair(isa<SortOp>(op)      ? 3
+                     : isa<ScatterOp>(op) ? 2
+                                          : isa<ScanOp>(op),
+                     getNumElements(op->getOperand(0)));
+  };
+  Operation *hardest = nullptr;
+  for (Operation &op : fusion.getBody().front())
+    if (isa<ReduceOp, ScanOp, ScatterOp, SortOp>(op) &&
+        (!hardest || getWeight(&op) >= getWeight(hardest)))
+      hardest = &op;
+  return hardest;
+}
+
 void FusionOp::describeKernel(KernelKey &key) {
   key.fusedOps = getFusedOps(*this);
   LoopShape &loops = key.shape.loops;
   countOperations(*this, loops);
-  // Only its root can be one of the hard parts.
+  Operation *hardest = findHardestOp(*this);
   key.kind =
-      llvm::TypeSwitch<Operation *, KernelKind>(
-          getBody().front().back().getOperand(0).getDefiningOp())
+      llvm::TypeSwitch<Operation *, KernelKind>(hardest ? hardest : *this)
           .Case([&](ReduceOp op) {
             describeSequences(op.getInputs().front(), op.getDimensions(),
                               loops);

@@ -12,14 +12,20 @@ namespace mlir::prof {
 
 WorkerChoice chooseDevice(const MeasureOptions &options,
                           const DeviceDescription *description) {
-  // A recording is for one kind of device.
-  bool isDecided = options.recording && options.device == "auto";
+  // A framework's program is for one kind of device.
+  std::string own = options.recording  ? options.recording->device
+                    : options.schedule ? options.schedule->platform
+                                       : "";
+  bool isDecided = !own.empty() && options.device == "auto";
   WorkerChoice choice(description ? "description"
-                      : isDecided ? options.recording->device
+                      : isDecided ? own
                                   : options.device,
                       options.worker);
+  choice.framework = options.recording  ? "pytorch"
+                     : options.schedule ? "xla"
+                                        : "";
   if (options.recording)
-    choice.pytorchThreads = options.recording->threads;
+    choice.threads = options.recording->threads;
   if (description)
     choice.name = description->name;
   return choice;
@@ -71,7 +77,7 @@ std::optional<Environment> recallEnvironment(CostDB &database,
 Environment identifyWorker(CostDB &database, const worker::DeviceInfo &device,
                            const WorkerChoice &choice) {
   KnownWorker known{getEnvironment(device)};
-  if (!choice.pytorchThreads)
+  if (choice.framework.empty())
     known.environment.libraries.merge(describeCodegen(getTarget(device)));
   // Another host's files cannot be checked from here.
   if (choice.isLocal())
@@ -117,7 +123,9 @@ chooseStoredEnvironment(CostDB &database, ArrayRef<KernelKey> kernels,
   int64_t mostHits = 0;
   for (const Environment &environment : database.getEnvironments()) {
     if (environment.device != name || !isHere(environment) ||
-        (environment.libraries.contains("torch") && !choice.pytorchThreads) ||
+        (environment.libraries.contains("torch") &&
+         choice.framework != "pytorch") ||
+        (environment.libraries.contains("jax") && choice.framework != "xla") ||
         (isUsable && !isUsable(environment)))
       continue;
     int64_t hits = llvm::count_if(kernels, [&](const KernelKey &key) {

@@ -46,6 +46,9 @@ void TransferProvider::provide(KernelTable &table,
                                Diagnostics &diagnostics) {
   for (KernelTable::Entry *entry : open) {
     std::optional<CallSiteId> site = table.getSite(*entry);
+    if (site && isa<OpaqueOp>(entry->op) &&
+        program.sites[*site].movesHostData())
+      entry->cost = {CostSource::Modelled, {0}};
     if (!site || isKernel(entry->op) ||
         program.sites[*site].transfer == HostTransfer::None)
       continue;
@@ -56,7 +59,9 @@ void TransferProvider::provide(KernelTable &table,
     for (Type type : toHost ? TypeRange(entry->op->getOperandTypes())
                             : TypeRange(entry->op->getResultTypes()))
       bytes += getByteSize(type);
-    entry->cost = {CostSource::Modelled, {interpolate(curves[toHost], bytes)}};
+    entry->cost = {.source = CostSource::Modelled,
+                   .timing = {interpolate(curves[toHost], bytes)},
+                   .basis = "the device's transfer curve"};
     entry->cost.assumeSpread(1.15);
   }
 }

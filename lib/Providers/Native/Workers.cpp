@@ -82,27 +82,27 @@ bool WorkerChoice::isGpu() const {
   return backend && backend->isGpu;
 }
 
-static std::string getPyTorchCommand(std::string command,
-                                     const std::string &device,
-                                     int64_t threads) {
-  if (command.empty()) {
-    std::string path = findLocalWorker("pytorch");
+std::string WorkerChoice::getFrameworkCommand() const {
+  std::string own = command;
+  if (own.empty()) {
+    std::string path = findLocalWorker(framework);
     if (path.empty())
-      throw Error("prof-worker-pytorch is neither beside this program nor on "
-                  "PATH; give its command with worker=");
-    command = "exec " + worker::quoteForShell(path);
+      throw Error("prof-worker-" + framework +
+                  " is neither beside this program nor on PATH; give its "
+                  "command with worker=");
+    own = "exec " + worker::quoteForShell(path);
   }
-  return command + " --device " + device + " --threads " +
-         std::to_string(threads);
+  return own + " --device " +
+         (isGpu()        ? "cuda:" + std::to_string(index)
+          : kind.empty() ? "auto"
+                         : kind) +
+         (framework == "pytorch" ? " --threads " + std::to_string(threads)
+                                 : "");
 }
 
 std::string WorkerChoice::getCommand() const {
-  if (pytorchThreads)
-    return getPyTorchCommand(command,
-                             isGpu()        ? "cuda:" + std::to_string(index)
-                             : kind.empty() ? "auto"
-                                            : kind,
-                             *pytorchThreads);
+  if (!framework.empty())
+    return getFrameworkCommand();
   std::string arguments = index > 0 ? " --device " + std::to_string(index) : "";
   if (!isLocal())
     return command + arguments;
@@ -132,8 +132,11 @@ std::unique_ptr<worker::Client> WorkerChoice::start(double timeoutSeconds,
       throw;
     if (!isAuto)
       throw Error(unavailable + error.what() +
-                  ". Use device=cpu, or reach a GPU elsewhere with worker= or "
-                  "job-file=");
+                  (framework.empty()
+                       ? ". Use device=cpu, or reach a GPU elsewhere with "
+                         "worker= or job-file="
+                       : ". Use a built-in device such as h100, or reach a GPU "
+                         "elsewhere with worker="));
     fallbackReason = error.what();
     kind = "cpu";
     return start(timeoutSeconds, diagnostics);
@@ -156,12 +159,15 @@ std::string WorkerChoice::getIdentity() const {
       std::to_string(index);
   if (std::string variables = describeThreadingVariables(); !variables.empty())
     identity += "|" + variables;
-  if (pytorchThreads) {
+  if (!framework.empty()) {
     for (const char *variable :
          {"PROF_PYTHON", "PATH", "PYTHONPATH", "GLIBC_TUNABLES"})
       identity.append("|").append(std::getenv(variable) ? std::getenv(variable)
                                                         : "");
-    identity += "|pytorch " + std::to_string(*pytorchThreads);
+    identity += "|" + framework + " " + std::to_string(threads);
+    if (const char *flags = std::getenv("XLA_FLAGS");
+        flags && framework == "xla")
+      identity.append("|").append(flags);
   }
   if (isGpu())
     identity += "|" + findTarget(kind)->describeLocalDevices();

@@ -2,6 +2,7 @@
 
 #include "prof/Support/Error.h"
 #include "prof/Support/Files.h"
+#include "prof/Support/Gzip.h"
 
 #include <cstring>
 #include <utility>
@@ -10,8 +11,6 @@
 namespace mlir::prof::trace {
 
 static constexpr unsigned kBlockBytes = 1 << 20;
-/// Real traces shrink 10 to 40 times.
-static constexpr int64_t kMaxRatio = 200, kAlwaysInflated = 512 << 20;
 
 Input::Input(const std::string &path)
     : path(path), file(gzopen(path.c_str(), "rbe")) {
@@ -44,12 +43,8 @@ void Input::readBlock() {
                 std::to_string(position) + " of its content");
   if (code == Z_BUF_ERROR)
     damage = "its gzip stream is incomplete";
-  if (position > kAlwaysInflated && !gzdirect(file) && gzoffset(file) > 0 &&
-      position / kMaxRatio > gzoffset(file))
-    throw Error("'" + path + "' inflates to over 512 MiB and over " +
-                std::to_string(kMaxRatio) +
-                " times its size, which is the limit; if it is a trace, "
-                "decompress it first");
+  if (!gzdirect(file) && gzoffset(file) > 0)
+    checkInflation(gzoffset(file), position, path);
 }
 
 bool Input::append(std::string &text) {

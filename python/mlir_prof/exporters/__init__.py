@@ -32,10 +32,10 @@ def _list_leaves(value: object) -> Iterator[object]:
 
 
 def _find_framework_of_bytes(data: bytes) -> str | None:
-    """None for MLIR."""
+    """None for MLIR and HLO."""
     if data.startswith(b"ML\xefR"):
         return "jax" if b"StableHLO_v" in data[:64] else None
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+    if data.startswith((b"\xff\xfe", b"\xfe\xff", b"\x1f\x8b")):
         return None
     # A ModelProto starts with its version, and a GraphDef with a node's name.
     if data.startswith(b"\x08"):
@@ -72,17 +72,12 @@ def _find_framework(model: object, request: Request) -> str:
     return "jax"
 
 
-def _describe_shapes(args: tuple[object, ...]) -> list[str]:
-    shapes = (getattr(leaf, "shape", ()) for leaf in _list_leaves(args))
-    return [f"{number}:{'x'.join(map(str, each))}" for number, each in enumerate(shapes) if each]
-
-
 def _choose_runtime(asked: str | None, framework: str | None, device: str | Path) -> str:
     usual = "xla" if device == "xla" else "pytorch" if framework == "torch" else "prof"
     if asked not in (None, "prof", "xla", "pytorch"):
         raise ProfError(f"runtime is {asked!r}, and must be 'prof', 'xla' or 'pytorch'")
-    if asked and (asked == "xla") != (device == "xla"):
-        raise ProfError("runtime='xla' and device='xla' go only with each other")
+    if device == "xla" and asked not in (None, "xla"):
+        raise ProfError("device='xla' goes only with runtime='xla'")
     if asked == "pytorch" and framework not in ("torch", None):
         raise ProfError("runtime='pytorch' needs a PyTorch model")
     return asked or usual
@@ -114,6 +109,8 @@ def export_request(
             "train=, loss= and optimizer= are for PyTorch modules; for others, measure the function"
             " that takes the whole step"
         )
+    if request.plan and not (framework == "jax" and callable(model)):
+        raise ExportError("a plan is for a JAX function; a module has its shardings in it")
     runtime = _choose_runtime(runtime, framework, request.device)
     if framework == "torch" and isinstance(model, Path | bytes):
         raise ExportError("loading a PyTorch archive can run code; call torch.export.load yourself")
@@ -123,18 +120,19 @@ def export_request(
         return Exported(record_model(model, request, options), is_bound=True)
     if not framework:
         assert isinstance(model, str | Path)
-        return Exported(model, _describe_shapes(request.args))
+        return Exported(model, [getattr(leaf, "shape", ()) for leaf in _list_leaves(request.args)])
     try:
         exporter = importlib.import_module(f".from_{framework}", __name__)
     except ImportError as error:
         advice = f"pip install 'mlir-prof[{'torch-mlir' if framework == 'torch' else framework}]'"
         raise ExportError(f"this model needs {error.name or framework}: {advice}") from error
     try:
-        return Exported(exporter.export(model, request), is_bound=True)
+        module = exporter.export(model, request)
     except ProfError:
         raise
     except Exception as error:
         raise ExportError(f"the {framework} export failed: {error}") from error
+    return module if isinstance(module, Exported) else Exported(module, is_bound=True)
 
 
 def export(
@@ -153,9 +151,14 @@ def export(
 
     Only the shapes and types of `example_args` and `kwargs` matter. For a PyTorch module, `train`,
     `loss` or `optimizer` makes it a training step, and `runtime="pytorch"` gives PyTorch's own
-    program in place of torch-mlir's.
+    program in place of torch-mlir's. `runtime="xla"` gives the HLO that XLA has scheduled.
     """
     request = Request(example_args, dict(kwargs or {}), device, train, loss, optimizer, batch_size)
     usual = "xla" if device == "xla" else "prof"
-    module = export_request(model, request, runtime or usual, {}).module
+    if runtime == "xla" and device != "xla":
+        from ..xla.runtime import schedule
+
+        module = schedule(model, request, {})
+    else:
+        module = export_request(model, request, runtime or usual, {}).module
     return run_program("prof-opt", as_argument(module)) if isinstance(module, Path) else module

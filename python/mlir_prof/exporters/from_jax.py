@@ -2,15 +2,19 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import jax
 from jax.extend.mlir import deserialize_portable_artifact, ir
 from jax.interpreters.mlir import make_ir_context
+from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec
 
 from ..errors import ExportError
-from .request import MAX_CONSTANT_ELEMENTS, Request
+from ..plans import Plan
+from ..xla import internals
+from .request import MAX_CONSTANT_ELEMENTS, Exported, Request
 
 
 def print_module(module: ir.Module) -> str:
@@ -62,7 +66,58 @@ def _export_artifact(exported: jax.export.Exported, request: Request) -> str:
     return print_module(lowered.compiler_ir())
 
 
-def export(model: Any, request: Request) -> str:
+def _choose_platform(request: Request) -> str:
+    if request.is_for_xla and request.platform is None:
+        return "cuda" if request.gpu else "cpu"
+    return request.platform or jax.export.default_export_platform()
+
+
+def _lower_with_plan(function: Any, args: tuple[object, ...], plan: Plan, request: Request) -> Any:
+    """An abstract mesh needs no devices, and leaves the caller's JAX as it is."""
+    kinds = (AxisType.Auto,) * len(plan.mesh)
+    mesh = AbstractMesh(tuple(plan.mesh.values()), tuple(plan.mesh), kinds)
+
+    def is_spec(value: object) -> bool:
+        return value is None or isinstance(value, PartitionSpec)
+
+    def place(spec: Any, values: Any) -> Any:
+        sharding = NamedSharding(mesh, spec or PartitionSpec())
+        shapes = jax.eval_shape(lambda each: each, values)
+        return jax.tree.map(
+            lambda each: jax.ShapeDtypeStruct(each.shape, each.dtype, sharding=sharding), shapes
+        )
+
+    specs = plan.in_shardings
+    args = jax.tree.map(
+        place, tuple(specs) if isinstance(specs, list) else specs, args, is_leaf=is_spec
+    )
+    outputs = jax.tree.map(lambda spec: NamedSharding(mesh, spec), plan.out_shardings)
+    jitted = jax.jit(function, out_shardings=outputs, donate_argnums=plan.donate_argnums)
+    with jax.sharding.use_abstract_mesh(mesh):
+        return internals.lower(jitted.trace(*args, **request.kwargs), _choose_platform(request))
+
+
+def _lower(model: Any, request: Request) -> Any:
+    if isinstance(model, jax.stages.Lowered):
+        return model
+    if not isinstance(model, jax.stages.Traced):
+        function, args = _separate_state(model, request.args)
+        if plan := request.plan:
+            try:
+                return _lower_with_plan(function, args, plan, request)
+            except Exception as error:
+                raise ExportError(
+                    f"the plan '{plan}' does not fit the function: {error}"
+                ) from error
+        # A jitted function keeps its shardings, static arguments and donations.
+        jitted = function if isinstance(function, jax.stages.Wrapped) else jax.jit(function)
+        model = jitted.trace(*args, **request.kwargs)
+    if request.is_for_xla:
+        return internals.lower(model, _choose_platform(request))
+    return model.lower(lowering_platforms=(_choose_platform(request),))
+
+
+def export(model: Any, request: Request) -> str | Exported:
     if isinstance(model, Path):
         model = model.read_bytes()
     if isinstance(model, bytes) and model.startswith(b"ML\xefR"):
@@ -74,13 +129,15 @@ def export(model: Any, request: Request) -> str:
         model = jax.export.deserialize(bytearray(model))
     if isinstance(model, jax.export.Exported):
         return _export_artifact(model, request)
-    if not isinstance(model, jax.stages.Lowered | jax.stages.Traced):
-        function, args = _separate_state(model, request.args)
-        # A jitted function keeps its shardings, static arguments and donations.
-        jitted = function if isinstance(function, jax.stages.Wrapped) else jax.jit(function)
-        model = jitted.trace(*args, **request.kwargs)
-    if isinstance(model, jax.stages.Traced):
-        model = model.lower(
-            lowering_platforms=(request.platform or jax.export.default_export_platform(),)
-        )
-    return print_module(model.compiler_ir())
+    is_for_gpu = _choose_platform(request) == "cuda"
+    with internals.assume_gpu(lambda: request.gpu) if is_for_gpu else nullcontext():
+        lowered = _lower(model, request)
+    text = print_module(lowered.compiler_ir())
+    if not request.is_for_xla:
+        return text
+    return Exported(
+        text,
+        is_bound=True,
+        callbacks=internals.pack_callbacks(text),
+        compiler_options=internals.get_compiler_options(lowered),
+    )

@@ -3,8 +3,12 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+from ..gpus import Gpu, find_gpu
+from ..plans import Plan
 
 # A constant with more elements is taken for weights, whose values do not change a time.
 MAX_CONSTANT_ELEMENTS = 1 << 16
@@ -21,6 +25,17 @@ class Request:
     loss: Callable[..., Any] | None = None
     optimizer: Any = None
     batch_size: int | None = None
+    plan: Plan | None = None
+    is_for_xla: bool = False
+    """Whether XLA will compile it for `target`, which is None for a CPU."""
+    target: Gpu | None = None
+
+    @cached_property
+    def gpu(self) -> Gpu | None:
+        """For an op that asks which it is lowered for. Few do, and finding it takes a process."""
+        if self.is_for_xla:
+            return self.target
+        return find_gpu("auto" if self.device == "xla" else self.device, {}, "xla")
 
     @property
     def trains(self) -> bool:
@@ -43,7 +58,10 @@ class Request:
 class Exported:
     module: str | Path
     """MLIR text, or a file that prof-opt reads."""
-    shapes: list[str] = field(default_factory=list)
-    """For `arg-shapes`, where the module's own are dynamic."""
+    shapes: list[tuple[int, ...]] = field(default_factory=list)
+    """The example arguments', for a module whose own are dynamic."""
     is_bound: bool = False
     """Whether an exporter has made every size static."""
+    callbacks: bytes = b""
+    compiler_options: dict[str, Any] = field(default_factory=dict)
+    """These two are for XLA; see `xla.job.Program`."""

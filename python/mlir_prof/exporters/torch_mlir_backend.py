@@ -20,7 +20,7 @@ def make_context() -> ir.Context:
 
 def lower(module: ir.Module, first_pipeline: str, request: Request) -> str:
     # XLA takes only StableHLO, but torch-mlir has more ops for linalg.
-    backend = "stablehlo" if request.device == "xla" else "linalg-on-tensors"
+    backend = "stablehlo" if request.is_for_xla or request.device == "xla" else "linalg-on-tensors"
     pipeline = f"builtin.module({first_pipeline}, torch-backend-to-{backend}-backend-pipeline)"
     try:
         PassManager.parse(pipeline, context=module.context).run(module.operation)

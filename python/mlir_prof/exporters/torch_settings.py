@@ -43,7 +43,7 @@ def watch_settings(request: Request) -> Iterator[None]:
 
 def refuse_tf32(graph: torch.fx.Graph, request: Request) -> None:
     """Convolutions use it by default, so they are refused only where a GPU is named."""
-    if request.platform == "cpu" or request.device == "xla":
+    if request.platform == "cpu" or request.is_for_xla or request.device == "xla":
         return
     for node in graph.nodes:
         name = getattr(node.target, "__name__", "").partition(".")[0]

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from ..errors import ProfError
 from ..files import require_replaceable, resolve_inputs
+from ..gpus import has_gpu
 from ..programs import format_pass
 from ..views import Json
 from .job import OVERFLOW, Job
 from .predicting import predict
-from .targets import has_gpu
 
 MOST_OPS = 10
 

@@ -2,19 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from ..gpus import Gpu
+
 # How a recording's note starts if the program would run out of memory, in its step or before.
 OVERFLOW = "the job does not fit: from its start to its step, it needs"
-
-
-@dataclass(frozen=True)
-class Gpu:
-    """What PyTorch looks at when it chooses kernels."""
-
-    model: str
-    compute_capability: int
-    multiprocessors: int
-    memory_bytes: int
-    cache_bytes: int
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import torch
 from torch.nn.utils import parametrize
 
 from ..errors import ExportError
+from ..pickling import import_cloudpickle
 from .recording.values import is_small
 
 # Stands for the device's name, which the other process knows.
@@ -44,14 +45,9 @@ def _reduce(tensor: torch.Tensor, place: object) -> Any:
 
 def pack(value: object, *, moves_tensors: bool) -> bytes:
     """With `moves_tensors`, every tensor arrives on the device, wherever it is here."""
-    try:
-        import cloudpickle
-    except ImportError as error:
-        raise ExportError(
-            "a PyTorch model needs cloudpickle: pip install 'mlir-prof[torch]'"
-        ) from error
+    cloudpickle = import_cloudpickle("a PyTorch model", "torch")
 
-    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc, name-defined]
         def persistent_id(self, value: object) -> str | None:
             return "device" if value is _DEVICE else None
 

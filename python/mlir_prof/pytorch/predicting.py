@@ -1,7 +1,6 @@
 """From a PyTorch model, a `setup` function or a script to its costs."""
 
 import importlib.util
-import json
 import os
 import re
 import subprocess
@@ -15,12 +14,12 @@ from typing import Any
 from ..cluster import Cluster
 from ..errors import ExportError, ProfError
 from ..exporters.request import Request
+from ..gpus import Gpu, find_gpu
 from ..programs import PathLike, find_program, format_pass, run_program, warn
 from ..result import Result
-from .job import Gpu, Job
+from .job import Job
 from .launching import make_python_path, record
 from .op_costs import REGISTERED
-from .targets import find_gpu
 
 _CLUSTERS = "a100", "h100", "h200", "b200"
 
@@ -50,7 +49,7 @@ def record_model(model: Any, request: Request, options: dict[str, object]) -> st
     from .model_step import ModelStep
 
     step = _pack_setup(ModelStep.make(model, request), moves_tensors=True)
-    return record(_with_op_costs(Job(find_gpu(request.device, options), setup=step)))
+    return record(_with_op_costs(Job(find_gpu(request.device, options, "pytorch"), setup=step)))
 
 
 def sweep_gloo(ranks: int) -> Cluster:
@@ -90,7 +89,7 @@ def predict(
     """Gives the job its GPU and its hosts, records it, and costs it. Then `exports` run."""
     if not 1 <= job.world_size <= 1 << 20:
         raise ProfError(f"the world size is {job.world_size}, and must be from 1 to 2^20")
-    gpu = find_gpu(device, options)
+    gpu = find_gpu(device, options, "pytorch")
     if cluster is None:
         cluster = _choose_cluster(gpu, job.world_size)
     elif not isinstance(cluster, Cluster):
@@ -103,7 +102,7 @@ def predict(
         text=_EMPTY,
     )
     if cluster:
-        job = replace(job, ranks_per_host=json.loads(cluster.text).get("ranks_per_host", 8))
+        job = replace(job, ranks_per_host=cluster.ranks_per_host)
     module = record(_with_op_costs(replace(job, gpu=gpu)))
     if not cluster:
         return Result(run_program("prof-opt", *passes, *exports, text=module))

@@ -3,7 +3,7 @@
 import ctypes
 from enum import IntEnum
 
-from .job import Gpu
+from ..gpus import Gpu
 
 LOG_CAPACITY = 1 << 16
 

@@ -1,1 +1,1 @@
-"""The worker for `device=xla`. It needs only JAX; see docs/xla.md."""
+"""The worker that times XLA's kernels. It needs only JAX; see docs/xla.md."""

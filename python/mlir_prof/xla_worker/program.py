@@ -14,7 +14,7 @@ from jax.extend.mlir import ir
 from jax.interpreters.mlir import make_ir_context
 from jaxlib.xla_client import DeviceList
 
-from ..shardings import find_main
+from ..xla.shardings import find_main
 from .device import get_available_bytes
 from .inputs import get_dtype, make_up
 from .standalone import make_standalone
@@ -70,7 +70,7 @@ class Program:
         sizes = self._executable.get_compiled_memory_stats()
         needed = sizes.argument_size_in_bytes + sizes.temp_size_in_bytes
         needed += sizes.output_size_in_bytes - sizes.alias_size_in_bytes
-        if needed > (available := get_available_bytes()):
+        if needed > (available := get_available_bytes(self._device)):
             raise MemoryError(
                 f"the step needs {needed / 2**30:.1f} GiB, and {available / 2**30:.1f} GiB are free"
             )

@@ -5,14 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jax.extend.mlir import ir, refine_polymorphic_shapes
+from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import stablehlo
 
-from ..shardings import drop_shardings, find_main, list_ops
-from .inputs import get_dtype, make_up
+from ..xla.modules import STAND_IN, bind_shapes, make_up_weights
+from ..xla.shardings import drop_shardings, list_ops
 
-# The client leaves kernels of this name out of the step.
-STAND_IN = "prof.stand_in"
 COLLECTIVES = {
     f"stablehlo.{name}"
     for name in (
@@ -70,34 +68,6 @@ def _inline_manual_region(op: ir.Operation) -> None:
     _replace(list(op.results), list(terminator.operands))
 
 
-def _make_up_weights(op: ir.Operation, rng: np.random.Generator) -> None:
-    tensor = ir.RankedTensorType(op.result.type)
-    fill = (
-        {"kind": "gaussian", "scale": 0.02} if tensor.rank > 1 else {"kind": "positive", "scale": 1}
-    )
-    values = make_up(tensor.shape, get_dtype(tensor.element_type), fill, rng)
-    op.attributes["value"] = ir.DenseElementsAttr.get(
-        values.reshape(-1).view(np.uint8).data, type=tensor.element_type, shape=tensor.shape
-    )
-
-
-def _bind_shapes(module: ir.Module, shapes: Sequence[Sequence[int]]) -> ir.Module:
-    main = find_main(module)
-    block = main.regions[0].blocks[0]
-    if all(ir.RankedTensorType(each.type).has_static_shape for each in block.arguments):
-        return module
-    with ir.InsertionPoint.at_block_begin(block), ir.Location.name(STAND_IN):
-        for argument, shape in zip(block.arguments, shapes, strict=True):
-            dynamic = ir.RankedTensorType(argument.type)
-            argument.set_type(ir.RankedTensorType.get(shape, dynamic.element_type))
-            cast = stablehlo.ConvertOp(dynamic, argument)
-            argument.replace_all_uses_except(cast.result, cast.operation)
-    signature = ir.FunctionType.get([each.type for each in block.arguments], main.type.results)
-    main.attributes["function_type"] = ir.TypeAttr.get(signature)
-    text = str(module.operation.get_asm(enable_debug_info=True))
-    return ir.Module.parse(refine_polymorphic_shapes(text.encode(), validate_static_shapes=True))
-
-
 def make_standalone(
     module: ir.Module, shapes: Sequence[Sequence[int]], rng: np.random.Generator
 ) -> ir.Module:
@@ -109,13 +79,10 @@ def make_standalone(
                 else:
                     _inline_manual_region(op)
             op.erase()
-        elif op.name == "stablehlo.constant" and not isinstance(
-            op.attributes["value"], ir.DenseElementsAttr
-        ):
-            _make_up_weights(op, rng)
         elif op.name == "sdy.mesh":
             op.erase()
+    make_up_weights(module, rng)
     drop_shardings(module)
     for name in ("mhlo.num_partitions", "mhlo.num_replicas"):
         module.operation.attributes[name] = ir.Attribute.parse("1 : i32")
-    return _bind_shapes(module, shapes)
+    return bind_shapes(module, shapes)

@@ -46,6 +46,14 @@ def describe_caches(sizes: Sizes) -> Tree:
     return [[ShapeDtypeStruct(shape, jnp.bfloat16)] * 2] * sizes["layers"]
 
 
+def _split_batch(x: Array) -> Array:
+    """Left to itself, the partitioner would give each device all of the batch under FSDP."""
+    if "data" not in jax.sharding.get_abstract_mesh().axis_names:
+        return x
+    split: Array = lax.with_sharding_constraint(x, jax.P("data"))
+    return split
+
+
 def _normalize(x: Array, scale: Array) -> Array:
     wide = x.astype(jnp.float32)
     return (wide * lax.rsqrt(jnp.mean(wide**2, -1, keepdims=True) + 1e-5)).astype(x.dtype) * scale
@@ -81,7 +89,7 @@ def _run_layer(
         normal = _normalize(x, weights["attention_scale"])
         shape = *x.shape[:2], -1, sizes["hidden"] // sizes["heads"]
         query, key, value = (
-            (normal @ weights[n]).reshape(shape) for n in ("query", "key", "value")
+            _split_batch(normal @ weights[n]).reshape(shape) for n in ("query", "key", "value")
         )
         position = sizes["sequence"] - x.shape[1]
         query, key = _rotate(query, position), _rotate(key, position)
@@ -93,28 +101,28 @@ def _run_layer(
         mixed = jax.nn.dot_product_attention(
             query, key, value, is_causal=not cache, implementation=implementation
         )
-        x += mixed.reshape(x.shape) @ weights["output"]
+        x += _split_batch(mixed.reshape(x.shape) @ weights["output"])
     with jax.named_scope("mlp"):
         normal = _normalize(x, weights["mlp_scale"])
         if "router" in weights:
             return x + run_experts(normal, weights, sizes["top_k"]), cache
-        inner = jax.nn.silu(normal @ weights["gate"]) * (normal @ weights["up"])
-        return x + inner @ weights["down"], cache
+        gate, up = (_split_batch(normal @ weights[name]) for name in ("gate", "up"))
+        return x + _split_batch((jax.nn.silu(gate) * up) @ weights["down"]), cache
 
 
 def _compute_head(weights: Tree, x: Array) -> Array:
-    logits: Array = _normalize(x, weights["scale"]) @ weights["head"]
-    return logits
+    return _split_batch(_normalize(x, weights["scale"]) @ weights["head"])
 
 
 def compute_logits(
     sizes: Sizes, implementation: Implementation, weights: Tree, tokens: Array
 ) -> Array:
-    """Stacked layers are scanned, and computed again in the backward pass."""
-    x, run_layer = weights["embedding"][tokens], partial(_run_layer, sizes, implementation)
+    """Stacked layers are scanned, and computed again in the backward pass, as others may be."""
+    x = _split_batch(weights["embedding"][tokens])
+    run_layer = partial(_run_layer, sizes, implementation)
     if isinstance(weights["layers"], list):
         for layer in weights["layers"]:
-            x, _ = run_layer(x, layer)
+            x, _ = (jax.checkpoint(run_layer) if sizes.get("recomputes") else run_layer)(x, layer)
     else:
         x, _ = lax.scan(jax.checkpoint(run_layer, prevent_cse=False), x, weights["layers"])
     return _compute_head(weights, x)

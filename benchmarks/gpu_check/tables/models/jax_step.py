@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array, ShapeDtypeStruct
 
 from ...peers.jax_common import make_up
-from ..case import Case
+from ..case import Case, Sizes
 from ..step_cases import LEARNING_RATE
 from . import jax_llama, jax_resnet
 
@@ -101,13 +101,16 @@ def build(case: Case, device: str) -> Step:
         return _build_resnet(case)
     if case.mode == "decode":
         return _build_decoding(case)
-    sizes, is_scanned = case.sizes, case.variant == "scanned"
+    is_scanned = case.variant == "scanned"
+    # The scanned step spells its attention out, so that the table has both forms.
+    return build_llama(case.sizes, is_scanned, is_fused=device == "cuda" and not is_scanned)
+
+
+def build_llama(sizes: Sizes, is_scanned: bool, is_fused: bool) -> Step:
     weights = jax_llama.describe_weights(sizes, is_scanned)
     state = dict.fromkeys(("weights", "means", "squares"), weights)
     state["count"] = ShapeDtypeStruct((), jnp.float32)
     tokens = ShapeDtypeStruct((sizes["batch"], sizes["sequence"]), jnp.int32)
-    # The scanned step spells its attention out, so that the table has both forms.
-    is_fused = device == "cuda" and not is_scanned
     compute_logits = partial(jax_llama.compute_logits, sizes, "cudnn" if is_fused else "xla")
     train = _make_training_function(compute_logits, _update_adamw)
     return Step(train, state, {"inputs": tokens, "labels": tokens}, sizes["vocabulary"])

@@ -14,6 +14,10 @@ std::vector<std::string> getFusedOps(Operation *kernel);
 /// Adds the scalar ops of the fusion to those of `loops`.
 void countOperations(FusionOp fusion, LoopShape &loops);
 
+/// The reduction, scan, scatter or sort that gives it its kind; null if it has
+/// none.
+Operation *findHardestOp(FusionOp fusion);
+
 /// Whether it reads a large tensor against the order of its memory.
 bool transposes(FusionOp fusion);
 

@@ -63,10 +63,11 @@ def Prof_ShardOp : Prof_Op<"shard", [Pure]> {
   let summary = "Crosses between a global tensor and one device's part of it";
   let description = [{
     No data moves, as each device only ever holds its part. The result is
-    synthetic when the program runs.
+    synthetic when the program runs. In XLA's program, it also takes a tensor's
+    bytes as another type.
   }];
   let arguments = (ins AnyType:$input);
-  let results = (outs Prof_Tensor:$result);
+  let results = (outs AnyStaticShapeTensor:$result);
   let assemblyFormat = "$input attr-dict `:` functional-type($input, $result)";
 }
 
@@ -74,10 +75,11 @@ def Prof_BarrierOp : Prof_Op<"barrier", [Pure,
                                          AllTypesMatch<["input", "result"]>]> {
   let summary = "The same tensor, hidden from fusion and from merging";
   let description = [{
-    Rematerialised ops sit behind barriers, so that they are computed again.
+    Rematerialised ops sit behind barriers, so that they are computed again. In
+    XLA's program, it is where the device waits for a collective or a transfer.
   }];
-  let arguments = (ins Prof_Tensor:$input);
-  let results = (outs Prof_Tensor:$result);
+  let arguments = (ins AnyStaticShapeTensor:$input);
+  let results = (outs AnyStaticShapeTensor:$result);
   let assemblyFormat = "$input attr-dict `:` type($input)";
 }
 
@@ -399,7 +401,7 @@ def Prof_LoopNestOp : Prof_Op<"loop_nest",
 }
 
 //===----------------------------------------------------------------------===//
-// Eager programs
+// Frameworks' own programs
 //===----------------------------------------------------------------------===//
 
 def Prof_LaunchOp : Prof_Op<"launch",
@@ -409,12 +411,14 @@ def Prof_LaunchOp : Prof_Op<"launch",
     prof has no code for it. `call` is what the framework's worker runs, and
     alone identifies the kernel. `key` tells the models its kind and its work.
     Both are JSON. The operands are the storages that it touches, and it
-    overwrites the first ones, one for each result. With a `reason`, no model
-    knows it.
+    overwrites the first ones, one for each result but the last `new_results`.
+    With a `reason`, no model knows it.
   }];
   let arguments = (ins Variadic<AnyStaticShapeTensor>:$storages, StrAttr:$summary,
                        StrAttr:$call, StrAttr:$key,
-                       OptionalAttr<StrAttr>:$reason);
+                       OptionalAttr<StrAttr>:$reason,
+                       OptionalAttr<I64Attr>:$new_results,
+                       OptionalAttr<I64Attr>:$workspace_bytes);
   let results = (outs Variadic<AnyStaticShapeTensor>:$results);
   let assemblyFormat = [{
     $summary `(` $storages `)` attr-dict `:` functional-type($storages, $results)

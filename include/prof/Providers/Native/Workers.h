@@ -38,11 +38,14 @@ public:
   /// Empty unless a device was asked for by its name.
   std::string name;
   bool isAuto = false;
-  /// If set, it is PyTorch's worker, with so many threads on a CPU.
-  std::optional<int64_t> pytorchThreads;
+  /// "pytorch" or "xla" for that framework's worker; empty for prof's own.
+  std::string framework;
+  /// PyTorch's, on a CPU.
+  int64_t threads = 0;
 
 private:
   void chooseLocalDevice();
+  std::string getFrameworkCommand() const;
   std::string getCommand() const;
 
   std::string command;

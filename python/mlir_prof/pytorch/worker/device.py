@@ -1,9 +1,6 @@
 """Opens the device, and says what it is."""
 
-import fcntl
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
@@ -34,18 +31,7 @@ class Device:
         own = {"availableBytes": self.get_available_bytes(), "files": [torch.version.__file__]}
         libraries = {"torch": str(torch.__version__)}
         if not self.is_gpu:
-            model = host.get_cpu_model()
-            generation = host.read_field("/proc/cpuinfo", "model")
-            whole = f"{model} {f'm{generation}' * bool(generation)} {len(os.sched_getaffinity(0))}t"
-            flags = host.read_field("/proc/cpuinfo", "(?:flags|Features)")
-            own |= {
-                "name": host.make_device_name("cpu", whole),
-                "kind": "cpu",
-                "model": model,
-                "threads": torch.get_num_threads(),
-                "nativeBf16": "bf16" in flags,
-                "computeCapability": 0,
-            }
+            own |= host.describe_cpu() | {"threads": torch.get_num_threads()}
             return {"device": own | {"libraries": libraries}}
         gpu = torch.cuda.get_device_properties(self.name)
         own |= {
@@ -61,16 +47,9 @@ class Device:
         libraries["cudnn"] = str(cudnn.version())
         return {"device": own | {"libraries": libraries}, "cacheBytes": gpu.L2_cache_size}
 
-    @contextmanager
-    def lock(self) -> Iterator[None]:
-        """Takes turns with prof's other workers, on the same file."""
+    def lock(self) -> AbstractContextManager[None]:
         name = "cpu"
         if self.is_gpu:
             gpu: Any = torch.cuda.get_device_properties(self.name)
             name = f"cuda-{gpu.pci_domain_id:04X}:{gpu.pci_bus_id:02X}:{gpu.pci_device_id:02X}.0"
-        file = os.open(f"/tmp/prof-{name}-{os.getuid()}.lock", os.O_CREAT | os.O_NOFOLLOW, 0o600)
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(file)
+        return host.lock_device(name)

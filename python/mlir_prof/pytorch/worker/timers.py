@@ -8,32 +8,14 @@ from typing import Any
 
 import torch
 
+from ...workers.timings import LEAST_SAMPLES, Timing, summarize
 from .. import internals
 from .calls import Prepared
 
-Timing = dict[str, Any]
-NOISY_SPREAD = 0.1
-LEAST_SAMPLES = 3
 # No slower than any GPU's clock.
 GATE_HZ = 2.5e9
 # The most that a stream pauses between two kernels that are both queued.
 LONGEST_GAP_US = 2
-
-
-def _summarize(times_us: list[float], timer: str) -> Timing:
-    low, median, high = statistics.quantiles(times_us * 2, n=4, method="inclusive")
-    spread = (high - low) / median if median else 0
-    return {
-        "medianUs": median,
-        "spread": spread,
-        "samples": len(times_us),
-        "noisy": spread > NOISY_SPREAD,
-        "timer": timer,
-        "busyUs": 0,
-        "launchUs": 0,
-        "throttled": False,
-        "kernelNames": [],
-    }
 
 
 def _time_once(run: Callable[[], object]) -> float:
@@ -71,7 +53,7 @@ class CpuTimer:
         ):
             self._caches.arrange(call, states)
             times_us.append(1e6 * _time_once(call.run))
-        return _summarize(times_us, "host")
+        return summarize(times_us, "host")
 
 
 class GpuTimer:
@@ -123,7 +105,7 @@ class GpuTimer:
             re.sub(r"^void |(\w+|\(anonymous namespace\))::", "", name)[:80]
             for *_, name in groups[0]
         )
-        return _summarize(spans, "cupti") | {
+        return summarize(spans, "cupti") | {
             "busyUs": statistics.median(busy),
             "launchUs": 1e6 * host_seconds,
             "kernelNames": list(dict.fromkeys(names)),

@@ -1,0 +1,1 @@
+"""Asks XLA what it would run. See docs/xla.md."""

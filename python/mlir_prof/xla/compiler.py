@@ -1,0 +1,159 @@
+"""A program that reads a pickled `Job`, and writes scheduled HLO or a per-device module."""
+
+import math
+import os
+import pickle
+import re
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import topologies
+from jax.extend.backend import get_compile_options
+from jax.extend.mlir import ir
+from jax.interpreters.mlir import make_ir_context
+from jaxlib.xla_client import DeviceList
+
+from . import dumps, internals
+from .job import Job
+from .modules import read_module
+from .per_device import make_per_device, print_without_shardings
+from .shardings import find_main
+from .targets import describe_target, describe_topology
+
+
+def _count_devices(module: ir.Module) -> tuple[int, int]:
+    """Replicas and partitions."""
+    attributes = module.operation.attributes
+    replicas, partitions = (
+        ir.IntegerAttr(attributes[name]).value if name in attributes else 1
+        for name in ("mhlo.num_replicas", "mhlo.num_partitions")
+    )
+    for op in module.body:
+        if op.operation.name == "sdy.mesh":
+            sizes = re.findall(r'"=(\d+)', str(op.attributes["mesh"]))
+            partitions = max(partitions, math.prod(map(int, sizes)))
+    return replicas, partitions
+
+
+def _find_devices(job: Job, count: int) -> list[Any]:
+    if not job.gpu:
+        jax.config.update("jax_num_cpu_devices", count)
+        return list(jax.devices("cpu"))
+    # Only on the GPUs themselves does XLA autotune.
+    if job.is_local and len(own := jax.local_devices(backend="gpu")) >= count:
+        return list(own[:count])
+    jax.devices("cpu")
+    topology = topologies.get_topology_desc(
+        "prof",
+        "cuda",
+        target_config=describe_target(job.gpu),
+        topology=describe_topology(count, job.ranks_per_host),
+    )
+    return list(topology.devices[:count])
+
+
+def _lacks_shardings(lists: Any, count: int) -> list[bool]:
+    if lists is None:
+        return [True] * count
+    return ["sdy.sharding" not in each and "mhlo.sharding" not in each for each in lists]
+
+
+def _make_options(job: Job, module: ir.Module, text: str, overrides: dict[str, Any]) -> Any:
+    """As `jax.jit` sets them."""
+    replicas, partitions = _count_devices(module)
+    jax.config.update("jax_use_shardy_partitioner", "sdy." in text)
+    # Without any, it is a per-device program already.
+    if partitions > 1 and not re.search(r"sdy\.(sharding|manual)|mhlo\.sharding", text):
+        passes = overrides.get("xla_disable_hlo_passes"), "spmd-partitioner"
+        overrides = overrides | {"xla_disable_hlo_passes": ",".join(filter(None, passes))}
+    options = get_compile_options(
+        num_replicas=replicas,
+        num_partitions=partitions,
+        device_assignment=np.arange(replicas * partitions).reshape(replicas, partitions),
+        env_options_overrides=job.program.options | overrides,
+    )
+    main, build = find_main(module), options.executable_build_options
+    for setting, name, types in (
+        ("parameters", "arg_attrs", main.type.inputs),
+        ("output", "res_attrs", main.type.results),
+    ):
+        lists = ir.ArrayAttr(main.attributes[name]) if name in main.attributes else None
+        is_free = _lacks_shardings(lists, len(types))
+        setattr(build, f"allow_spmd_sharding_propagation_to_{setting}", is_free or [False])
+    return options
+
+
+def _note(hlo: str, platform: str, peak_bytes: int) -> str:
+    """Among the module's frontend attributes, where prof-opt reads them."""
+    header, rest = hlo.split("\n", 1)
+    notes = f'prof.platform="{platform}",prof.peak_memory_bytes="{peak_bytes}"'
+    if (mark := ", frontend_attributes={") in header:
+        return f"{header.replace(mark, f'{mark}{notes},', 1)}\n{rest}"
+    return f"{header}{mark}{notes}}}\n{rest}"
+
+
+def _run(job: Job, folder: Path) -> str:
+    for name, value in job.config.items():
+        jax.config.update(name, value)
+    module, text = read_module(job.program)
+    count = math.prod(_count_devices(module))
+    if job.only_partitions and _count_devices(module)[1] == 1:
+        return print_without_shardings(module)
+    devices = _find_devices(job, count)
+    _callbacks = job.program.callbacks and internals.unpack_callbacks(
+        job.program.callbacks, devices
+    )
+
+    def compile_module(**overrides: Any) -> Any:
+        with make_ir_context():
+            options = _make_options(job, module, text, overrides)
+            return devices[0].client.compile(module, DeviceList(tuple(devices)), options)
+
+    dumping = {"xla_dump_to": str(folder), "xla_dump_hlo_as_text": True}
+    if job.only_partitions:
+        # The pipeline between the partitioner and the passes on collectives spells ops out, and
+        # merges matmuls of different layers.
+        stage = "conv_canonicalization" if job.gpu else "spmd-partition.*"
+        pattern = f"*{stage}.after_pipeline-start*" if job.gpu else "*after_spmd-partitioning*"
+        dumping |= {"xla_dump_hlo_pass_re": stage, "xla_disable_hlo_passes": "optimization"}
+        hlo = dumps.watch(
+            lambda: compile_module(**dumping), lambda: dumps.read_module(folder, f"{pattern}.txt")
+        )
+        return make_per_device(hlo, module, count)
+    if job.gpu and "xla_dump" not in os.environ.get("XLA_FLAGS", "") + str(job.program.options):
+        # Generating code would take most of the time, and needs every custom call's library.
+        hlo, peak_bytes = dumps.watch(
+            lambda: compile_module(**dumping), lambda: dumps.read_schedule(folder)
+        )
+    else:
+        executable = compile_module()
+        hlo, sizes = executable.hlo_modules()[0].to_string(), executable.get_compiled_memory_stats()
+        peak_bytes = sizes.argument_size_in_bytes + sizes.temp_size_in_bytes
+        peak_bytes += sizes.output_size_in_bytes - sizes.alias_size_in_bytes
+    return _note(hlo, "cuda" if job.gpu else "cpu", peak_bytes)
+
+
+def main() -> None:
+    output = os.fdopen(os.dup(1), "wb")
+    # What a library prints must not land in the module.
+    os.dup2(2, 1)
+    status = 0
+    job: Job = pickle.load(sys.stdin.buffer)
+    with tempfile.TemporaryDirectory(prefix="prof-", ignore_cleanup_errors=True) as folder:
+        try:
+            with make_ir_context(), internals.assume_gpu(lambda: job.gpu):
+                output.write(_run(job, Path(folder)).encode())
+            output.flush()
+        except Exception as error:
+            print(error, file=sys.stderr, flush=True)
+            status = 1
+    # XLA may still be compiling.
+    os._exit(status)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,136 @@
+"""All of prof's use of JAX's private APIs. It is tested on JAX 0.10 and 0.11."""
+
+import copy
+import dataclasses
+import io
+import pickle
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+import jax
+
+from ..errors import ExportError
+from ..gpus import Gpu
+from ..pickling import import_cloudpickle
+from .targets import CUDNN_VERSION
+
+
+@contextmanager
+def _using_internals() -> Iterator[None]:
+    try:
+        yield
+    except (AttributeError, ImportError, TypeError) as error:
+        raise ExportError(
+            f"prof does not know the internals of JAX {jax.__version__}: {error}"
+        ) from error
+
+
+@contextmanager
+def assume_gpu(find_gpu: Callable[[], Gpu | None]) -> Iterator[None]:
+    """Has cuDNN's attention check that GPU, and not the one that JAX has."""
+
+    def get_capability() -> tuple[int, int]:
+        gpu = find_gpu()
+        return divmod(gpu.compute_capability if gpu else 0, 10)
+
+    def parse(text: str) -> tuple[int, ...]:
+        return tuple(map(int, text.split(".")))
+
+    with ExitStack() as stack:
+        with _using_internals():
+            from jax._src.cudnn import fused_attention_stablehlo
+
+            patches = mock.patch.multiple(
+                fused_attention_stablehlo,
+                create=True,
+                check_cudnn_version=lambda: 10_000 * CUDNN_VERSION[0] + 100 * CUDNN_VERSION[1],
+                check_compute_capability=lambda least: get_capability() >= parse(least),
+                is_cuda_compute_capability_equal=lambda own: get_capability() == parse(own),
+            )
+            stack.enter_context(patches)
+        yield
+
+
+@dataclasses.dataclass(frozen=True)
+class _AbsentDevice:
+    id: int
+
+
+def lower(traced: Any, platform: str) -> Any:
+    """JAX lowers custom partitioning only for concrete devices, so an abstract mesh gets some."""
+    with _using_internals():
+        from jax._src import custom_partitioning
+        from jax._src.interpreters import mlir
+
+        rule = custom_partitioning._custom_partitioning_lowering_rule
+
+        def lower_on_any_mesh(context: Any, *values: Any, **parameters: Any) -> Any:
+            axes = context.module_context.axis_context
+            if getattr(axes, "device_assignment", ()) is None:
+                axes = copy.copy(axes)
+                devices = tuple(map(_AbsentDevice, range(axes.num_devices)))
+                object.__setattr__(axes, "device_assignment", devices)
+                module_context = context.module_context.replace(axis_context=axes)
+                context = context.replace(module_context=module_context)
+            return rule(context, *values, **parameters)
+
+        rules = ((custom_partitioning.custom_partitioning_p, lower_on_any_mesh),)
+        parameters = mlir.LoweringParameters(override_lowering_rules=rules)
+    return traced.lower(lowering_platforms=(platform,), _private_parameters=parameters)
+
+
+def get_compiler_options(lowered: Any) -> dict[str, Any]:
+    with _using_internals():
+        return dict(lowered._lowering._compiler_options_kvs)
+
+
+def pack_callbacks(text: str) -> bytes:
+    """The partitioner calls back into Python by these keys, which only this process knows."""
+    keys = re.findall(r'CustomSPMDPartitioning.*?backend_config = "(\d+)"', text)
+    if not keys:
+        return b""
+    with _using_internals():
+        from jax._src.custom_partitioning import _sharding_callbacks
+
+        callbacks = {key: copy.copy(_sharding_callbacks.get(key)) for key in map(str.encode, keys)}
+        if None in callbacks.values():
+            raise ExportError(
+                "the module has custom partitioning, as cuDNN's attention on a mesh does, and its"
+                " text lacks the functions for that; give the JAX function itself"
+            )
+        for each in callbacks.values():
+            each.module_context = SimpleNamespace(
+                platforms=each.module_context.platforms, backend=None
+            )
+
+    class Pickler(import_cloudpickle("custom partitioning", "jax").Pickler):  # type: ignore[misc]
+        def persistent_id(self, value: object) -> int | None:
+            return value.id if isinstance(value, _AbsentDevice | jax.Device) else None
+
+    data = io.BytesIO()
+    try:
+        Pickler(data).dump(callbacks)
+    except Exception as error:
+        raise ExportError(f"custom partitioning's functions cannot be pickled: {error}") from error
+    return data.getvalue()
+
+
+def unpack_callbacks(data: bytes, devices: Sequence[Any]) -> object:
+    """They stay registered for as long as the result lives."""
+    places: dict[int, int] = {}
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, number: int) -> Any:
+            # Only their order matters, and the caller's devices may be any of its own.
+            return devices[places.setdefault(number, len(places)) % len(devices)]
+
+    callbacks = Unpickler(io.BytesIO(data)).load()
+    with _using_internals():
+        from jax._src.custom_partitioning import _sharding_callbacks
+
+        _sharding_callbacks.update(callbacks)
+    return callbacks

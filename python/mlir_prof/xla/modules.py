@@ -1,0 +1,92 @@
+"""Makes a module fit for XLA, which needs static shapes and its constants' values."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jax.extend.mlir import hlo_to_stablehlo, ir, refine_polymorphic_shapes
+from jax.extend.mlir.dialects import stablehlo
+from jaxlib import xla_client
+
+from ..xla_worker.inputs import get_dtype, make_up
+from .job import Program
+from .shardings import drop_shardings, find_main, list_ops
+
+# With `device=xla`, kernels of this name are left out of the step.
+STAND_IN = "prof.stand_in"
+
+
+def parse_hlo(text: str) -> Any:
+    """An `HloModule`, a class that jaxlib's annotations lack."""
+    return xla_client.hlo.hlo_module_from_text(text)  # type: ignore[attr-defined]
+
+
+def convert_hlo(text: str) -> ir.Module:
+    return ir.Module.parse(hlo_to_stablehlo(parse_hlo(text).as_serialized_hlo_module_proto()))
+
+
+def _make_up_constant(op: ir.Operation, rng: np.random.Generator) -> None:
+    tensor = ir.RankedTensorType(op.result.type)
+    fill = (
+        {"kind": "gaussian", "scale": 0.02} if tensor.rank > 1 else {"kind": "positive", "scale": 1}
+    )
+    values = make_up(tensor.shape, get_dtype(tensor.element_type), fill, rng)
+    op.attributes["value"] = ir.DenseElementsAttr.get(
+        values.reshape(-1).view(np.uint8).data, type=tensor.element_type, shape=tensor.shape
+    )
+
+
+def make_up_weights(module: ir.Module, rng: np.random.Generator) -> None:
+    for op in list_ops(module):
+        if op.name == "stablehlo.constant" and not isinstance(
+            op.attributes["value"], ir.DenseElementsAttr
+        ):
+            _make_up_constant(op, rng)
+
+
+def bind_shapes(module: ir.Module, shapes: Sequence[Sequence[int]]) -> ir.Module:
+    main = find_main(module)
+    block = main.regions[0].blocks[0]
+    if all(ir.RankedTensorType(each.type).has_static_shape for each in block.arguments):
+        return module
+    with ir.InsertionPoint.at_block_begin(block), ir.Location.name(STAND_IN):
+        for argument, shape in zip(block.arguments, shapes, strict=True):
+            dynamic = ir.RankedTensorType(argument.type)
+            argument.set_type(ir.RankedTensorType.get(shape, dynamic.element_type))
+            cast = stablehlo.ConvertOp(dynamic, argument)
+            argument.replace_all_uses_except(cast.result, cast.operation)
+    signature = ir.FunctionType.get([each.type for each in block.arguments], main.type.results)
+    main.attributes["function_type"] = ir.TypeAttr.get(signature)
+    text = str(module.operation.get_asm(enable_debug_info=True))
+    return ir.Module.parse(refine_polymorphic_shapes(text.encode(), validate_static_shapes=True))
+
+
+def read_module(program: Program) -> tuple[ir.Module, str]:
+    """Returns it with its text as StableHLO."""
+    text = program.text
+    if text.lstrip().startswith("HloModule"):
+        module = convert_hlo(text)
+        # XLA's converter drops the counts, and keeps the shardings that were applied already.
+        header = text.lstrip().partition("\n")[0]
+        for own, name in (("num_partitions", "num_partitions"), ("replica_count", "num_replicas")):
+            if found := re.search(rf"\b{own}=(\d+)", header):
+                module.operation.attributes[f"mhlo.{name}"] = ir.Attribute.parse(
+                    f"{found[1]} : i32"
+                )
+        if re.search(r"^ENTRY \S*_spmd", text, re.MULTILINE):
+            drop_shardings(module)
+        text = str(module)
+    else:
+        module = ir.Module.parse(text)
+    if "dense_resource" in text:
+        make_up_weights(module, np.random.default_rng(0))
+    if "?" in str(types := find_main(module).type.inputs):
+        shapes = program.shapes or [
+            (program.batch_size or -1, *shape[1:]) if shape and shape[0] < 0 else tuple(shape)
+            for shape in (ir.RankedTensorType(each).shape for each in types)
+        ]
+        if len(shapes) != len(types) or any(size < 0 for each in shapes for size in each):
+            raise ValueError("its sizes are dynamic; give example arguments, or batch_size")
+        module = bind_shapes(module, shapes)
+    return module, text
