@@ -1,12 +1,9 @@
-"""A program that reads a pickled `Job`, and writes scheduled HLO or a per-device module."""
+"""A program that reads a pickled `Job`, and compiles it. Most are ended before that is over."""
 
 import math
-import os
 import pickle
 import re
 import sys
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -20,7 +17,7 @@ from jaxlib.xla_client import DeviceList
 from . import dumps, internals
 from .job import Job
 from .modules import read_module
-from .per_device import make_per_device, print_without_shardings
+from .per_device import print_without_shardings
 from .shardings import find_main
 from .targets import describe_target, describe_topology
 
@@ -46,7 +43,6 @@ def _find_devices(job: Job, count: int) -> list[Any]:
     # Only on the GPUs themselves does XLA autotune.
     if job.is_local and len(own := jax.local_devices(backend="gpu")) >= count:
         return list(own[:count])
-    jax.devices("cpu")
     topology = topologies.get_topology_desc(
         "prof",
         "cuda",
@@ -87,72 +83,34 @@ def _make_options(job: Job, module: ir.Module, text: str, overrides: dict[str, A
     return options
 
 
-def _note(hlo: str, platform: str, peak_bytes: int) -> str:
-    """Among the module's frontend attributes, where prof-opt reads them."""
-    header, rest = hlo.split("\n", 1)
-    notes = f'prof.platform="{platform}",prof.peak_memory_bytes="{peak_bytes}"'
-    if (mark := ", frontend_attributes={") in header:
-        return f"{header.replace(mark, f'{mark}{notes},', 1)}\n{rest}"
-    return f"{header}{mark}{notes}}}\n{rest}"
-
-
-def _run(job: Job, folder: Path) -> str:
+def _run(job: Job) -> str:
     for name, value in job.config.items():
         jax.config.update(name, value)
     module, text = read_module(job.program)
-    count = math.prod(_count_devices(module))
     if job.only_partitions and _count_devices(module)[1] == 1:
         return print_without_shardings(module)
-    devices = _find_devices(job, count)
-    _callbacks = job.program.callbacks and internals.unpack_callbacks(
-        job.program.callbacks, devices
-    )
-
-    def compile_module(**overrides: Any) -> Any:
-        with make_ir_context():
-            options = _make_options(job, module, text, overrides)
-            return devices[0].client.compile(module, DeviceList(tuple(devices)), options)
-
-    dumping = {"xla_dump_to": str(folder), "xla_dump_hlo_as_text": True}
+    devices = _find_devices(job, math.prod(_count_devices(module)))
+    options = _make_options(job, module, text, dumps.choose_options(job))
+    with internals.registering_callbacks(job.program.callbacks, devices):
+        executable = devices[0].client.compile(module, DeviceList(tuple(devices)), options)
     if job.only_partitions:
-        # The pipeline between the partitioner and the passes on collectives spells ops out, and
-        # merges matmuls of different layers.
-        stage = "conv_canonicalization" if job.gpu else "spmd-partition.*"
-        pattern = f"*{stage}.after_pipeline-start*" if job.gpu else "*after_spmd-partitioning*"
-        dumping |= {"xla_dump_hlo_pass_re": stage, "xla_disable_hlo_passes": "optimization"}
-        hlo = dumps.watch(
-            lambda: compile_module(**dumping), lambda: dumps.read_module(folder, f"{pattern}.txt")
-        )
-        return make_per_device(hlo, module, count)
-    if job.gpu and "xla_dump" not in os.environ.get("XLA_FLAGS", "") + str(job.program.options):
-        # Generating code would take most of the time, and needs every custom call's library.
-        hlo, peak_bytes = dumps.watch(
-            lambda: compile_module(**dumping), lambda: dumps.read_schedule(folder)
-        )
-    else:
-        executable = compile_module()
-        hlo, sizes = executable.hlo_modules()[0].to_string(), executable.get_compiled_memory_stats()
-        peak_bytes = sizes.argument_size_in_bytes + sizes.temp_size_in_bytes
-        peak_bytes += sizes.output_size_in_bytes - sizes.alias_size_in_bytes
-    return _note(hlo, "cuda" if job.gpu else "cpu", peak_bytes)
+        raise RuntimeError(f"XLA of JAX {jax.__version__} dumped no partitioned module")
+    sizes = executable.get_compiled_memory_stats()
+    peak_bytes = sizes.argument_size_in_bytes + sizes.temp_size_in_bytes
+    peak_bytes += sizes.output_size_in_bytes - sizes.alias_size_in_bytes
+    return dumps.add_notes(executable.hlo_modules()[0].to_string(), job, peak_bytes)
 
 
 def main() -> None:
-    output = os.fdopen(os.dup(1), "wb")
-    # What a library prints must not land in the module.
-    os.dup2(2, 1)
-    status = 0
+    # The plugin loads while the caller is still lowering.
+    if "--plugin" in sys.argv:
+        jax.devices("cpu")
     job: Job = pickle.load(sys.stdin.buffer)
-    with tempfile.TemporaryDirectory(prefix="prof-", ignore_cleanup_errors=True) as folder:
-        try:
-            with make_ir_context(), internals.assume_gpu(lambda: job.gpu):
-                output.write(_run(job, Path(folder)).encode())
-            output.flush()
-        except Exception as error:
-            print(error, file=sys.stderr, flush=True)
-            status = 1
-    # XLA may still be compiling.
-    os._exit(status)
+    try:
+        with make_ir_context(), internals.assume_gpu(lambda: job.gpu):
+            (job.folder / "output").write_text(_run(job), encoding="utf-8")
+    except Exception as error:
+        sys.exit(str(error))
 
 
 if __name__ == "__main__":

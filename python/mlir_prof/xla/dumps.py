@@ -1,38 +1,34 @@
-"""Takes a module from the middle of a compilation, which need then not finish."""
+"""Takes a module from the middle of a compilation, which need then not finish.
 
+Generating code would take most of the time, and needs every custom call's library.
+"""
+
+import os
 import re
-import threading
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
-POLL_SECONDS = 0.02
-
-
-def watch(compile_module: Callable[[], Any], read: Callable[[], T | None]) -> T:
-    """Returns what `read` gives, as soon as that is something."""
-    errors = []
-
-    def run() -> None:
-        try:
-            compile_module()
-        except Exception as error:
-            errors.append(str(error))
-
-    thread = threading.Thread(target=run, daemon=True)
-    thread.start()
-    while True:
-        thread.join(POLL_SECONDS)
-        is_over = not thread.is_alive()
-        if (found := read()) is not None:
-            return found
-        if is_over:
-            raise RuntimeError(errors[0] if errors else "XLA did not dump the module")
+from .job import Job
 
 
-def read_module(folder: Path, pattern: str) -> str | None:
-    """None until all of it is written."""
+def choose_options(job: Job) -> dict[str, Any]:
+    """Those that have XLA dump what is wanted. With none, it compiles to the end."""
+    dumping = {"xla_dump_to": str(job.folder), "xla_dump_hlo_as_text": True}
+    if not job.only_partitions:
+        is_taken = "xla_dump" in os.environ.get("XLA_FLAGS", "") + str(job.program.options)
+        return dumping if job.gpu and not is_taken else {}
+    if not job.gpu:
+        return dumping | {"xla_dump_hlo_pass_re": "spmd-partition.*"}
+    # The pipeline between the partitioner and the passes on collectives would spell ops out, and
+    # merge the matmuls of different scopes.
+    return dumping | {
+        "xla_dump_hlo_pipeline_re": "^conv_canonicalization$",
+        "xla_dump_hlo_pass_re": "pipeline-start",
+        "xla_disable_hlo_passes": "optimization",
+    }
+
+
+def _read_module(folder: Path, pattern: str) -> str | None:
     for dump in folder.glob(pattern):
         # The entry computation comes last.
         if re.search(r"^ENTRY .*^}$", hlo := dump.read_text(), re.MULTILINE | re.DOTALL):
@@ -40,19 +36,35 @@ def read_module(folder: Path, pattern: str) -> str | None:
     return None
 
 
-def read_schedule(folder: Path) -> tuple[str, int] | None:
-    """The scheduled module, and the device's bytes that `memory_analysis()` would add up to."""
-    # The report is written after both.
-    for report in folder.glob("*_after_optimizations-memory-usage-report.txt"):
+def add_notes(hlo: str, job: Job, peak_bytes: int) -> str:
+    """Among the module's frontend attributes, where prof-opt reads them."""
+    header, rest = hlo.split("\n", 1)
+    platform = "cuda" if job.gpu else "cpu"
+    notes = f'prof.platform="{platform}",prof.peak_memory_bytes="{peak_bytes}"'
+    if (mark := ", frontend_attributes={") in header:
+        return f"{header.replace(mark, f'{mark}{notes},', 1)}\n{rest}"
+    return f"{header}{mark}{notes}}}\n{rest}"
+
+
+def _sum_allocations(assignment: str) -> int:
+    """The device's bytes, as `memory_analysis()` counts them."""
+    return sum(
+        int(size)
+        for size, traits in re.findall(r"^allocation \d+: size (\d+)(.*)", assignment, re.MULTILINE)
+        if re.search("parameter|live-out|temp", traits) and not re.search(r"color 5\b", traits)
+    )
+
+
+def read(job: Job) -> str | None:
+    """None until all of it is written."""
+    if job.only_partitions:
+        stage = (
+            "conv_canonicalization.after_pipeline-start" if job.gpu else "after_spmd-partitioning"
+        )
+        return _read_module(job.folder, f"*{stage}*.txt")
+    # The report is written after the module and its buffers.
+    for report in job.folder.glob("*_after_optimizations-memory-usage-report.txt"):
         stem = str(report).removesuffix("-memory-usage-report.txt")
-        allocations = re.findall(
-            r"^allocation \d+: size (\d+)(.*)",
-            Path(f"{stem}-buffer-assignment.txt").read_text(),
-            re.MULTILINE,
-        )
-        return Path(f"{stem}.txt").read_text(), sum(
-            int(size)
-            for size, traits in allocations
-            if re.search("parameter|live-out|temp", traits) and not re.search(r"color 5\b", traits)
-        )
+        peak_bytes = _sum_allocations(Path(f"{stem}-buffer-assignment.txt").read_text())
+        return add_notes(Path(f"{stem}.txt").read_text(), job, peak_bytes)
     return None

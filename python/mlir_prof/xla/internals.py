@@ -60,27 +60,42 @@ class _AbsentDevice:
     id: int
 
 
-def lower(traced: Any, platform: str) -> Any:
-    """JAX lowers custom partitioning only for concrete devices, so an abstract mesh gets some."""
+def _lower_without_devices(traced: Any, platform: str) -> Any:
     with _using_internals():
-        from jax._src import custom_partitioning
+        from jax._src import custom_partitioning, dispatch
         from jax._src.interpreters import mlir
 
         rule = custom_partitioning._custom_partitioning_lowering_rule
+        meshes = [jax.sharding.get_abstract_mesh()]
+        meshes += [each.sharding.mesh for each in traced.jaxpr.in_avals]
+        mesh = next((each for each in meshes if not each.empty), None)
 
-        def lower_on_any_mesh(context: Any, *values: Any, **parameters: Any) -> Any:
+        def lower_on_absent_devices(context: Any, *values: Any, **parameters: Any) -> Any:
             axes = context.module_context.axis_context
             if getattr(axes, "device_assignment", ()) is None:
-                axes = copy.copy(axes)
                 devices = tuple(map(_AbsentDevice, range(axes.num_devices)))
-                object.__setattr__(axes, "device_assignment", devices)
+                axes = dataclasses.replace(axes, device_assignment=devices, abstract_mesh=mesh)
                 module_context = context.module_context.replace(axis_context=axes)
                 context = context.replace(module_context=module_context)
             return rule(context, *values, **parameters)
 
-        rules = ((custom_partitioning.custom_partitioning_p, lower_on_any_mesh),)
+        rules = ((custom_partitioning.custom_partitioning_p, lower_on_absent_devices),)
         parameters = mlir.LoweringParameters(override_lowering_rules=rules)
-    return traced.lower(lowering_platforms=(platform,), _private_parameters=parameters)
+        needs_none = mock.patch.object(
+            dispatch, "jaxpr_has_prim_requiring_devices", return_value=False
+        )
+    with needs_none:
+        return traced.lower(lowering_platforms=(platform,), _private_parameters=parameters)
+
+
+def lower(traced: Any, platform: str) -> Any:
+    """JAX itself lowers custom partitioning only on a concrete mesh."""
+    try:
+        return traced.lower(lowering_platforms=(platform,))
+    except ValueError as error:
+        if "require devices to be present" not in str(error):
+            raise
+    return _lower_without_devices(traced, platform)
 
 
 def get_compiler_options(lowered: Any) -> dict[str, Any]:
@@ -119,8 +134,8 @@ def pack_callbacks(text: str) -> bytes:
     return data.getvalue()
 
 
-def unpack_callbacks(data: bytes, devices: Sequence[Any]) -> object:
-    """They stay registered for as long as the result lives."""
+@contextmanager
+def registering_callbacks(data: bytes, devices: Sequence[Any]) -> Iterator[None]:
     places: dict[int, int] = {}
 
     class Unpickler(pickle.Unpickler):
@@ -128,9 +143,10 @@ def unpack_callbacks(data: bytes, devices: Sequence[Any]) -> object:
             # Only their order matters, and the caller's devices may be any of its own.
             return devices[places.setdefault(number, len(places)) % len(devices)]
 
-    callbacks = Unpickler(io.BytesIO(data)).load()
+    callbacks = Unpickler(io.BytesIO(data)).load() if data else {}
     with _using_internals():
         from jax._src.custom_partitioning import _sharding_callbacks
 
+        # It holds them only for as long as this function does.
         _sharding_callbacks.update(callbacks)
-    return callbacks
+    yield

@@ -1,6 +1,7 @@
 """What the process that compiles is asked to do."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from ..gpus import Gpu
@@ -31,3 +32,5 @@ class Job:
     only_partitions: bool
     config: dict[str, Any]
     """The caller's settings of JAX."""
+    folder: Path
+    """For XLA's dumps."""

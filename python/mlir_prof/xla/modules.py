@@ -23,7 +23,13 @@ def parse_hlo(text: str) -> Any:
 
 
 def convert_hlo(text: str) -> ir.Module:
-    return ir.Module.parse(hlo_to_stablehlo(parse_hlo(text).as_serialized_hlo_module_proto()))
+    module = ir.Module.parse(hlo_to_stablehlo(parse_hlo(text).as_serialized_hlo_module_proto()))
+    # The converter drops the counts of devices.
+    header = text.lstrip().partition("\n")[0]
+    for own, name in (("num_partitions", "num_partitions"), ("replica_count", "num_replicas")):
+        if found := re.search(rf"\b{own}=(\d+)", header):
+            module.operation.attributes[f"mhlo.{name}"] = ir.Attribute.parse(f"{found[1]} : i32")
+    return module
 
 
 def _make_up_constant(op: ir.Operation, rng: np.random.Generator) -> None:
@@ -67,13 +73,7 @@ def read_module(program: Program) -> tuple[ir.Module, str]:
     text = program.text
     if text.lstrip().startswith("HloModule"):
         module = convert_hlo(text)
-        # XLA's converter drops the counts, and keeps the shardings that were applied already.
-        header = text.lstrip().partition("\n")[0]
-        for own, name in (("num_partitions", "num_partitions"), ("replica_count", "num_replicas")):
-            if found := re.search(rf"\b{own}=(\d+)", header):
-                module.operation.attributes[f"mhlo.{name}"] = ir.Attribute.parse(
-                    f"{found[1]} : i32"
-                )
+        # The shardings that were applied already are still there.
         if re.search(r"^ENTRY \S*_spmd", text, re.MULTILINE):
             drop_shardings(module)
         text = str(module)

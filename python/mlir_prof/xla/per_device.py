@@ -1,23 +1,24 @@
 """From the HLO that XLA has partitioned to a per-device StableHLO module."""
 
+import re
+
 from jax.extend.mlir import ir
+from jax.interpreters.mlir import make_ir_context
 
 from ..exporters.mhlo import respell_mhlo
 from .modules import convert_hlo
 from .shardings import drop_shardings, find_main, list_ops
 
-DONATIONS = ("jax.buffer_donor", "tf.aliasing_output")
 
-
-def _copy_donations(source: ir.Module, module: ir.Module) -> None:
-    """The way through HLO loses them, and peak memory depends on them."""
-    before, after = find_main(source), find_main(module)
-    if "arg_attrs" in before.attributes and len(before.arguments) == len(after.arguments):
-        donor: dict[str, ir.Attribute] = {DONATIONS[0]: ir.BoolAttr.get(True)}
-        after.arg_attrs = [
-            ir.DictAttr.get(donor if any(name in own for name in DONATIONS) else {})
-            for own in before.arg_attrs
-        ]
+def _mark_donations(hlo: str, module: ir.Module) -> None:
+    """The converter loses them, and peak memory depends on them."""
+    lists = re.findall(r"(?:input_output_alias|buffer_donor)=\{ (.*?) \}, ", hlo.partition("\n")[0])
+    donated = set(map(int, re.findall(r"\((\d+), \{\}", " ".join(lists))))
+    donor: dict[str, ir.Attribute] = {"jax.buffer_donor": ir.BoolAttr.get(True)}
+    main = find_main(module)
+    main.arg_attrs = [
+        ir.DictAttr.get(donor if number in donated else {}) for number in range(len(main.arguments))
+    ]
 
 
 def _drop_copies(module: ir.Module) -> None:
@@ -33,9 +34,9 @@ def print_without_shardings(module: ir.Module) -> str:
     return str(module.operation.get_asm(enable_debug_info=True))
 
 
-def make_per_device(hlo: str, source: ir.Module, devices: int) -> str:
-    module = convert_hlo(hlo)
-    _drop_copies(module)
-    _copy_donations(source, module)
-    module.operation.attributes["mhlo.num_partitions"] = ir.Attribute.parse(f"{devices} : i32")
-    return respell_mhlo(print_without_shardings(module))
+def make_per_device(hlo: str) -> str:
+    with make_ir_context():
+        module = convert_hlo(hlo)
+        _drop_copies(module)
+        _mark_donations(hlo, module)
+        return respell_mhlo(print_without_shardings(module))

@@ -72,4 +72,10 @@ def run_partitioner(model: object, request: Request, gpu: Gpu | None) -> str:
     """With the pipeline for that GPU, or with none the CPU's."""
     with start_compiler(gpu, False, 8, only_partitions=True) as compile_program:
         exported = export_request(model, request, "xla", {})
-        return compile_program(_make_program(exported, _read_text(exported.module)))
+        program = _make_program(exported, _read_text(exported.module))
+        text = compile_program(program)
+    if not text.startswith("HloModule"):
+        return text
+    from .per_device import make_per_device
+
+    return make_per_device(text)
