@@ -260,7 +260,12 @@ std::optional<OwnKernel> OwnKernel::find(const LoweredProgram &program,
       !isKernel(kernel))
     return std::nullopt;
   auto isLarge = [](Type type) { return getByteSize(type) > 8; };
-  if (llvm::none_of(kernel->getOperandTypes(), isLarge) &&
+  // A compiler does launch the copy of a scalar that a loop moves.
+  bool isMove = program.rewritten.contains(*id) &&
+                kernel->getNumOperands() == 1 &&
+                isa<BlockArgument>(getStorage(kernel->getOperand(0))) &&
+                getOrigin(kernel->getParentOp()) == id;
+  if (!isMove && llvm::none_of(kernel->getOperandTypes(), isLarge) &&
       llvm::none_of(kernel->getResultTypes(), isLarge))
     return std::nullopt;
   Operation *parent = kernel->getParentOp();

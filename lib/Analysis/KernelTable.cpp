@@ -26,7 +26,8 @@ void KernelTable::addLaunch(Launch launch) {
   launches.push_back(std::move(launch));
 }
 
-KernelTable::KernelTable(const LoweredProgram &program) {
+KernelTable::KernelTable(const LoweredProgram &program)
+    : rewritten(program.rewritten) {
   program.body->walk<WalkOrder::PreOrder>([&](Operation *op) {
     if (isa<OpaqueOp, CollectiveOp>(op)) {
       entries.push_back({.op = op, .cost = getUnknownCost(op)});

@@ -259,9 +259,20 @@ FailureOr<LoweredProgram> lowerToProf(ModuleOp module,
 
   simplify(body, options.fusion, [&] { return countRuns(program, options); });
   localizeSignature(program);
+  auto mayRewrite = [&](Operation *op) {
+    std::optional<CallSiteId> site = getOrigin(op);
+    if (!site || options.fusion != FusionMode::Default ||
+        !options.mayMerge(*site))
+      return false;
+    program.rewritten.insert(*site);
+    return true;
+  };
+  expandOuterProducts(body, mayRewrite);
   fuse(body, options.fusion);
   if (options.merges) {
     eliminateDeadCode(body);
+    dropIdentityKernels(body, mayRewrite);
+    copyMovedValues(body, mayRewrite);
     // What a compiler runs once is no part of a kernel of the step.
     DenseSet<Operation *> folded = findFoldedKernels(body);
     mergeKernels(body, options.fusion, [&](Operation *kernel) {

@@ -36,6 +36,11 @@ FailureOr<std::string> renderXlaProfile(ModuleOp module) {
   SmallVector<Operation *> unknown;
   for (auto [id, total] : llvm::enumerate(totals)) {
     Operation *op = stored->sites[id].op;
+    if (auto unrun = op->getAttrOfType<ArrayAttr>(xla::kUnrunAttr))
+      for (Attribute each : unrun)
+        if (auto name = dyn_cast<StringAttr>(each);
+            name && isInstructionName(name))
+          timesUs.insert({name, 0});
     auto name = op->getAttrOfType<StringAttr>(xla::kNameAttr);
     if (!name || !isInstructionName(name))
       continue;

@@ -66,6 +66,7 @@ struct ProfFuse : impl::ProfFuseBase<ProfFuse> {
     if (failed(rewriteBody(getOperation(), [&](Block &body) {
           // Fusion takes every op to be needed.
           eliminateDeadCode(body);
+          expandOuterProducts(body, [&](Operation *) { return !eager; });
           fuse(body, getMode(eager));
           eliminateDeadCode(body);
         })))
@@ -79,6 +80,8 @@ struct ProfMerge : impl::ProfMergeBase<ProfMerge> {
   void runOnOperation() override {
     if (failed(rewriteBody(getOperation(), [&](Block &body) {
           eliminateDeadCode(body);
+          dropIdentityKernels(body, [&](Operation *) { return !eager; });
+          copyMovedValues(body, [&](Operation *) { return !eager; });
           mergeKernels(body, getMode(eager), [](Operation *) { return true; });
         })))
       signalPassFailure();

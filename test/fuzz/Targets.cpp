@@ -13,7 +13,9 @@
 #include "prof/Worker/Channel.h"
 #include "prof/Worker/JobFile.h"
 
+#include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
+#include "prof/Frontend/Hlo.h"
 #include "llvm/ADT/ScopeExit.h"
 
 #include <fcntl.h>
@@ -57,6 +59,13 @@ static void printModule(const std::string &path) {
 
 static void lowerModule(const std::string &path) {
   if (OwningOpRef<ModuleOp> module = parseModule(path))
+    (void)lowerToProf(*module, {});
+}
+
+static void lowerHlo(const std::string &path) {
+  OwningOpRef<ModuleOp> module =
+      importHlo(readTextFile(path, /*maxBytes=*/1 << 20), path, &getContext());
+  if (succeeded(verify(*module)))
     (void)lowerToProf(*module, {});
 }
 
@@ -141,6 +150,7 @@ const std::map<std::string, FuzzTarget> &getFuzzTargets() {
   static const std::map<std::string, FuzzTarget> targets{
       {"syntax", printModule},
       {"lowering", lowerModule},
+      {"hlo", lowerHlo},
       {"trace", breakDown},
       {"xplane", breakDown},
       {"rules", applyRules},

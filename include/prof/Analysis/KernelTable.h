@@ -86,6 +86,8 @@ public:
   /// saw a kernel for an op that prof fuses. Each is under the lowered op that
   /// does the work, or under null if none does.
   DenseMap<Operation *, SmallVector<OpTime, 1>> addedTimes;
+  /// As the program's.
+  DenseSet<CallSiteId> rewritten;
 
 private:
   void addLaunch(Launch launch);

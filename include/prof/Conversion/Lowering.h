@@ -41,7 +41,7 @@ struct LoweringOptions {
   /// as `i^-routingSkew`.
   double routingSkew = 0;
   /// Whether several ops' kernels may become a norm, a fused matmul or
-  /// attention.
+  /// attention, and be rewritten as XLA would.
   bool merges = true;
   /// The sorted sites whose kernels stay apart all the same.
   std::vector<int64_t> unmerged;
@@ -84,6 +84,9 @@ struct LoweredProgram {
   /// Kernels that a compiler would run once, so that they are no part of a
   /// step.
   DenseSet<Operation *> folded;
+  /// The sites that would have other kernels if they were `unmerged`, though
+  /// they are in no compound.
+  DenseSet<CallSiteId> rewritten;
   /// Whether an argument or a result has become one device's part of the
   /// model's.
   bool hasLocalSignature = false;

@@ -21,6 +21,9 @@ inline constexpr llvm::StringLiteral kScheduleAttr = "xla.schedule";
 /// On an op that takes time: its instruction's name when XLA scheduled it.
 inline constexpr llvm::StringLiteral kNameAttr = "xla.name";
 
+/// On a counted loop: the names of its condition's kernels, which never run.
+inline constexpr llvm::StringLiteral kUnrunAttr = "xla.unrun";
+
 } // namespace mlir::prof::xla
 
 #endif // PROF_FRONTEND_XLANAMES_H

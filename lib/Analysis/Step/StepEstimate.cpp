@@ -8,6 +8,7 @@
 
 #include "EagerJob.h"
 #include "mlir/IR/Builders.h"
+#include "prof/Dialect/IR/ConstantEvaluator.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -178,7 +179,12 @@ void StepEstimate::simulate(const LoweredProgram &program,
   summarizeStages();
   livePeakBytes = schedule.peakBytes;
   if (inputs.keepsSchedule() && hardware.xlaPeakBytes > 0) {
+    // XLA's figure leaves constants out, and weights may be among them.
     schedule.peakBytes = hardware.xlaPeakBytes;
+    program.body->walk([&](ConstantOp constant) {
+      if (!getSplatValue(constant))
+        schedule.peakBytes += getByteSize(constant.getType());
+    });
     for (DistinctRank &rank : ranks)
       rank.peakBytes = schedule.peakBytes;
   }

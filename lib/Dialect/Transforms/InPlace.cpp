@@ -63,6 +63,17 @@ static bool isLastUseOfStandIn(OpOperand &operand) {
          hasNoLaterUse(storage, operand);
 }
 
+static Value buildCopy(TensorBuilder &b, Value value) {
+  auto copy = FusionOp::create(b, value.getType(), value, /*in_place=*/false);
+  b.fillBody(copy.getBody(), value.getType(),
+             [&](ImplicitLocOpBuilder &inner, ValueRange source) {
+               return SmallVector<Value>{ViewOp::create(
+                   inner, value.getType(), source[0],
+                   inner.getMultiDimIdentityMap(getRank(value)))};
+             });
+  return copy.getResult(0);
+}
+
 /// A copy has no source op, so its time goes to that of the loop, branch or
 /// nest that needs it. One that a real run would not make counts for none.
 void InPlaceAssigner::consumeOrCopy(OpOperand &operand,
@@ -77,14 +88,7 @@ void InPlaceAssigner::consumeOrCopy(OpOperand &operand,
                   user);
   if (getNumElements(value) == 0 || value.getDefiningOp<UndefinedOp>())
     return operand.set(UndefinedOp::create(b, value.getType()));
-  auto copy = FusionOp::create(b, value.getType(), value, /*in_place=*/false);
-  b.fillBody(copy.getBody(), value.getType(),
-             [&](ImplicitLocOpBuilder &inner, ValueRange source) {
-               return SmallVector<Value>{ViewOp::create(
-                   inner, value.getType(), source[0],
-                   inner.getMultiDimIdentityMap(getRank(value)))};
-             });
-  operand.set(copy.getResult(0));
+  operand.set(buildCopy(b, value));
 }
 
 void InPlaceAssigner::run(Block &block) {
@@ -116,6 +120,21 @@ void InPlaceAssigner::run(Block &block) {
       }
     }
   }
+}
+
+void copyMovedValues(Block &body, function_ref<bool(Operation *)> mayRewrite) {
+  body.walk([&](WhileOp loop) {
+    Block &trip = loop.getBody().front();
+    TensorBuilder b(loop.getLoc(), &trip.back());
+    for (OpOperand &next : trip.back().getOpOperands()) {
+      auto source = dyn_cast<BlockArgument>(getStorage(next.get()));
+      if (source && source.getOwner() == &trip &&
+          source.getArgNumber() != next.getOperandNumber() &&
+          isSupportedTensor(source.getType()) && getNumElements(source) > 0 &&
+          mayRewrite(loop))
+        next.set(buildCopy(b, next.get()));
+    }
+  });
 }
 
 bool isMarkedDonated(FunctionOpInterface function, unsigned position) {

@@ -222,6 +222,12 @@ Values Importer::importWhile(const Call &call) {
     loop->setAttr("trip_count", b.getI64IntegerAttr(*trips));
   if (trips && call.isScheduled) {
     // XLA counts such a loop's trips on the host, and never runs its condition.
+    SmallVector<StringRef> unrun;
+    for (const HloInstruction &each :
+         call.instruction.getCallee("condition").instructions)
+      if (each.opcode == "fusion" || each.opcode == "custom-call")
+        unrun.push_back(each.name);
+    loop->setAttr(kUnrunAttr, b.getStrArrayAttr(unrun));
     OpBuilder::InsertionGuard guard(b);
     b.createBlock(&loop->getRegion(0), {}, loop->getResultTypes(),
                   SmallVector<Location>(loop->getNumResults(), location));

@@ -16,7 +16,8 @@ static bool isMerged(const KernelTable::Entry &entry) {
 }
 
 const KernelTable *StoredParts::getApart() {
-  if (!apart && llvm::any_of(table.entries, isMerged)) {
+  if (!apart &&
+      (!table.rewritten.empty() || llvm::any_of(table.entries, isMerged))) {
     // The first lowering has said all that there is to say.
     ScopedDiagnosticHandler silence(module.getContext(),
                                     [](Diagnostic &) { return success(); });
@@ -41,25 +42,43 @@ std::vector<KernelKey> StoredParts::getKeys() {
 std::vector<int64_t>
 StoredParts::findUnmerged(function_ref<Known(const KernelKey &)> lookUp) {
   std::vector<const KernelTable::Entry *> missing;
-  for (const KernelTable::Entry &entry : table.entries)
-    if (isMerged(entry) && lookUp(*entry.key) != Known::Record)
+  std::vector<int64_t> sites;
+  for (const KernelTable::Entry &entry : table.entries) {
+    if (!isKernel(entry.op) || (!isMerged(entry) && table.rewritten.empty()) ||
+        lookUp(*entry.key) == Known::Record)
+      continue;
+    if (isMerged(entry))
       missing.push_back(&entry);
-  if (missing.empty() || !getApart())
+    for (unsigned number : entry.launches)
+      table.launches[number].op->walk([&](Operation *part) {
+        if (std::optional<CallSiteId> site = getOrigin(part);
+            site && table.rewritten.contains(*site))
+          sites.push_back(*site);
+      });
+  }
+  if ((missing.empty() && sites.empty()) || !getApart())
     return {};
 
   // A merged kernel has the site of its main part, which is the site's largest.
+  // A loop goes by the largest kernel in it.
   DenseMap<CallSiteId, std::pair<std::pair<bool, int64_t>, Known>> bySite;
   for (const KernelTable::Entry &entry : apart->entries) {
     if (!isKernel(entry.op))
       continue;
     std::pair part(std::pair(entry.key->matmul.has_value(), entry.key->bytes),
                    lookUp(*entry.key));
-    for (unsigned number : entry.launches)
-      if (std::optional<CallSiteId> site = apart->launches[number].site)
-        bySite[*site] = std::max(bySite[*site], part);
+    for (unsigned number : entry.launches) {
+      const KernelTable::Launch &launch = apart->launches[number];
+      for (std::optional<CallSiteId> site :
+           {launch.site, getOrigin(launch.op->getParentOp())})
+        if (site)
+          bySite[*site] = std::max(bySite[*site], part);
+    }
   }
 
-  std::vector<int64_t> sites;
+  llvm::erase_if(sites, [&](int64_t site) {
+    return bySite.lookup(site).second != Known::Record;
+  });
   for (const KernelTable::Entry *entry : missing) {
     // A row of a table is only the matmul. Apart, it would need a copy of each
     // operand that it can read in place, and attention would be spelled out.

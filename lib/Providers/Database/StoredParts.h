@@ -29,8 +29,8 @@ public:
   /// different.
   std::vector<KernelKey> getKeys();
 
-  /// For `LoweringOptions::unmerged`: the sites of each merged kernel that is
-  /// not known, and whose main part is.
+  /// For `LoweringOptions::unmerged`: the sites of each merged or rewritten
+  /// kernel that is not known, and whose main part is.
   std::vector<int64_t>
   findUnmerged(function_ref<Known(const KernelKey &)> lookUp);
 

@@ -18,22 +18,8 @@ from . import dumps, internals
 from .job import Job
 from .modules import read_module
 from .per_device import print_without_shardings
-from .shardings import find_main
+from .shardings import count_devices, find_main
 from .targets import describe_target, describe_topology
-
-
-def _count_devices(module: ir.Module) -> tuple[int, int]:
-    """Replicas and partitions."""
-    attributes = module.operation.attributes
-    replicas, partitions = (
-        ir.IntegerAttr(attributes[name]).value if name in attributes else 1
-        for name in ("mhlo.num_replicas", "mhlo.num_partitions")
-    )
-    for op in module.body:
-        if op.operation.name == "sdy.mesh":
-            sizes = re.findall(r'"=(\d+)', str(op.attributes["mesh"]))
-            partitions = max(partitions, math.prod(map(int, sizes)))
-    return replicas, partitions
 
 
 def _find_devices(job: Job, count: int) -> list[Any]:
@@ -60,7 +46,7 @@ def _lacks_shardings(lists: Any, count: int) -> list[bool]:
 
 def _make_options(job: Job, module: ir.Module, text: str, overrides: dict[str, Any]) -> Any:
     """As `jax.jit` sets them."""
-    replicas, partitions = _count_devices(module)
+    replicas, partitions = count_devices(module, text)
     jax.config.update("jax_use_shardy_partitioner", "sdy." in text)
     # Without any, it is a per-device program already.
     if partitions > 1 and not re.search(r"sdy\.(sharding|manual)|mhlo\.sharding", text):
@@ -87,9 +73,9 @@ def _run(job: Job) -> str:
     for name, value in job.config.items():
         jax.config.update(name, value)
     module, text = read_module(job.program)
-    if job.only_partitions and _count_devices(module)[1] == 1:
+    if job.only_partitions and count_devices(module, text)[1] == 1:
         return print_without_shardings(module)
-    devices = _find_devices(job, math.prod(_count_devices(module)))
+    devices = _find_devices(job, math.prod(count_devices(module, text)))
     options = _make_options(job, module, text, dumps.choose_options(job))
     with internals.registering_callbacks(job.program.callbacks, devices):
         executable = devices[0].client.compile(module, DeviceList(tuple(devices)), options)

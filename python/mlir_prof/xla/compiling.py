@@ -19,6 +19,7 @@ from .job import Job, Program
 
 INSTALL_PLUGIN = "pip install 'mlir-prof[xla]', which brings jax-cuda13-plugin and jax-cuda13-pjrt"
 POLL_SECONDS = 0.02
+MAX_LINE = 600
 
 # Those of JAX's settings that change what XLA makes, or what custom partitioning traces.
 _SETTINGS = (
@@ -65,7 +66,10 @@ def _await_module(process: subprocess.Popen[bytes], job: Job) -> str:
         if process.returncode is not None:
             cause = (job.folder / "log").read_text(errors="replace").strip()
             # After a failed check comes XLA's own stack.
-            cause = cause.partition("*** Check failure")[0].strip()[-4000:]
+            cause = cause.partition("*** Check failure")[0].strip()
+            # MLIR's errors quote whole functions.
+            lines = [line[:MAX_LINE] for line in cause.splitlines()]
+            cause = "\n".join(lines if len(lines) <= 20 else [*lines[:10], "...", *lines[-10:]])
             verb = "partitioned" if job.only_partitions else "compiled"
             raise ProfError(f"the module cannot be {verb}: {cause or process.returncode}")
 

@@ -11,7 +11,14 @@ from jaxlib import xla_client
 
 from ..xla_worker.inputs import get_dtype, make_up
 from .job import Program
-from .shardings import drop_shardings, find_main, list_ops
+from .shardings import (
+    count_devices,
+    drop_attributes,
+    drop_shardings,
+    find_main,
+    is_per_device,
+    list_ops,
+)
 
 # With `device=xla`, kernels of this name are left out of the step.
 STAND_IN = "prof.stand_in"
@@ -68,17 +75,40 @@ def bind_shapes(module: ir.Module, shapes: Sequence[Sequence[int]]) -> ir.Module
     return ir.Module.parse(refine_polymorphic_shapes(text.encode(), validate_static_shapes=True))
 
 
+def _inline_meshes(text: str) -> str:
+    """XLA writes replica groups by the name of a Shardy mesh, and then cannot read them."""
+    for name, mesh in re.findall(r"sdy\.mesh (@\w+) = <\[([^]]*)\]>", text):
+        axes = ", ".join(
+            f"#stablehlo.mesh_axis<name = {axis}, size = {size}>"
+            for axis, size in re.findall(r'("[^"]*")=(\d+)', mesh)
+        )
+        start = "replica_group_mesh_axes<mesh = "
+        text = text.replace(f"{start}{name},", f"{start}#stablehlo.mesh<axes = [{axes}]>,")
+    return text
+
+
+def _parse(text: str) -> ir.Module:
+    """Other compilers' notes on a module mean nothing to XLA, which cannot read them."""
+    ir.Context.current.allow_unregistered_dialects = True
+    module = ir.Module.parse(_inline_meshes(text))
+    if foreign := set(re.findall(r"= #(\w+)\.", text)) - {"chlo", "mhlo", "sdy", "stablehlo"}:
+        drop_attributes(module, lambda name: name.partition(".")[0] in foreign)
+    return module
+
+
 def read_module(program: Program) -> tuple[ir.Module, str]:
-    """Returns it with its text as StableHLO."""
+    """Returns it with its text as StableHLO. It says how many devices it is for."""
     text = program.text
-    if text.lstrip().startswith("HloModule"):
-        module = convert_hlo(text)
-        # The shardings that were applied already are still there.
-        if re.search(r"^ENTRY \S*_spmd", text, re.MULTILINE):
-            drop_shardings(module)
+    is_hlo = text.lstrip().startswith("HloModule")
+    module = convert_hlo(text) if is_hlo else _parse(text)
+    is_partitioned = is_hlo and re.search(r"^ENTRY \S*_spmd", text, re.MULTILINE)
+    text = str(module) if is_hlo else text
+    for name, count in zip(("replicas", "partitions"), count_devices(module, text), strict=True):
+        module.operation.attributes[f"mhlo.num_{name}"] = ir.Attribute.parse(f"{count} : i32")
+    # The shardings that were applied already are still there.
+    if is_partitioned or is_per_device(text):
+        drop_shardings(module)
         text = str(module)
-    else:
-        module = ir.Module.parse(text)
     if "dense_resource" in text:
         make_up_weights(module, np.random.default_rng(0))
     if "?" in str(types := find_main(module).type.inputs):

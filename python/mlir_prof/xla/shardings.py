@@ -1,5 +1,8 @@
-"""Walks of a module in jaxlib's MLIR, and edits of its sharding annotations."""
+"""Reads and edits the sharding annotations of a module in jaxlib's MLIR."""
 
+import math
+import re
+from collections.abc import Callable
 from typing import Any
 
 from jax.extend.mlir import ir
@@ -30,10 +33,22 @@ def _only_annotates(op: ir.Operation) -> bool:
     return op.name in ("sdy.sharding_constraint", "sdy.reshard")
 
 
-def _drop_from(attributes: ir.Attribute) -> ir.DictAttr:
-    entries = ir.DictAttr(attributes)
-    named = (entries[index] for index in range(len(entries)))
-    return ir.DictAttr.get({each.name: each.attr for each in named if each.name not in _ATTRIBUTES})
+def drop_attributes(module: ir.Module, is_unwanted: Callable[[str], bool]) -> None:
+    """From ops, and from functions' arguments and results."""
+
+    def keep(attributes: ir.Attribute) -> ir.DictAttr:
+        entries = ir.DictAttr(attributes)
+        named = (entries[index] for index in range(len(entries)))
+        return ir.DictAttr.get({x.name: x.attr for x in named if not is_unwanted(x.name)})
+
+    for op in list_ops(module):
+        names = [op.attributes[index].name for index in range(len(op.attributes))]
+        for name in names:
+            if is_unwanted(name):
+                del op.attributes[name]
+            elif name in ("arg_attrs", "res_attrs"):
+                lists = ir.ArrayAttr(op.attributes[name])
+                op.attributes[name] = ir.ArrayAttr.get([keep(each) for each in lists])
 
 
 def drop_shardings(module: ir.Module) -> None:
@@ -43,14 +58,34 @@ def drop_shardings(module: ir.Module) -> None:
             op.result.replace_all_uses_with(op.operands[0])
         if _only_annotates(op) or op.name == "sdy.sharding_group":
             op.erase()
-            continue
-        for name in _ATTRIBUTES:
-            if name in op.attributes:
-                del op.attributes[name]
-        for name in ("arg_attrs", "res_attrs"):
-            if name in op.attributes:
-                lists = ir.ArrayAttr(op.attributes[name])
-                op.attributes[name] = ir.ArrayAttr.get([_drop_from(each) for each in lists])
+    drop_attributes(module, _ATTRIBUTES.__contains__)
+
+
+def count_devices(module: ir.Module, text: str) -> tuple[int, int]:
+    """Replicas and partitions. Only JAX writes the counts, so they may have to be worked out."""
+    attributes = module.operation.attributes
+    replicas, partitions = (
+        ir.IntegerAttr(attributes[name]).value if name in attributes else 0
+        for name in ("mhlo.num_replicas", "mhlo.num_partitions")
+    )
+    meshes = [op.attributes["mesh"] for op in module.body if op.operation.name == "sdy.mesh"]
+    for mesh in meshes:
+        partitions = max(partitions, math.prod(map(int, re.findall(r'"=(\d+)', str(mesh)))))
+    if not replicas and not partitions:
+        tiles = set(re.findall(r"\{devices=\[([\d,]+)\]", text))
+        partitions = max((math.prod(map(int, each.split(","))) for each in tiles), default=0)
+    if not replicas and not partitions:
+        groups = set(re.findall(r"replica_groups = dense<[^>]*> : tensor<(\d+)x(\d+)x", text))
+        count = max((int(rows) * int(size) for rows, size in groups), default=0)
+        replicas, partitions = (0, count) if "use_global_device_ids" in text else (count, 0)
+    return replicas or 1, partitions or 1
+
+
+def is_per_device(text: str) -> bool:
+    """Whether it has collectives that no manual region explains, as the partitioner leaves."""
+    return "use_global_device_ids" in text and not re.search(
+        r"manual_computation|SPMDFullToShardShape|\{manual\}", text
+    )
 
 
 def find_main(module: ir.Module) -> Any:

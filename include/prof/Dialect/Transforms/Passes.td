@@ -27,7 +27,8 @@ def ProfFuse : Prof_Pass<"prof-fuse"> {
   let summary = "Group `prof` ops into kernels";
   let description = [{
     Wraps every loop op in a `prof.fusion`. A cheap value is computed again in
-    each kernel that needs it, and a costly one is stored.
+    each kernel that needs it, and a costly one is stored. A matmul that sums
+    over nothing is a multiplication like any other.
   }];
   let options = [eagerOption];
 }
@@ -37,7 +38,9 @@ def ProfMerge : Prof_Pass<"prof-merge"> {
   let description = [{
     The fusions of a softmax or a norm become one `prof.norm`. A matmul takes in
     the fusions that slice or convert its operands, and an elementwise one that
-    alone reads its result, and becomes a `prof.fused_matmul`.
+    alone reads its result, and becomes a `prof.fused_matmul`. A fusion that
+    only multiplies by one is dropped, and a value that a loop hands on at
+    another position is copied.
   }];
   let options = [eagerOption];
 }

@@ -28,8 +28,17 @@ void eliminateDeadCode(Block &body);
 void simplify(Block &body, FusionMode mode,
               function_ref<bool()> refine = nullptr);
 
+/// Turns a matmul that sums over nothing into a multiplication, which its
+/// readers can then compute for themselves. `mayRewrite` is asked last.
+void expandOuterProducts(Block &body,
+                         function_ref<bool(Operation *)> mayRewrite);
+
 /// Wraps every loop op in a `prof.fusion`.
 void fuse(Block &body, FusionMode mode);
+
+/// Removes the fusions that only multiply by one, as exporters do to a bias.
+void dropIdentityKernels(Block &body,
+                         function_ref<bool(Operation *)> mayRewrite);
 
 /// Makes compounds of fused kernels: first norms, then matmuls with the fusions
 /// around them. Only kernels that `mayJoin` become parts.
@@ -42,6 +51,11 @@ DenseSet<Operation *> findFoldedKernels(Block &body);
 
 /// Whether the argument has one of JAX's marks for a donated buffer.
 bool isMarkedDonated(FunctionOpInterface function, unsigned position);
+
+/// Copies each value that a loop hands on at another position than it came in
+/// at, since a compiled loop has a fixed buffer for each. `mayRewrite` is asked
+/// last.
+void copyMovedValues(Block &body, function_ref<bool(Operation *)> mayRewrite);
 
 /// Lets updates overwrite their input where nothing else needs it, and copies
 /// what a loop or a loop nest may not overwrite. `donated` tells which of the
