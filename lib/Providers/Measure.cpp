@@ -70,6 +70,7 @@ public:
         diagnostics(emitDiagnosticsTo(module.getContext())) {}
 
   LogicalResult lower();
+  void checkOptions() const;
   LogicalResult measureKernels();
   void measureWithXla();
   LogicalResult write(LoweringCache *cache);
@@ -100,8 +101,6 @@ LogicalResult Measurement::lower() {
     options.recording = Recording::read(module).value_or(Recording{"cuda"});
   else
     options.schedule = XlaSchedule::read(module);
-  if (const Framework *framework = Framework::find(options))
-    framework->checkOptions(options);
 
   // The source ops' costs are read while the lowered ops' buffers are planned.
   CostTable stored(program.sites);
@@ -126,6 +125,11 @@ LogicalResult Measurement::lower() {
   lowered->earlier.emplace(module, std::move(stored), program, options.lowering,
                            *lowered->contexts);
   return success();
+}
+
+void Measurement::checkOptions() const {
+  if (const Framework *framework = Framework::find(options))
+    framework->checkOptions(options);
 }
 
 LogicalResult Measurement::measureKernels() {
@@ -263,6 +267,7 @@ LogicalResult measureOpCosts(ModuleOp module, const MeasureOptions &options,
                          "write it with shard_map");
 
   try {
+    measurement.checkOptions();
     if (options.device == "xla")
       measurement.measureWithXla();
     else if (failed(measurement.measureKernels()))

@@ -45,10 +45,8 @@ def _describe(name: str) -> Gpu | None:
         return None
     return Gpu(
         "NVIDIA " + (figures.get("model") or figures["name"]).removeprefix("NVIDIA "),
-        *(
-            figures[each] or _USUAL[each]
-            for each in ("compute_capability", "multiprocessors", "memory_bytes", "cache_bytes")
-        ),
+        multiprocessors=figures["multiprocessors"],
+        **{name: figures[name] or usual for name, usual in _USUAL.items()},
         memory_gb_per_s=figures["memory_gb_per_s"],
         f32_tflop_per_s=figures["tflop_per_s"].get("f32", Gpu.f32_tflop_per_s),
     )

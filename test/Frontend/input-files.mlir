@@ -19,7 +19,7 @@
 // RUN: not prof-opt %t/old.mlir 2>&1 | FileCheck %s --check-prefix=OLD
 // MISSING: error: {{.*}}missing.mlir
 // VHLO: is a VHLO portable artifact{{.*}}Save it as StableHLO text
-// HLO: this is HLO text; save StableHLO instead
+// HLO: cannot read '{{.*}}hlo.txt': line
 // OLD: uses old syntax{{.*}}linalg.init_tensor is now tensor.empty
 
 //--- plain.mlir

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 
 from harness import BIN, ROOT, run_tool
+from hlo_samples import FUNCTIONS, GATHER
 from log_builder import SIZES, linear, make_log
 from samples import make_samples
 from trace_builder import XProf
@@ -35,6 +36,16 @@ def list_modules():
                 # Fuzzing goes further from small inputs.
                 yield from re.findall(r"(?ms)^func\.func .*?^}\n", text)
                 yield text
+
+
+def list_hlo():
+    yield (ROOT / "test/Inputs/scheduled.hlo").read_text()
+    for groups in "{{0,3},{1,2}}", "[2,2]<=[2,2]T(1,0)", "mesh['x'=4], device_ids=([4]) {'x':(1)2}":
+        yield GATHER.format(count=4, size=2, groups=groups)
+    for function, *shapes in FUNCTIONS.values():
+        lowered = jax.jit(function).lower(*(jax.ShapeDtypeStruct(x, "float32") for x in shapes))
+        yield lowered.as_text("hlo")
+        yield re.sub(r", metadata=\{.*?\}", "", lowered.compile().as_text())
 
 
 def record_jax(folder):
@@ -90,6 +101,7 @@ def make_seeds(folder):
     return {
         "syntax": modules,
         "lowering": modules,
+        "hlo": list(list_hlo()),
         "trace": [
             samples["trace"],
             gzip.compress(samples["trace"].encode()),

@@ -43,6 +43,7 @@ def make_samples(folder):
     run_tool("prof-opt", module, flag)
     return {
         "module": MODULE,
+        "hlo": (ROOT / "test/Inputs/scheduled.hlo").read_text(),
         "trace": make_trace(),
         "rules": RULES,
         "sweep": make_log(),
@@ -61,6 +62,7 @@ def get_command(kind, path):
     question = "--collective", "all_reduce", "--bytes", "1M", "--hosts", "1"
     return {
         "module": ("prof-opt", path, "--measure-op-cost=device=h100", "--export-op-costs"),
+        "hlo": ("prof-opt", path, "--measure-op-cost=device=h100", "--export-op-costs"),
         "trace": ("prof-trace", "ops", path, "--format", "csv"),
         "rules": ("prof-trace", "phases", trace, "--rules", path, "--format", "csv"),
         "sweep": ("prof-comm", "fit", path),

@@ -38,6 +38,7 @@ def run(prof):
     """Runs in a folder that has the files which the examples name."""
     for name in ("step.mlir", "model.mlir"):
         module = prof.write(name, samples.MODULE)
+    prof.write("step.hlo", (ROOT / "test/Inputs/scheduled.hlo").read_text())
     prof.write("layers.mlir", Decoder(layers=2).export())
     for name in ("measured.mlir", "old.mlir", "new.mlir"):
         run_tool("prof-opt", module, "--measure-op-cost=device=h100", "-o", prof.folder / name)

@@ -195,3 +195,34 @@ def test_slices_are_read_in_place(cases, dtype):
         for start in 3, 99:
             cases.add("window", window, x, weights, np.int32(start), compare="norm")
     cases.check()
+
+
+def test_an_outer_product_is_never_stored(prof):
+    def sum_squares(x, y):
+        return (jnp.einsum("bi,bj->bij", x, y) ** 2).sum((1, 2))
+
+    rng = np.random.default_rng(0)
+    args = (rng.standard_normal(shape, np.float32) for shape in ((3, 17), (3, 33)))
+    np.testing.assert_allclose(*prof.run_beside_jax(sum_squares, *args), rtol=1e-5)
+    assert list_kernels(prof) == ["fusion"]
+
+
+def test_a_product_with_one_is_no_kernel(prof):
+    x = np.random.default_rng(0).standard_normal((16, 16), np.float32)
+    np.testing.assert_allclose(*prof.run_beside_jax(lambda x: (x * 1) @ x, x), atol=1e-5)
+    assert list_kernels(prof) == ["contract"]
+
+
+def test_a_loop_copies_the_values_that_it_moves(prof):
+    def add_up(x, y):
+        return lax.fori_loop(0, 5, lambda _, pair: (pair[1], pair[0] + pair[1]), (x, y))
+
+    x = np.arange(64, dtype=np.float32)
+    np.testing.assert_array_equal(*prof.run_beside_jax(add_up, x, x + 1))
+    rows = prof.measure(prof.last_run / "module.mlir", device="h100")["ops"]
+    loop, add = (
+        next(row for row in rows if row["op"].endswith(op) and row["flops"] != 1)
+        for op in ("while", "add")
+    )
+    # Two copies before the loop, and one in each trip.
+    assert loop["run_time_us"] == pytest.approx(7 * add["run_time_us"], rel=0.1)

@@ -9,7 +9,7 @@ import pytest
 import samples
 from harness import BIN, ROOT, run_tool
 
-KINDS = "module", "trace", "rules", "sweep", "cluster", "jobs", "costs", "table"
+KINDS = "module", "hlo", "trace", "rules", "sweep", "cluster", "jobs", "costs", "table"
 FORMS = {
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "mark": lambda text: text.encode("utf-8-sig"),

@@ -227,3 +227,22 @@ def test_a_file_system_without_locks_is_named(prof):
     command = [BIN / "prof-db", "import", prof.write("t.csv", HEADER + "f16,8,8,8,5"), "--device=x"]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert (done.returncode, "file system has no locks" in done.stderr) == (1, True)
+
+
+def test_an_outer_product_that_was_stored_still_answers(prof):
+    """Release 0.1.0 ran it as a matmul, and its reader as a kernel of its own."""
+    a, c = "tensor<64x1xf32>", "tensor<64x64xf32>"
+    dot = f"%p = stablehlo.dot_general %a, %a, contracting_dims = [1] x [1] : ({a}, {a}) -> {c}"
+    tanh = f"%t = stablehlo.tanh %p : {c}"
+
+    def measure(arguments, ops, result, **options):
+        text = f"func.func @main({arguments}) -> {c} {{\n{ops}\nreturn {result} : {c}\n}}"
+        rows = prof.measure(prof.write("module.mlir", text), **options)["ops"]
+        return [row["source"] for row in rows]
+
+    measure(f"%a: {a}", dot, "%p")
+    measure(f"%p: {c}", tanh, "%t")
+    whole = f"%a: {a}", f"{dot}\n{tanh}", "%t"
+    assert set(measure(*whole, execute="never", estimate="false")) <= {"measured", "interpolated"}
+    assert measure(*whole) == ["fused", "measured"]
+    assert measure(*whole, execute="never") == ["fused", "measured"]

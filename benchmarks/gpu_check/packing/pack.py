@@ -35,7 +35,7 @@ WORKER_SOURCES = (
     "tools/prof-comm",
     "tools/prof-worker-cuda",
 )
-TOOLS = "prof-opt", "prof-run", "prof-trace"
+TOOLS = "prof-db", "prof-opt", "prof-run", "prof-trace"
 SIZE_LIMIT = 60_000_000
 
 

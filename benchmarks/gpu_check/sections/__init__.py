@@ -49,5 +49,6 @@ SECTIONS = {
     "prof-opt": _plan_tools("prof-opt on every shared model", shared_models.run, 540),
     "end-to-end": _plan_tools("prof-opt and prof-run", end_to_end.run, 240),
     "end-to-end-xla": _plan_tools("prof-opt with device=xla", end_to_end.run_xla, 300),
+    "xla-steps": _plan_tools('Jitted steps with runtime="xla"', xla.run_steps, 540),
     "recordings": _plan_tools("Fresh traces of JAX and PyTorch", recordings.run, 120),
 }

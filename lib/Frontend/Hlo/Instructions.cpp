@@ -88,8 +88,9 @@ Attributes describeConvolution(Importer &importer, const DimLabels &labels,
           window.getPadding(importer.b),
           importer.makeList("lhs_dilation", window.lhsDilations),
           importer.makeList("rhs_dilation", window.rhsDilations),
-          {"window_reversal", importer.b.getDenseBoolArrayAttr(
-                                  llvm::to_vector_of<bool>(window.reversals))},
+          {"window_reversal",
+           importer.b.getDenseBoolArrayAttr(SmallVector<bool>(
+               window.reversals.begin(), window.reversals.end()))},
           importer.makeInteger("feature_group_count", featureGroups),
           importer.makeInteger("batch_group_count", batchGroups)};
 }

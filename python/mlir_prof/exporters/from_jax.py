@@ -131,7 +131,15 @@ def export(model: Any, request: Request) -> str | Exported:
         return _export_artifact(model, request)
     is_for_gpu = _choose_platform(request) == "cuda"
     with internals.assume_gpu(lambda: request.gpu) if is_for_gpu else nullcontext():
-        lowered = _lower(model, request)
+        try:
+            lowered = _lower(model, request)
+        except (ValueError, ExportError) as error:
+            if "different from the lowering platform" not in str(error):
+                raise
+            raise ExportError(
+                "the function calls back into Python, as jax.debug.print does, and JAX lowers that"
+                " only for a device that it has; leave the callback out"
+            ) from error
     text = print_module(lowered.compiler_ir())
     if not request.is_for_xla:
         return text

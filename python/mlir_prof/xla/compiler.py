@@ -78,7 +78,10 @@ def _run(job: Job) -> str:
     devices = _find_devices(job, math.prod(count_devices(module, text)))
     options = _make_options(job, module, text, dumps.choose_options(job))
     with internals.registering_callbacks(job.program.callbacks, devices):
-        executable = devices[0].client.compile(module, DeviceList(tuple(devices)), options)
+        client = devices[0].client
+        # The CPU's client has no compiler that does not also load.
+        compile_module = client.compile if job.gpu else client.compile_and_load
+        executable = compile_module(module, DeviceList(tuple(devices)), options)
     if job.only_partitions:
         raise RuntimeError(f"XLA of JAX {jax.__version__} dumped no partitioned module")
     sizes = executable.get_compiled_memory_stats()

@@ -111,12 +111,12 @@ def pack_callbacks(text: str) -> bytes:
     with _using_internals():
         from jax._src.custom_partitioning import _sharding_callbacks
 
-        callbacks = {key: copy.copy(_sharding_callbacks.get(key)) for key in map(str.encode, keys)}
-        if None in callbacks.values():
+        if not all(key.encode() in _sharding_callbacks for key in keys):
             raise ExportError(
                 "the module has custom partitioning, as cuDNN's attention on a mesh does, and its"
                 " text lacks the functions for that; give the JAX function itself"
             )
+        callbacks = {key: copy.copy(_sharding_callbacks[key]) for key in map(str.encode, keys)}
         for each in callbacks.values():
             each.module_context = SimpleNamespace(
                 platforms=each.module_context.platforms, backend=None

@@ -71,7 +71,13 @@ def main() -> None:
         needs = f"{'XLA' if device else 'device=xla'} needs JAX; install it, or name a Python"
         needs += f" that has it in PROF_PYTHON ({sys.executable}: {error})"
         is_missing = not device or isinstance(error, ImportError)
-        channel.send({"error": needs if is_missing else f"JAX cannot open it: {error}"})
+        channel.send(
+            {
+                "error": needs
+                if is_missing
+                else f"JAX cannot open it: {str(error) or 'it finds no such device'}"
+            }
+        )
         sys.exit(1)
     for message, payload in channel.receive():
         result: dict[str, Any] = {

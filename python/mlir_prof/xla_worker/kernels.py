@@ -36,7 +36,7 @@ def _make_stub(signature: str) -> ir.Module:
     """A program that XLA can neither simplify nor run."""
     module, types = ir.Module.create(), ir.FunctionType(ir.Type.parse(signature))
     with ir.InsertionPoint(module.body):
-        block = func.FuncOp("main", types).add_entry_block()
+        block = ir.Block.create_at_start(func.FuncOp("main", types).regions[0], types.inputs)
     with ir.InsertionPoint(block):
         func.ReturnOp(stablehlo.CustomCallOp(types.results, list(block.arguments), NAME).results)
     return module

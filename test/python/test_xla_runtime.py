@@ -1,0 +1,207 @@
+"""`runtime="xla"`: XLA's GPU compiler with no GPU, and its kernels timed on the CPU."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.sharding import PartitionSpec as P
+
+import mlir_prof
+from harness import ROOT, shared_file
+from hlo_samples import FUNCTIONS
+from mlir_prof import Plan, partitioning
+from mlir_prof.exporters import Request
+from mlir_prof.xla import compiling
+from mlir_prof.xla.runtime import schedule
+
+pytestmark = pytest.mark.skipif(not compiling.has_plugin(), reason="needs XLA's GPU plugin")
+
+S = jax.ShapeDtypeStruct
+ON_H100S = {"device": "h100", "cluster": "dgx-h100"}
+FSDP = Plan({"data": 16}, (P("data"), P("data")), P("data"), donate_argnums=(0,), name="fsdp")
+ARGS = [S((2048, 2048), jnp.bfloat16)] * 3, S((16 * 4096, 2048), jnp.bfloat16)
+
+
+def step(weights, inputs):
+    def compute_loss(weights):
+        hidden = inputs
+        for number, weight in enumerate(weights):
+            with jax.named_scope(f"layer{number}"):
+                hidden = jnp.tanh(hidden @ weight)
+        return (hidden.astype(jnp.float32) ** 2).sum()
+
+    return jax.tree.map(jnp.subtract, weights, jax.grad(compute_loss)(weights))
+
+
+def on_xla(model, *args, **options):
+    return mlir_prof.measure(model, *args, runtime="xla", **ON_H100S | options)
+
+
+def list_rows(result, op):
+    return [row for row in result.rows if row["op"].endswith(op)]
+
+
+@pytest.fixture(scope="module")
+def fsdp():
+    return on_xla(step, *ARGS, plan=FSDP)
+
+
+def test_costs_land_on_the_users_ops(fsdp):
+    dots = list_rows(fsdp, "dot_general")
+    # The first layer's input needs no gradient.
+    assert sum(row["flops"] * row["executions"] for row in dots) == 8 * 2 * 4096 * 2048**2
+    assert {re.search(r"layer\d", row["scope"])[0] for row in dots} == {
+        "layer0",
+        "layer1",
+        "layer2",
+    }
+    assert all("test_xla_runtime.py" in row["loc"] for row in dots)
+    assert list_rows(fsdp, "reduce_scatter")
+    assert fsdp.step["unknown_ops"] == 0
+
+
+def test_profs_own_runtime_agrees(fsdp):
+    own = mlir_prof.measure(step, *ARGS, plan=FSDP, **ON_H100S)
+    assert own.step_time_us == pytest.approx(fsdp.step_time_us, rel=0.15)
+
+
+def test_xla_takes_the_profile(fsdp, tmp_path, monkeypatch):
+    fsdp.xla_profile(path := tmp_path / "profile.pbtxt")
+    flags = f"--xla_gpu_pgle_profile_file_or_directory_path={path}"
+    flags += " --xla_gpu_pgle_accuracy_checker=PGLE_STRICTNESS_LEVEL_ERROR"
+    monkeypatch.setenv("XLA_FLAGS", flags)
+    assert on_xla(step, *ARGS, plan=FSDP).step_time_us <= fsdp.step_time_us
+    path.write_text(path.read_text().replace('name: "gemm', 'name: "other'))
+    with pytest.raises(mlir_prof.ProfError, match="missing instructions"):
+        on_xla(step, *ARGS, plan=FSDP)
+
+
+def test_the_peak_is_that_of_memory_analysis():
+    code = """
+import jax, mlir_prof
+from jax.experimental import topologies
+from mlir_prof.gpus import find_gpu
+from mlir_prof.xla.targets import describe_target
+
+jax.devices()
+target = describe_target(find_gpu("a100", {}, "xla"))
+gpu = topologies.get_topology_desc("a", "cuda", target_config=target, topology="1x1x1").devices[0]
+function = jax.grad(lambda w, x: jax.nn.logsumexp(jax.numpy.tanh(x @ w) @ w, 1).sum())
+shapes, sharding = ((512, 512), (8192, 512)), jax.sharding.SingleDeviceSharding(gpu)
+args = [jax.ShapeDtypeStruct(each, "float32", sharding=sharding) for each in shapes]
+own = jax.jit(function).lower(*args).compile().memory_analysis()
+args = [jax.ShapeDtypeStruct(each, "float32") for each in shapes]
+step = mlir_prof.measure(function, *args, runtime="xla", device="a100").step
+peak = own.argument_size_in_bytes + own.output_size_in_bytes + own.temp_size_in_bytes
+print([peak, step["peak_memory_bytes"], sum(step["peak_memory"]["bytes_by_role"].values())])
+"""
+    environment = os.environ | {"JAX_PLATFORMS": "cpu"}
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code], cwd=ROOT / "python", env=environment
+    )
+    theirs, ours, explained = json.loads(printed)
+    assert ours == theirs
+    assert explained == pytest.approx(theirs, rel=0.03)
+
+
+def dense(x, w):
+    return jax.nn.relu(x.T @ w + w[0]), x @ x.T + 1
+
+
+@pytest.mark.parametrize("name", ["strided", "sound", "dense"])
+def test_library_calls_stand_for_the_right_ops(prof, monkeypatch, name):
+    """Without its schedule, XLA's GPU program runs on prof's kernels."""
+    function, *shapes = (FUNCTIONS | {"dense": (dense, (64, 96), (64, 128))})[name]
+    rng = np.random.default_rng(0)
+    args = [rng.standard_normal(shape, np.float32) for shape in shapes]
+    monkeypatch.setenv("XLA_FLAGS", "--xla_gpu_enable_triton_gemm=false")
+    hlo = schedule(function, Request(tuple(args), {}, "h100"), {})
+    assert re.search(r"__cudnn\$convBackward|BIAS_RELU", hlo)
+    expected = jax.device_get(function(*args))
+    actual = prof.run(hlo.replace("is_scheduled=true, ", ""), args, expected)
+    for ours, theirs in zip(actual, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4)
+
+
+def test_cudnn_attention_on_a_mesh():
+    def attend(q, k, v):
+        return jax.nn.dot_product_attention(q, k, v, implementation="cudnn")
+
+    heads = [S((8, 1024, 4, 64), jnp.bfloat16)] * 3
+    result = on_xla(attend, *heads, plan=Plan({"data": 8}, P("data")))
+    (call,) = list_rows(result, "custom_call")
+    assert (call["flops"], call["source"]) == (4 * 4 * 1024**2 * 64, "modelled")
+    assert not list_rows(result, "all_gather")
+
+
+def test_flags_and_the_description_reach_xla(monkeypatch):
+    def multiply(a, b):
+        return jnp.einsum("ik,jk->ij", a, b, preferred_element_type=jnp.bfloat16)
+
+    monkeypatch.setenv("XLA_FLAGS", "--xla_gpu_enable_triton_gemm=false")
+    matrices = [S((2048, 2048), jnp.float8_e4m3fn)] * 2
+    newer, older = (on_xla(multiply, *matrices, device=each) for each in ("h100", "a100"))
+    assert all("workspace_bytes" in each.module for each in (newer, older))
+    # An A100 has no fp8, so XLA converts the operands first.
+    assert [bool(list_rows(each, "convert")) for each in (newer, older)] == [False, True]
+
+
+def test_weights_that_are_constants_are_in_the_peak():
+    path = shared_file("third-party-models/stablehlo_jax_resnet50_elided.mlir")
+    assert on_xla(path).peak_memory_bytes > 23_000_000 * 4
+
+
+def test_a_per_device_module_is_not_partitioned_again():
+    result = on_xla(shared_file("models/gpt_sharded_2x4.partitioned.mlir"))
+    dots = list_rows(result, "dot_general")
+    assert sum(row["flops"] * row["executions"] for row in dots) == 15_250_489_344
+
+
+def test_partition_gives_the_collectives_of_a_gpu():
+    on_gpu, on_cpu = (
+        mlir_prof.partition(step, *ARGS, plan=FSDP, device=each) for each in ("h100", "cpu")
+    )
+    assert [each.count("stablehlo.reduce_scatter") for each in (on_gpu, on_cpu)] == [3, 0]
+
+
+def test_without_the_plugin(monkeypatch):
+    for module in compiling, partitioning:
+        monkeypatch.setattr(module, "has_plugin", lambda: False)
+    with pytest.raises(mlir_prof.ProfError, match=r"mlir-prof\[xla\].*jax-cuda13-plugin"):
+        on_xla(step, *ARGS)
+    with pytest.warns(mlir_prof.ProfWarning, match="plugin is missing.*prof's own rewrites"):
+        assert mlir_prof.rank(step, *ARGS, plans=[FSDP], **ON_H100S).best
+
+
+@pytest.mark.parametrize("runtime", ["prof", "xla"])
+def test_rank_says_why_a_plan_is_bad(runtime):
+    whole = Plan({"data": 16}, (None, None), name="whole")
+    ranking = mlir_prof.rank(step, *ARGS, plans=[whole, FSDP], runtime=runtime, **ON_H100S)
+    assert [str(each.plan) for each in ranking] == ["fsdp", "whole"]
+    assert "whole: each device holds the whole batch of 65536" in str(ranking)
+    assert "whole: its devices repeat work: 16.0 times" in str(ranking)
+    assert not any("batch" in reason for reason in ranking[0].reasons)
+
+
+def test_a_callback_is_refused():
+    with pytest.raises(mlir_prof.ExportError, match="calls back into Python"):
+        on_xla(lambda x: jax.debug.print("{}", x), S((), jnp.float32))
+
+
+@pytest.mark.filterwarnings("ignore:.*noisy")
+def test_kernels_are_timed_alone_and_stored(prof):
+    def run(**options):
+        args = S((256, 128), jnp.float32), S((128, 64), jnp.float32)
+        options |= {"runtime": "xla", "device": "cpu", "db": prof.db, "ceilings": False}
+        return mlir_prof.measure(lambda x, w: jnp.tanh(jnp.exp(x) @ w), *args, **options)
+
+    timed = run()
+    kernels = [row for row in timed.rows if row["run_time_us"]]
+    assert [row["source"] for row in kernels] == ["measured"] * 3
+    assert run(execute="never").rows == timed.rows
