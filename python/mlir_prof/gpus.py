@@ -2,10 +2,12 @@
 
 import contextlib
 import json
+import logging
 import os
 import re
 import shlex
 import subprocess
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,6 +34,21 @@ class Gpu:
 
 def has_gpu() -> bool:
     return Path("/dev/nvidiactl").exists() and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
+
+
+@contextlib.contextmanager
+def ignoring_absent_driver() -> Iterator[None]:
+    """With no GPU, JAX's CUDA plugin logs a traceback as JAX starts. It is there to compile."""
+
+    def is_news(record: logging.LogRecord) -> bool:
+        return has_gpu() or "jax_plugins.xla_cuda" not in record.getMessage()
+
+    logger = logging.getLogger("jax._src.xla_bridge")
+    logger.addFilter(is_news)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_news)
 
 
 def is_local(device: str | Path, options: dict[str, Any]) -> bool:

@@ -14,6 +14,9 @@ import jax.numpy as jnp
 from harness import BIN, ROOT, run_tool
 from hlo_samples import FUNCTIONS, GATHER
 from log_builder import SIZES, linear, make_log
+from mlir_prof.exporters import Request
+from mlir_prof.xla.compiling import has_plugin
+from mlir_prof.xla.runtime import schedule
 from samples import make_samples
 from trace_builder import XProf
 
@@ -46,6 +49,11 @@ def list_hlo():
         lowered = jax.jit(function).lower(*(jax.ShapeDtypeStruct(x, "float32") for x in shapes))
         yield lowered.as_text("hlo")
         yield re.sub(r", metadata=\{.*?\}", "", lowered.compile().as_text())
+    # For the calls of cuDNN.
+    if has_plugin():
+        function, *shapes = FUNCTIONS["strided"]
+        args = tuple(jax.ShapeDtypeStruct(each, "float32") for each in shapes)
+        yield schedule(function, Request(args, {}, "h100"), {})
 
 
 def record_jax(folder):
@@ -136,4 +144,5 @@ def write_seeds(root):
 
 
 if __name__ == "__main__":
+    jax.config.update("jax_platforms", "cpu")
     write_seeds(Path(sys.argv[1]))

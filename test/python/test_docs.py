@@ -82,10 +82,15 @@ def test_python(run):
     blocks = [
         each for each in list_blocks(ROOT / "docs/python.md", "python") if "images" not in each
     ]
-    names = "from pathlib import Path\nstep, args = loss, (weights, inputs)\n"
+    names = "from pathlib import Path\nstep, args, plan = loss, (weights, inputs), data\n"
     output = run(sys.executable, "-c", "".join([*blocks, names, *list_blocks(PAGES[0], "python")]))
     assert output.count("stablehlo.dot_general") >= 4
     assert "model=8" in output
+
+
+def test_xla(prof, run):
+    run(sys.executable, "-c", "".join(list_blocks(ROOT / "docs/xla.md", "python")))
+    assert "reduce-scatter" in (prof.folder / "step.pbtxt").read_text()
 
 
 def test_pytorch(run):

@@ -148,6 +148,7 @@ def test_views_of_a_scheduled_module(prof, view):
         ("[1,8]<=[8]", "[2,8]<=[8]", 48, "groups"),
         ("%one = s32[] constant", "%one = s32[2] constant", 17, "values"),
         ("%one = s32[]", "%one = s33[]", 17, "s33"),
+        pytest.param('"DEFAULT"', "[" * 5000 + "]" * 5000, 37, "nest", id="deep"),
         ("{0}: (0, {}", "{0}: (9, {}", 1, "parameter"),
     ],
 )

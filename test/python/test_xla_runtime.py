@@ -13,7 +13,7 @@ import pytest
 from jax.sharding import PartitionSpec as P
 
 import mlir_prof
-from harness import ROOT, shared_file
+from harness import ROOT, run_tool, shared_file
 from hlo_samples import FUNCTIONS
 from mlir_prof import Plan, partitioning
 from mlir_prof.exporters import Request
@@ -187,6 +187,12 @@ def test_rank_says_why_a_plan_is_bad(runtime):
     assert "whole: each device holds the whole batch of 65536" in str(ranking)
     assert "whole: its devices repeat work: 16.0 times" in str(ranking)
     assert not any("batch" in reason for reason in ranking[0].reasons)
+
+
+def test_the_plugin_is_silent_about_the_missing_driver(prof, monkeypatch):
+    monkeypatch.delenv("JAX_PLATFORMS", raising=False)
+    flag = prof.measure_flag(device="xla")
+    assert "plugin" not in run_tool("prof-opt", ROOT / "test/Inputs/step.mlir", flag).stderr
 
 
 def test_a_callback_is_refused():

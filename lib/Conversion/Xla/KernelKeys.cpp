@@ -61,9 +61,11 @@ static void describeLoops(FusionOp draft, XlaKernelKey &kernel) {
   draft.describeKernel(key);
   if (Operation *hardest = findHardestOp(draft))
     kernel.main = hardest->getLoc();
-  if (key.kind == KernelKind::Reduce && !key.shape.loops.isStrided)
-    if ((key.shape.loops.rowSums = countRowSums(draft.getBody().front())))
-      key.kind = KernelKind::Norm;
+  if (key.kind != KernelKind::Reduce || key.shape.loops.isStrided)
+    return;
+  key.shape.loops.rowSums = countRowSums(draft.getBody().front());
+  if (key.shape.loops.rowSums > 0)
+    key.kind = KernelKind::Norm;
 }
 
 /// A matmul's conversions and epilogue are found as for prof's own kernels.

@@ -20,17 +20,23 @@ const HloShape &Call::getOperandShape(size_t position) const {
   return instruction.operands[position]->shape;
 }
 
-std::string Call::getBackendText() const try {
-  std::string text = instruction.attributes.getString("backend_config");
-  checkNesting(text);
-  return text;
-} catch (const Error &error) {
-  instruction.fail(Twine("has a bad backend_config: ") + error.what());
+std::string Call::getBackendText() const {
+  return instruction.attributes.getString("backend_config");
+}
+
+void Call::checkNesting(StringRef settings) const {
+  try {
+    prof::checkNesting(settings);
+  } catch (const Error &error) {
+    instruction.fail(Twine("has a backend_config that cannot be read: ") +
+                     error.what());
+  }
 }
 
 llvm::json::Value Call::getBackendConfig() const {
-  return llvm::expectedToOptional(llvm::json::parse(getBackendText()))
-      .value_or(nullptr);
+  std::string text = getBackendText();
+  checkNesting(text);
+  return llvm::expectedToOptional(llvm::json::parse(text)).value_or(nullptr);
 }
 
 static Type getElementType(Builder &b, StringRef name) {
@@ -73,12 +79,12 @@ static Integers permute(ArrayRef<int64_t> values, ArrayRef<int64_t> order) {
 
 Type Importer::getType(const HloShape &array, bool isScheduled) {
   if (array.isTuple())
-    throw HloError{array.text.data(), "expected an array, and found a tuple"};
+    throw HloError{array.text.begin(), "expected an array, and found a tuple"};
   if (array.element == "token" || array.element == "opaque")
     return OpaqueType::get(b.getStringAttr("stablehlo"), "token");
   Type element = getElementType(b, array.element);
   if (!element)
-    throw HloError{array.element.data(),
+    throw HloError{array.element.begin(),
                    ("'" + array.element + "' is no element type").str()};
   if (!isScheduled)
     return RankedTensorType::get(array.sizes, element);

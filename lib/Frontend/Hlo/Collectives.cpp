@@ -135,7 +135,7 @@ static Groups readGroups(StringRef text) {
   scanner.expect("<=");
   Integers ids = readIota(scanner);
   if (sizes.size() != 2 || countDevices(scanner, sizes) != std::ssize(ids))
-    throw HloError{text.data(), "the groups do not hold their devices"};
+    throw HloError{text.begin(), "the groups do not hold their devices"};
   return {ids, sizes[1]};
 }
 

@@ -98,7 +98,7 @@ Values Importer::importBody(const HloComputation &computation,
   importedCount += count;
   if (importedCount > kMaxInstructions || depth >= kMaxDepth)
     throw HloError{
-        computation.name.data(),
+        computation.name.begin(),
         "the module has more than 5000000 instructions or 100 levels "
         "of nesting, which are the limits"};
   llvm::SaveAndRestore outerDepth(depth, depth + 1);
@@ -113,7 +113,7 @@ Values Importer::importBody(const HloComputation &computation,
     arguments = arguments.drop_front(frame.values[parameter->index].size());
   }
   if (!arguments.empty())
-    throw HloError{computation.name.data(),
+    throw HloError{computation.name.begin(),
                    "the computation has fewer parameters than it is given"};
 
   for (const HloInstruction &instruction : computation.instructions) {

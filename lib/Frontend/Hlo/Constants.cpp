@@ -30,7 +30,7 @@ static APInt readBits(StringRef word, Type type) {
     return word.starts_with("-") ? -size : size;
   }
   throw HloError{
-      word.data(),
+      word.begin(),
       ("'" + word.take_front(24) + "' is no value of its type").str()};
 }
 

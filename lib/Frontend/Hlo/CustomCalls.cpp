@@ -28,6 +28,7 @@ static Attribute parseSettings(const Call &call, MLIRContext *context) {
     if (const auto *own = fields->getObject("custom_call_backend_config"))
       text = own->getString("attributes")
                  .value_or(own->getString("opaque").value_or(""));
+  call.checkNesting(text);
   if (call.get("api_version").ends_with("FFI"))
     if (auto fields =
             dyn_cast_if_present<DictionaryAttr>(parseAttribute(text, context)))

@@ -111,7 +111,7 @@ void Importer::describeModule() {
     if (StringRef text = hlo.attributes.get(from); !text.empty()) {
       int64_t count = Scanner(text).readInteger();
       if (count < 1 || count > INT32_MAX)
-        throw HloError{text.data(), "that is no count of devices"};
+        throw HloError{text.begin(), "that is no count of devices"};
       module->setAttr(to, b.getI32IntegerAttr(static_cast<int32_t>(count)));
     }
   if (hlo.attributes.get("is_scheduled") != "true")

@@ -30,6 +30,8 @@ struct Call {
   /// Its `backend_config`, and that parsed, which is null unless it is JSON.
   std::string getBackendText() const;
   llvm::json::Value getBackendConfig() const;
+  /// The parsers of JSON and of MLIR recurse.
+  void checkNesting(StringRef settings) const;
 
   const HloInstruction &instruction;
   /// These two are the instruction's own, or what its `-start` stands for.

@@ -6,7 +6,7 @@
 namespace mlir::prof::xla {
 
 void HloInstruction::fail(const Twine &problem) const {
-  throw HloError{name.data(),
+  throw HloError{name.begin(),
                  ("the " + opcode + " '" + name + "' " + problem).str()};
 }
 
@@ -62,7 +62,7 @@ Fields Parser::readAttributes() {
     // A mesh's devices follow a comma, but are a part of the groups.
     if (name == "device_ids" && !fields.all.empty()) {
       StringRef &groups = fields.all.back().second;
-      groups = StringRef(groups.data(), value.end() - groups.data());
+      groups = StringRef(groups.begin(), value.end() - groups.begin());
     } else {
       fields.all.emplace_back(name, value);
     }
@@ -104,7 +104,7 @@ void Parser::readOperands(HloInstruction &instruction) {
       scanner.readShape();
     StringRef name = scanner.readWord();
     if (!instruction.operands.emplace_back(instructions.lookup(name)))
-      throw HloError{name.data(),
+      throw HloError{name.begin(),
                      ("'" + name + "' is not defined before its use").str()};
   }
 }
@@ -176,7 +176,7 @@ void Parser::readComputation() {
     throw HloError{start, "the module has a second ENTRY"};
   computation.name = scanner.readWord();
   if (computation.name == "HloModule")
-    throw HloError{computation.name.data(),
+    throw HloError{computation.name.begin(),
                    "a second module starts here; give each its own file"};
   // The signature repeats what the instructions say.
   if (scanner.accept("(")) {
@@ -195,7 +195,7 @@ void Parser::readComputation() {
     computation.root = &computation.instructions.back();
   sortParameters(computation);
   if (!computations.try_emplace(computation.name, &computation).second)
-    throw HloError{computation.name.data(),
+    throw HloError{computation.name.begin(),
                    "an earlier computation has the same name"};
 }
 

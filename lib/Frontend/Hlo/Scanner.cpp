@@ -59,7 +59,7 @@ void Scanner::expect(StringRef token) {
 void Scanner::fail(const Twine &expected) {
   skipSpace();
   StringRef found = rest.take_front(24).take_until(llvm::isSpace);
-  throw HloError{rest.data(),
+  throw HloError{rest.begin(),
                  ("expected " + expected + ", and found " +
                   (found.empty() ? "nothing more" : "'" + found + "'"))
                      .str()};
@@ -153,7 +153,7 @@ StringRef Scanner::readUntil(StringRef ends) {
   size_t at = 0;
   for (int depth = 0; depth > 0 || at < rest.size(); ++at) {
     if (at >= rest.size())
-      throw HloError{rest.data(), "a bracket is not closed"};
+      throw HloError{rest.begin(), "a bracket is not closed"};
     char c = rest[at];
     bool closes = c == ')' || c == ']' || c == '}';
     if (depth == 0 && (closes || ends.contains(c)))

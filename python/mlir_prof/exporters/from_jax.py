@@ -12,6 +12,7 @@ from jax.interpreters.mlir import make_ir_context
 from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec
 
 from ..errors import ExportError
+from ..gpus import ignoring_absent_driver
 from ..plans import Plan
 from ..xla import internals
 from .request import MAX_CONSTANT_ELEMENTS, Exported, Request
@@ -117,6 +118,7 @@ def _lower(model: Any, request: Request) -> Any:
     return model.lower(lowering_platforms=(_choose_platform(request),))
 
 
+@ignoring_absent_driver()
 def export(model: Any, request: Request) -> str | Exported:
     if isinstance(model, Path):
         model = model.read_bytes()

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from ..gpus import ignoring_absent_driver
 from ..workers import host
 from ..workers.channel import Channel
 
@@ -66,7 +67,8 @@ def main() -> None:
         # JAX refuses to see both names of this variable.
         if "XLA_CLIENT_MEM_FRACTION" not in os.environ:
             os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", str(MEMORY_SHARE))
-        handle = _serve_kernels(channel, device) if device else _serve_modules(channel)
+        with ignoring_absent_driver():
+            handle = _serve_kernels(channel, device) if device else _serve_modules(channel)
     except Exception as error:
         needs = f"{'XLA' if device else 'device=xla'} needs JAX; install it, or name a Python"
         needs += f" that has it in PROF_PYTHON ({sys.executable}: {error})"
