@@ -36,11 +36,6 @@ FailureOr<std::string> renderXlaProfile(ModuleOp module) {
   SmallVector<Operation *> unknown;
   for (auto [id, total] : llvm::enumerate(totals)) {
     Operation *op = stored->sites[id].op;
-    if (auto unrun = op->getAttrOfType<ArrayAttr>(xla::kUnrunAttr))
-      for (Attribute each : unrun)
-        if (auto name = dyn_cast<StringAttr>(each);
-            name && isInstructionName(name))
-          timesUs.insert({name, 0});
     auto name = op->getAttrOfType<StringAttr>(xla::kNameAttr);
     if (!name || !isInstructionName(name))
       continue;
@@ -54,6 +49,13 @@ FailureOr<std::string> renderXlaProfile(ModuleOp module) {
     else
       timesUs[name] = std::max(timesUs[name], total.timeUs);
   }
+  // XLA's accuracy checker looks for these too.
+  if (auto untimed = module->getAttrOfType<DictionaryAttr>(xla::kScheduleAttr)
+                         .getAs<ArrayAttr>("untimed"))
+    for (Attribute each : untimed)
+      if (auto name = dyn_cast<StringAttr>(each);
+          name && isInstructionName(name))
+        timesUs.insert({name, 0});
   if (!unknown.empty())
     emitWarning(unknown[0]->getLoc())
         << unknown.size()

@@ -3,6 +3,7 @@
 import math
 import re
 from collections import defaultdict
+from typing import Any
 
 from .plans import Plan
 from .result import Result
@@ -32,7 +33,21 @@ def _list_sizes(tensor: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"(?<=[<x])(\d+)x", tensor)))
 
 
-def explain_batch(result: Result, plan: Plan, args: tuple[object, ...]) -> str | None:
+def _count_parts(plan: Plan, args: tuple[object, ...], batch: object) -> list[int]:
+    """How many parts the plan cuts each of the batch's dimensions into."""
+    import jax
+
+    def is_spec(value: object) -> bool:
+        return value is None or isinstance(value, jax.sharding.PartitionSpec)
+
+    specs = tuple(plan.in_shardings) if isinstance(plan.in_shardings, list) else plan.in_shardings
+    pairs: list[tuple[Any, object]] = []
+    jax.tree.map(lambda *pair: pairs.append(pair), specs, args, is_leaf=is_spec)
+    spec = [own for own, tree in pairs if any(x is batch for x in jax.tree.leaves(tree))][-1]
+    return [math.prod(plan.mesh[axis] for axis in jax.tree.leaves(axes)) for axes in spec or ()]
+
+
+def explain_batch(result: Result, plan: Plan, args: tuple[object, ...], is_bad: bool) -> str | None:
     """Whether the largest activations have a row for every example, or for every token.
 
     The batch is taken to be the last argument, and the others to be weights.
@@ -44,9 +59,14 @@ def explain_batch(result: Result, plan: Plan, args: tuple[object, ...]) -> str |
     if not arrays or math.prod(plan.mesh.values()) == 1:
         return None
     batch = max(arrays, key=lambda each: math.prod(each.shape))
-    if batch.shape[0] == 1:
+    parts = _count_parts(plan, args, batch)
+    is_split = math.prod(parts) > 1
+    # Tensor parallelism has the whole batch everywhere, and means to.
+    if batch.shape[0] == 1 or not (is_split or is_bad):
         return None
-    rows = math.prod(batch.shape[: 2 if batch.dtype.kind in "iu" else 1])
+    has_tokens = batch.dtype.kind in "iu" or len(batch.shape) == 3
+    rows = math.prod(batch.shape[: 1 + has_tokens])
+    local = batch.shape[0] // math.prod(parts[:1])
     weight_sizes = {
         tuple(sorted(getattr(each, "shape", ())[start:]))
         for leaves in weights
@@ -58,21 +78,20 @@ def explain_batch(result: Result, plan: Plan, args: tuple[object, ...]) -> str |
         # A loop over layers stacks them along a first dimension.
         return tuple(sorted(sizes)) not in weight_sizes and any(
             math.prod(sizes[start:end]) == rows and sizes[start] in (rows, batch.shape[0])
-            for start in (0, 1)
+            for start in range(1 if sizes[:1] == (local,) else 2)
             for end in range(start + 1, min(start + 3, len(sizes)))
         )
 
     largest = result.step["peak_memory"]["largest"]
     tensors = [each for each in largest if each["role"] in ("activations", "communication")]
     whole = [each for each in tensors if is_whole(_list_sizes(each["type"]))]
-    if not whole or 2 * sum(each["bytes"] for each in whole) < sum(
-        each["bytes"] for each in tensors
-    ):
+    if not whole or 2 * sum(x["bytes"] for x in whole) < sum(x["bytes"] for x in tensors):
         return None
+    advice = "keep the activations split along it with jax.lax.with_sharding_constraint"
     return (
         f"each device holds the whole batch of {batch.shape[0]}, as in {whole[0]['type']}"
-        f" at {whole[0]['scope'] or 'an op with no name'}; keep the activations split along it"
-        " with jax.lax.with_sharding_constraint"
+        f" at {whole[0]['scope'] or 'an op with no name'};"
+        f" {advice if is_split else 'the plan does not split it'}"
     )
 
 

@@ -72,8 +72,9 @@ def _explain(ranking: Ranking, args: tuple[object, ...]) -> None:
         for each in ranking
     ]
     for each, own in zip(ranking, flops, strict=True):
+        is_slow = each.step_time_us > explaining.NOTABLE_RATIO * ranking[0].step_time_us
         reasons = [
-            explaining.explain_batch(each.result, each.plan, args),
+            explaining.explain_batch(each.result, each.plan, args, is_slow or each.fits is False),
             explaining.explain_repeats(own, min(flops)),
             explaining.explain_communication(each.result),
             explaining.explain_memory(each.result),

@@ -42,7 +42,8 @@ def list_modules():
 
 
 def list_hlo():
-    yield (ROOT / "test/Inputs/scheduled.hlo").read_text()
+    yield (scheduled := (ROOT / "test/Inputs/scheduled.hlo").read_text())
+    yield scheduled.replace("(%product)", "(%gemm#0)")
     for groups in "{{0,3},{1,2}}", "[2,2]<=[2,2]T(1,0)", "mesh['x'=4], device_ids=([4]) {'x':(1)2}":
         yield GATHER.format(count=4, size=2, groups=groups)
     for function, *shapes in FUNCTIONS.values():

@@ -107,6 +107,16 @@ def test_a_scheduled_module_keeps_its_order(prof):
     assert hidden["step_time_us"] < exposed["step_time_us"]
 
 
+def test_the_spellings_of_newer_releases(prof):
+    """A tuple's element as `#N`, and an `async-start` under its op's name."""
+    newer = re.sub(r"  %(product|output) = .*\n", "\n", SCHEDULED)
+    newer = newer.replace("(%product)", "(%gemm#0)").replace("(%output,", "(%while#1,")
+    array = "f32[4096,4096]{1,0}"
+    newer = newer.replace(f"{array} all-reduce-start", f"(({array}), {array}) all-reduce-start")
+    times = ([row["run_time_us"] for row in cost(prof, x)["ops"]] for x in (newer, SCHEDULED))
+    assert next(times) == next(times)
+
+
 def test_tiles_do_not_change_a_time(prof):
     plain = """HloModule m, is_scheduled=true
     product {
@@ -146,6 +156,8 @@ def test_views_of_a_scheduled_module(prof, view):
         ("multiply(%x, %x)", "multiply(%x, %y)", 11, "y"),
         ("calls=%fused_count", "calls=%absent", 40, "absent"),
         ("[1,8]<=[8]", "[2,8]<=[8]", 48, "groups"),
+        ("[1,8]<=[8]", "{{7,99}}", 48, "device 99"),
+        ("(%product)", "(%gemm#2)", 39, "no such element"),
         ("%one = s32[] constant", "%one = s32[2] constant", 17, "values"),
         ("%one = s32[]", "%one = s33[]", 17, "s33"),
         pytest.param('"DEFAULT"', "[" * 5000 + "]" * 5000, 37, "nest", id="deep"),

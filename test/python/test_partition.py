@@ -91,9 +91,11 @@ def test_shared_module_has_its_known_flops():
 
 
 def test_all_reduces_combine_as_in_xla():
-    """XLA's final program for this module has 9."""
+    """XLA's final program for this module has 9 on CPUs."""
     path = shared_file("models/gpt_sharded_2x4.mlir")
-    modules = [mlir_prof.partition(path, combine=combine) for combine in (False, 2**30)]
+    modules = [
+        mlir_prof.partition(path, device="cpu", combine=combine) for combine in (False, 2**30)
+    ]
     assert [module.count('"stablehlo.all_reduce"') for module in modules] == [33, 9]
 
 

@@ -84,6 +84,7 @@ import pathlib, runpy, sys
 from mlir_prof.xla_worker.program import Program
 profile, trace = Program.profile, pathlib.Path(sys.argv[1]).read_bytes()
 wall = {"medianUs": float(sys.argv[2])}
+del sys.argv[1:]
 Program.profile = lambda *arguments: (profile(*arguments)[0] | wall, trace)
 runpy.run_module("mlir_prof.xla_worker", run_name="__main__")
 """

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -71,15 +72,65 @@ def test_profs_own_runtime_agrees(fsdp):
     assert own.step_time_us == pytest.approx(fsdp.step_time_us, rel=0.15)
 
 
-def test_xla_takes_the_profile(fsdp, tmp_path, monkeypatch):
-    fsdp.xla_profile(path := tmp_path / "profile.pbtxt")
+def use_profile(monkeypatch, path):
     flags = f"--xla_gpu_pgle_profile_file_or_directory_path={path}"
     flags += " --xla_gpu_pgle_accuracy_checker=PGLE_STRICTNESS_LEVEL_ERROR"
     monkeypatch.setenv("XLA_FLAGS", flags)
+
+
+def test_xla_takes_the_profile(fsdp, tmp_path, monkeypatch):
+    fsdp.xla_profile(path := tmp_path / "profile.pbtxt")
+    use_profile(monkeypatch, path)
     assert on_xla(step, *ARGS, plan=FSDP).step_time_us <= fsdp.step_time_us
     path.write_text(path.read_text().replace('name: "gemm', 'name: "other'))
     with pytest.raises(mlir_prof.ProfError, match="missing instructions"):
         on_xla(step, *ARGS, plan=FSDP)
+
+
+def test_the_profile_covers_branches_and_offloading(tmp_path, monkeypatch):
+    offload = jax.checkpoint_policies.offload_dot_with_no_batch_dims("device", "pinned_host")
+    layer = jax.checkpoint(lambda x, w: (jnp.tanh(x @ w), None), policy=offload)
+
+    def run(weights, x, flag):
+        x = jax.lax.cond(flag, jnp.sin, lambda x: x @ weights[0], x)
+        return jax.grad(lambda own: jax.lax.scan(layer, x, own)[0].sum())(weights)
+
+    args = S((4, 256, 256), jnp.float32), S((1024, 256), jnp.float32), S((), bool)
+    before = on_xla(run, *args)
+    assert list_rows(before, "to_host")
+    before.xla_profile(path := tmp_path / "profile.pbtxt")
+    use_profile(monkeypatch, path)
+    assert on_xla(run, *args).total_us == pytest.approx(before.total_us)
+
+
+def test_a_mesh_out_of_order():
+    mesh = jax.sharding.Mesh(np.array(jax.devices()).reshape(4, 2).T, ("outer", "inner"))
+    add = partial(jax.lax.psum, axis_name="inner")
+    summed = jax.jit(jax.shard_map(add, mesh=mesh, in_specs=P("inner"), out_specs=P()))
+    assert "[[0, 2, 4, 6], [1, 3, 5, 7]]" in on_xla(summed, ARGS[1]).module
+    with pytest.raises(mlir_prof.ProfError, match="out of order"):
+        mlir_prof.partition(summed, ARGS[1])
+
+
+def test_converted_fp8_is_multiplied_as_it_was_converted():
+    def multiply(a, b):
+        return a.astype(jnp.bfloat16) @ b.astype(jnp.bfloat16).T
+
+    result = on_xla(multiply, *[S((8192, 8192), jnp.float8_e4m3fn)] * 2)
+    assert 2 * 8192**3 / result.total_us < 989.5e6
+
+
+def test_a_split_matmul_has_a_name():
+    def decode(x, up, down):
+        return x @ up @ down
+
+    result = on_xla(decode, S((1, 8192), jnp.bfloat16), *[S((8192, 8192), jnp.bfloat16)] * 2)
+    assert all(row["scope"] for row in list_rows(result, "dot_general"))
+
+
+def test_compiler_options_go_with_a_plan():
+    jitted = jax.jit(step, compiler_options={"xla_gpu_enable_triton_gemm": False})
+    assert "gemm_fusion" not in on_xla(jitted, *ARGS, plan=FSDP).module
 
 
 def test_the_peak_is_that_of_memory_analysis():
@@ -187,6 +238,15 @@ def test_rank_says_why_a_plan_is_bad(runtime):
     assert "whole: each device holds the whole batch of 65536" in str(ranking)
     assert "whole: its devices repeat work: 16.0 times" in str(ranking)
     assert not any("batch" in reason for reason in ranking[0].reasons)
+
+
+@pytest.mark.parametrize(
+    ("shape", "spec"), [((256, 256, 2048), P("data")), ((8, 8192, 2048), P(None, "data"))]
+)
+def test_a_batch_that_is_split_is_not_blamed(shape, spec):
+    plans = [Plan({"data": 8}, (None, spec))]
+    ranking = mlir_prof.rank(step, ARGS[0], S(shape, jnp.bfloat16), plans=plans, **ON_H100S)
+    assert "batch" not in str(ranking)
 
 
 def test_the_plugin_is_silent_about_the_missing_driver(prof, monkeypatch):

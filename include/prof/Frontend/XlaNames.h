@@ -14,15 +14,12 @@ inline constexpr llvm::StringLiteral kKernelOp = "xla.kernel",
                                      kToHostOp = "xla.to_host",
                                      kToDeviceOp = "xla.to_device";
 
-/// On the module: a dictionary of `platform`, `kernels` and
+/// On the module: a dictionary of `platform`, `kernels`, `untimed` and
 /// `peak_memory_bytes`.
 inline constexpr llvm::StringLiteral kScheduleAttr = "xla.schedule";
 
 /// On an op that takes time: its instruction's name when XLA scheduled it.
 inline constexpr llvm::StringLiteral kNameAttr = "xla.name";
-
-/// On a counted loop: the names of its condition's kernels, which never run.
-inline constexpr llvm::StringLiteral kUnrunAttr = "xla.unrun";
 
 } // namespace mlir::prof::xla
 

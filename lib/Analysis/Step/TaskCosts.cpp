@@ -287,7 +287,11 @@ std::optional<double> findModelArithmeticUs(const StepInputs &inputs) {
         isRecomputed(getScope(inputs.program.sites, *launch.site)))
       continue;
     double ownUs = getArithmeticUs(inputs, entry, *launch.site);
-    if (ownUs == 0)
+    // XLA may multiply every row by every group, of which few are of use.
+    if (ownUs == 0 ||
+        (inputs.program.isScheduled && entry.key->kind == KernelKind::Matmul &&
+         StringRef(getScope(inputs.program.sites, *launch.site))
+             .contains("ragged_dot")))
       return std::nullopt;
     // One of the five matmuls of attention's gradient recomputes the scores.
     if (const std::optional<AttentionShape> &shape = entry.key->shape.attention;

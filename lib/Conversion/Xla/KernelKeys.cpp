@@ -81,6 +81,9 @@ static void describeLibraryCall(FusionOp draft, XlaKernelKey &kernel) {
   kernel.assumesData = call.hasAttr(kAssumedAttr);
   if (isa<AttentionOp, LaunchOp>(call))
     return;
+  // What XLA has left converted, it does not multiply in fp8.
+  kernel.key.shape.conversions.computeType.clear();
+  kernel.key.shape.conversions.isBlockScaled = false;
   kernel.key.bytes = whole.bytes;
   kernel.key.shape.traffic = whole.shape.traffic;
 }

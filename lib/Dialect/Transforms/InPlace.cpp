@@ -125,6 +125,11 @@ void InPlaceAssigner::run(Block &block) {
 void copyMovedValues(Block &body, function_ref<bool(Operation *)> mayRewrite) {
   body.walk([&](WhileOp loop) {
     Block &trip = loop.getBody().front();
+    // One whose ops all have given times is not prof's to compile.
+    if (llvm::none_of(trip, [](Operation &op) {
+          return isKernel(&op) && !isa<OpaqueOp>(op);
+        }))
+      return;
     TensorBuilder b(loop.getLoc(), &trip.back());
     for (OpOperand &next : trip.back().getOpOperands()) {
       auto source = dyn_cast<BlockArgument>(getStorage(next.get()));

@@ -3,6 +3,7 @@
 #include "Importer.h"
 
 #include "llvm/ADT/Sequence.h"
+#include "llvm/ADT/StringExtras.h"
 
 namespace mlir::prof::xla {
 
@@ -139,6 +140,30 @@ static Groups readGroups(StringRef text) {
   return {ids, sizes[1]};
 }
 
+/// A mesh may have its devices in any order, which `mlir_prof` notes.
+static void placeDevices(Integers &ids, const HloModule &hlo,
+                         const HloInstruction &instruction) {
+  std::string order = Fields(hlo.attributes.get("frontend_attributes"))
+                          .getString("prof.devices");
+  Integers places;
+  for (StringRef place : llvm::split(order, ' '))
+    if (int64_t own = 0; !place.getAsInteger(10, own))
+      places.push_back(own);
+  int64_t count =
+      std::clamp<int64_t>(
+          hlo.attributes.getInteger("num_partitions", kMaxDevices), 1,
+          kMaxDevices) *
+      std::clamp<int64_t>(hlo.attributes.getInteger("replica_count", 1), 1,
+                          kMaxDevices);
+  for (int64_t &id : ids) {
+    if (id >= count)
+      instruction.fail("names device " + Twine(id) + ", and the module has " +
+                       Twine(count));
+    if (static_cast<size_t>(id) < places.size())
+      id = places[id];
+  }
+}
+
 Operation *Importer::importCollective(const Call &call) {
   StringRef opcode = call.opcode;
   bool isMessage = opcode == "send" || opcode == "recv",
@@ -160,6 +185,7 @@ Operation *Importer::importCollective(const Call &call) {
   Attribute &known = groups[text];
   if (!known) {
     auto [ids, size] = readGroups(text);
+    placeDevices(ids, hlo, instruction);
     known = DenseIntElementsAttr::get(
         RankedTensorType::get({size ? std::ssize(ids) / size : 0, size},
                               b.getI64Type()),

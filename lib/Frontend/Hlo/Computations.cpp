@@ -6,11 +6,13 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/Support/SaveAndRestore.h"
+#include <ranges>
 
 namespace mlir::prof::xla {
 
 /// One import of a computation. Each list is by instruction.
 struct Importer::Frame {
+  const HloComputation &computation;
   std::vector<Values> values;
   std::vector<std::string> scopes;
   /// That of the instruction that calls it.
@@ -24,6 +26,27 @@ Importer::Importer(const HloModule &hlo, StringRef file, ModuleOp module)
       isPartitioned(hlo.attributes.get("is_scheduled") == "true" ||
                     hlo.entry->name.contains("_spmd")) {}
 
+/// XLA loses the name of a matmul whose sum it splits. The sum of the parts may
+/// still have it; otherwise the weight's name says most.
+static std::string nameSplitMatmul(const HloInstruction &matmul,
+                                   const HloComputation &computation) {
+  constexpr size_t kReach = 16;
+  for (const HloInstruction &later : computation.instructions |
+                                         std::views::drop(matmul.index + 1) |
+                                         std::views::take(kReach))
+    if (std::string name = later.getOpName();
+        llvm::is_contained(later.operands, &matmul) &&
+        later.name.contains("reduce") && name.ends_with("dot_general"))
+      return name;
+  for (const HloInstruction *operand : llvm::reverse(matmul.operands)) {
+    while (operand->opcode == "bitcast" && !operand->operands.empty())
+      operand = operand->operands[0];
+    if (operand->opcode == "parameter")
+      return operand->getOpName();
+  }
+  return "";
+}
+
 /// What XLA made has no name, so it takes that of its fusion or its operand.
 Location Importer::locate(const HloInstruction &instruction, Frame &frame) {
   Fields metadata(instruction.attributes.get("metadata"));
@@ -32,6 +55,9 @@ Location Importer::locate(const HloInstruction &instruction, Frame &frame) {
     scope.clear();
   if (scope.empty() && isInKernel)
     scope = frame.outerScope;
+  if (scope.empty() && frame.isScheduled &&
+      instruction.name.starts_with("gemm_fusion"))
+    scope = nameSplitMatmul(instruction, frame.computation);
   if (frame.isScheduled) {
     for (const HloInstruction *operand : instruction.operands)
       if (scope.empty() && !operand->shape.isTuple())
@@ -41,11 +67,8 @@ Location Importer::locate(const HloInstruction &instruction, Frame &frame) {
       scope = frame.scopes[instruction.operands[0]->index];
     if (instruction.opcode != "parameter")
       frame.scopes[instruction.index] = scope;
-    if (!isInStart) {
-      scheduledName = metadata.getString("scheduling_name");
-      if (scheduledName.empty())
-        scheduledName = instruction.name;
-    }
+    if (!isInStart)
+      scheduledName = instruction.getScheduledName();
   }
 
   Location place = FileLineColLoc::get(file, instruction.line, 1);
@@ -105,8 +128,8 @@ Values Importer::importBody(const HloComputation &computation,
   llvm::SaveAndRestore outerLocation(location);
   llvm::SaveAndRestore outerScope(scope);
   llvm::SaveAndRestore outerName(scheduledName);
-  Frame frame{std::vector<Values>(count), std::vector<std::string>(count),
-              scope, isScheduled};
+  Frame frame{computation, std::vector<Values>(count),
+              std::vector<std::string>(count), scope, isScheduled};
   for (const HloInstruction *parameter : computation.parameters) {
     frame.values[parameter->index] =
         Values(arguments.take_front(parameter->shape.leafCount));
@@ -222,12 +245,10 @@ Values Importer::importWhile(const Call &call) {
     loop->setAttr("trip_count", b.getI64IntegerAttr(*trips));
   if (trips && call.isScheduled) {
     // XLA counts such a loop's trips on the host, and never runs its condition.
-    SmallVector<StringRef> unrun;
     for (const HloInstruction &each :
          call.instruction.getCallee("condition").instructions)
       if (each.opcode == "fusion" || each.opcode == "custom-call")
-        unrun.push_back(each.name);
-    loop->setAttr(kUnrunAttr, b.getStrArrayAttr(unrun));
+        untimed.push_back(each.getScheduledName());
     OpBuilder::InsertionGuard guard(b);
     b.createBlock(&loop->getRegion(0), {}, loop->getResultTypes(),
                   SmallVector<Location>(loop->getNumResults(), location));
@@ -259,6 +280,8 @@ Values Importer::importConditional(const Call &call) {
   SmallVector<Type> types = getTypes(call.shape, call.isScheduled);
   Operation *choice = create(isIf ? "if" : "case", types, call.operands[0], {},
                              branches.size());
+  if (call.isScheduled)
+    name(choice);
   ArrayRef<Value> rest = ArrayRef(call.operands).drop_front();
   OpBuilder::InsertionGuard guard(b);
   for (auto [region, branch, operand] :

@@ -121,6 +121,8 @@ void Importer::describeModule() {
     texts[entry.second] = entry.first();
   NamedAttrList fields;
   fields.set("kernels", b.getStrArrayAttr(texts));
+  fields.set("untimed",
+             b.getStrArrayAttr(llvm::to_vector_of<StringRef>(untimed)));
   // HLO has no place for these, so `mlir_prof` notes them here.
   Fields notes(hlo.attributes.get("frontend_attributes"));
   std::string platform = notes.getString("prof.platform");

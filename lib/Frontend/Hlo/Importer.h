@@ -123,6 +123,8 @@ private:
   /// The `op_name` and the name of the instruction that is being imported. One
   /// in a fusion or an asynchronous pair may have them from that.
   std::string scope, scheduledName;
+  /// The names of the scheduled instructions that take no time.
+  std::vector<std::string> untimed;
   bool isInStart = false, isInKernel = false;
   int depth = 0;
   size_t importedCount = 0;

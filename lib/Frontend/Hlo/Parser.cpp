@@ -22,6 +22,12 @@ std::string HloInstruction::getOpName() const {
   return path.substr(0, path.find(';'));
 }
 
+std::string HloInstruction::getScheduledName() const {
+  std::string own =
+      Fields(attributes.get("metadata")).getString("scheduling_name");
+  return own.empty() ? name.str() : own;
+}
+
 namespace {
 
 class Parser {
@@ -36,7 +42,7 @@ private:
   bool readTables();
   void readComputation();
   void readInstruction(HloComputation &computation);
-  void readOperands(HloInstruction &instruction);
+  void readOperands(HloComputation &computation, HloInstruction &instruction);
   void findCallees(HloInstruction &instruction) const;
 
   Scanner scanner;
@@ -96,7 +102,8 @@ bool Parser::readTables() {
   return !scanner.isAtEnd();
 }
 
-void Parser::readOperands(HloInstruction &instruction) {
+void Parser::readOperands(HloComputation &computation,
+                          HloInstruction &instruction) {
   while (!scanner.sees(")")) {
     if (!instruction.operands.empty())
       scanner.expect(",");
@@ -106,6 +113,21 @@ void Parser::readOperands(HloInstruction &instruction) {
     if (!instruction.operands.emplace_back(instructions.lookup(name)))
       throw HloError{name.begin(),
                      ("'" + name + "' is not defined before its use").str()};
+    // `%tuple#1` is short for a get-tuple-element.
+    for (const HloInstruction *&operand = instruction.operands.back();
+         scanner.accept("#");) {
+      const char *digits = scanner.getPosition();
+      auto index = static_cast<size_t>(scanner.readInteger());
+      if (index >= operand->shape.parts.size())
+        throw HloError{digits, ("'" + name + "' has no such element").str()};
+      HloInstruction element{
+          name, "get-tuple-element", operand->shape.parts[index], {operand}};
+      element.attributes.all.emplace_back(
+          "index", StringRef(digits, scanner.getPosition() - digits).trim());
+      element.index = computation.instructions.size();
+      element.line = line;
+      operand = &computation.instructions.emplace_back(std::move(element));
+    }
   }
 }
 
@@ -129,24 +151,26 @@ void Parser::findCallees(HloInstruction &instruction) const {
 }
 
 void Parser::readInstruction(HloComputation &computation) {
-  HloInstruction &instruction = computation.instructions.emplace_back();
-  instruction.index = computation.instructions.size() - 1;
+  HloInstruction draft;
   const char *start = scanner.getPosition();
-  instruction.line = line += std::count(counted, start, '\n');
+  draft.line = line += std::count(counted, start, '\n');
   counted = start;
   bool isRoot = scanner.acceptWord("ROOT");
   if (scanner.peekWord().empty())
     scanner.fail("an instruction or '}'");
-  instruction.name = scanner.readWord();
+  draft.name = scanner.readWord();
   scanner.expect("=");
-  instruction.shape = scanner.readShape();
-  instruction.opcode = scanner.readWord();
+  draft.shape = scanner.readShape();
+  draft.opcode = scanner.readWord();
   scanner.expect("(");
-  if (instruction.opcode == "constant" || instruction.opcode == "parameter")
-    instruction.literal = scanner.readUntil("");
+  if (draft.opcode == "constant" || draft.opcode == "parameter")
+    draft.literal = scanner.readUntil("");
   else
-    readOperands(instruction);
+    readOperands(computation, draft);
   scanner.expect(")");
+  draft.index = computation.instructions.size();
+  HloInstruction &instruction =
+      computation.instructions.emplace_back(std::move(draft));
   instruction.attributes = readAttributes();
   findCallees(instruction);
   if (!instructions.try_emplace(instruction.name, &instruction).second)

@@ -23,6 +23,8 @@ struct HloInstruction {
   const HloComputation &getCallee(StringRef attribute) const;
   /// Its `op_name`. Of instructions that were merged, the first gives it.
   std::string getOpName() const;
+  /// What it was called when XLA scheduled it.
+  std::string getScheduledName() const;
   /// A custom call's; else empty.
   std::string getTarget() const {
     return attributes.getString("custom_call_target");

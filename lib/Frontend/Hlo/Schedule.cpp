@@ -35,8 +35,16 @@ Values Importer::await(Values values) {
 }
 
 /// Which part of a `-start`'s tuple is its result; -1 for all of it.
-static int findResultPart(StringRef opcode) {
+static int findResultPart(StringRef opcode, const HloShape &start) {
+  // XLA may write any `async-start` under the name of the op that it wraps.
+  if (start.parts.size() > 1 && start.parts[0].isTuple())
+    return 1;
   return opcode.starts_with("all-reduce-") ? -1 : !opcode.starts_with("copy-");
+}
+
+static bool isCollectiveOpcode(StringRef opcode) {
+  return opcode.starts_with("all-") || opcode.starts_with("collective-") ||
+         opcode.starts_with("reduce-scatter");
 }
 
 /// A send gives `(data, context, token)`, and so does a receive.
@@ -63,7 +71,7 @@ static Values importMessage(Importer &importer, const Call &call) {
 Values Importer::importStart(const Call &call) {
   if (!call.opcode.ends_with("-start"))
     return importMessage(*this, call);
-  int part = findResultPart(call.opcode);
+  int part = findResultPart(call.opcode, call.shape);
   if (part >= std::ssize(call.shape.parts))
     call.instruction.fail("needs a tuple as its result");
   Call inner{call.instruction,
@@ -96,7 +104,9 @@ Values Importer::importDone(const Call &call) {
   if (instruction.operands.size() != 1)
     instruction.fail("needs its start as its operand");
   const HloShape &started = instruction.operands[0]->shape;
-  int part = findResultPart(call.opcode);
+  int part = findResultPart(call.opcode, started);
+  if (call.isScheduled && !isCollectiveOpcode(instruction.name))
+    untimed.push_back(scheduledName);
   Values values = call.operands;
   if (call.opcode == "send-done" || call.opcode == "recv-done") {
     values.resize(call.shape.leafCount);
@@ -266,11 +276,6 @@ Values Importer::importHostKernel(const Call &call) {
   return results;
 }
 
-static bool isCollectiveOpcode(StringRef opcode) {
-  return opcode.starts_with("all-") || opcode.starts_with("collective-") ||
-         opcode == "reduce-scatter";
-}
-
 Values Importer::importScheduled(const Call &call) {
   StringRef opcode = call.opcode;
   std::string target = call.instruction.getTarget();
@@ -280,8 +285,10 @@ Values Importer::importScheduled(const Call &call) {
     return importInstruction(call);
   if (opcode == "bitcast")
     return create(kBitcastOp, call)->getResults();
-  if (target == "AllocateBuffer")
+  if (target == "AllocateBuffer") {
+    untimed.push_back(scheduledName);
     return create(kBufferOp, call)->getResults();
+  }
   if (target == "HostExecute")
     return importCustomCall(call);
 

@@ -93,7 +93,13 @@ def _lower_with_plan(function: Any, args: tuple[object, ...], plan: Plan, reques
         place, tuple(specs) if isinstance(specs, list) else specs, args, is_leaf=is_spec
     )
     outputs = jax.tree.map(lambda spec: NamedSharding(mesh, spec), plan.out_shardings)
-    jitted = jax.jit(function, out_shardings=outputs, donate_argnums=plan.donate_argnums)
+    function, options = internals.split_compiler_options(function)
+    jitted = jax.jit(
+        function,
+        out_shardings=outputs,
+        donate_argnums=plan.donate_argnums,
+        compiler_options=options,
+    )
     with jax.sharding.use_abstract_mesh(mesh):
         return internals.lower(jitted.trace(*args, **request.kwargs), _choose_platform(request))
 
@@ -150,4 +156,5 @@ def export(model: Any, request: Request) -> str | Exported:
         is_bound=True,
         callbacks=internals.pack_callbacks(text),
         compiler_options=internals.get_compiler_options(lowered),
+        device_order=internals.find_device_order(lowered),
     )

@@ -64,4 +64,5 @@ class Exported:
     """Whether an exporter has made every size static."""
     callbacks: bytes = b""
     compiler_options: dict[str, Any] = field(default_factory=dict)
-    """These two are for XLA; see `xla.job.Program`."""
+    device_order: list[int] = field(default_factory=list)
+    """These three are for XLA; see `xla.job.Program`."""

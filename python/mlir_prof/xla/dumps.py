@@ -41,6 +41,8 @@ def add_notes(hlo: str, job: Job, peak_bytes: int) -> str:
     header, rest = hlo.split("\n", 1)
     platform = "cuda" if job.gpu else "cpu"
     notes = f'prof.platform="{platform}",prof.peak_memory_bytes="{peak_bytes}"'
+    if order := job.program.device_order:
+        notes += f',prof.devices="{" ".join(map(str, order))}"'
     if (mark := ", frontend_attributes={") in header:
         return f"{header.replace(mark, f'{mark}{notes},', 1)}\n{rest}"
     return f"{header}{mark}{notes}}}\n{rest}"
@@ -62,9 +64,11 @@ def read(job: Job) -> str | None:
             "conv_canonicalization.after_pipeline-start" if job.gpu else "after_spmd-partitioning"
         )
         return _read_module(job.folder, f"*{stage}*.txt")
-    # The report is written after the module and its buffers.
-    for report in job.folder.glob("*_after_optimizations-memory-usage-report.txt"):
-        stem = str(report).removesuffix("-memory-usage-report.txt")
+    # The options are written once the module and its buffers are whole.
+    for module in job.folder.glob("*_after_optimizations.txt"):
+        if not any(job.folder.glob(f"{module.name.partition('.')[0]}.*.debug_options")):
+            continue
+        stem = str(module).removesuffix(".txt")
         peak_bytes = _sum_allocations(Path(f"{stem}-buffer-assignment.txt").read_text())
-        return add_notes(Path(f"{stem}.txt").read_text(), job, peak_bytes)
+        return add_notes(module.read_text(), job, peak_bytes)
     return None

@@ -103,6 +103,25 @@ def get_compiler_options(lowered: Any) -> dict[str, Any]:
         return dict(lowered._lowering._compiler_options_kvs)
 
 
+def split_compiler_options(function: Any) -> tuple[Any, dict[str, Any]]:
+    """Only the outermost `jax.jit` may have them."""
+    if not isinstance(function, jax.stages.Wrapped):
+        return function, {}
+    jitted: Any = function
+    with _using_internals():
+        options = dict(jitted._jit_info.compiler_options_kvs)
+        return jitted._fun if options else function, options
+
+
+def find_device_order(lowered: Any) -> list[int]:
+    """Each of the program's devices' place among them all. Empty if they are in order."""
+    with _using_internals():
+        devices = list(lowered._lowering._device_list or ())
+    places = {own: place for place, own in enumerate(sorted(each.id for each in devices))}
+    order = [places[each.id] for each in devices]
+    return [] if order == sorted(order) else order
+
+
 def pack_callbacks(text: str) -> bytes:
     """The partitioner calls back into Python by these keys, which only this process knows."""
     keys = re.findall(r'CustomSPMDPartitioning.*?backend_config = "(\d+)"', text)

@@ -17,6 +17,8 @@ class Program:
     """Its arguments', for a module whose own are dynamic."""
     options: dict[str, Any] = field(default_factory=dict)
     """`jax.jit`'s compiler options."""
+    device_order: list[int] = field(default_factory=list)
+    """Each device's place in the cluster, if its mesh has them out of order."""
     batch_size: int | None = None
     """In place of `shapes`, for dynamic leading dimensions."""
 

@@ -7,6 +7,7 @@ import zlib
 from dataclasses import replace
 from pathlib import Path
 
+from ..errors import ProfError
 from ..exporters import Request, export_request
 from ..exporters.request import Exported
 from ..gpus import Gpu, find_gpu, is_local
@@ -42,7 +43,8 @@ def _read_text(module: str | Path) -> str:
 def _make_program(exported: Exported, text: str) -> Program:
     if found := re.search(r"prof\.(given_us|trip_count|group_sizes|sequence_lengths)", text):
         warn(f"{found[0]} has no effect, since XLA's compiler drops it")
-    return Program(text, exported.callbacks, exported.shapes, exported.compiler_options)
+    settings = exported.compiler_options, exported.device_order
+    return Program(text, exported.callbacks, exported.shapes, *settings)
 
 
 def _is_scheduled(text: str) -> bool:
@@ -74,6 +76,11 @@ def run_partitioner(model: object, request: Request, gpu: Gpu | None) -> str:
         exported = export_request(model, request, "xla", {})
         program = _make_program(exported, _read_text(exported.module))
         text = compile_program(program)
+    if program.device_order:
+        raise ProfError(
+            "the mesh has its devices out of order, which a module cannot say; use"
+            ' runtime="xla", or put the axes in the order of the devices'
+        )
     if not text.startswith("HloModule"):
         return text
     from .per_device import make_per_device

@@ -73,8 +73,10 @@ class KernelTimer:
         self._replacement: bytes | None = None
         # JAX takes no HLO, but lets a pass replace the module just before it is scheduled. What
         # has been fused then stays as it is.
+        # JAX 0.10 calls the platform "gpu" here, and later releases "cuda".
+        is_cuda = device.platform == "gpu" and jax.__version_info__ >= (0, 11)
         xla.register_hlo_module_transformation(
-            lambda _: self._replacement, name=NAME, platforms=("cpu", "cuda", "gpu")
+            lambda _: self._replacement, name=NAME, platforms="cuda" if is_cuda else device.platform
         )
         self._other = jax.device_put(np.zeros(FLUSH_BYTES[device.platform] // 4, np.int32), device)
         self._flush = jax.jit(jax.numpy.invert, donate_argnums=0)
