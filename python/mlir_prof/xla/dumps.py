@@ -64,11 +64,12 @@ def read(job: Job) -> str | None:
             "conv_canonicalization.after_pipeline-start" if job.gpu else "after_spmd-partitioning"
         )
         return _read_module(job.folder, f"*{stage}*.txt")
-    # The options are written once the module and its buffers are whole.
-    for module in job.folder.glob("*_after_optimizations.txt"):
-        if not any(job.folder.glob(f"{module.name.partition('.')[0]}.*.debug_options")):
+    # The options are written anew with each dump, after its other files.
+    for report in job.folder.glob("*_after_optimizations-memory-usage-report.txt"):
+        stem = str(report).removesuffix("-memory-usage-report.txt")
+        options = job.folder.glob(f"{report.name.partition('.')[0]}.*.debug_options")
+        if not any(each.stat().st_mtime_ns >= report.stat().st_mtime_ns for each in options):
             continue
-        stem = str(module).removesuffix(".txt")
         peak_bytes = _sum_allocations(Path(f"{stem}-buffer-assignment.txt").read_text())
-        return add_notes(module.read_text(), job, peak_bytes)
+        return add_notes(Path(f"{stem}.txt").read_text(), job, peak_bytes)
     return None
