@@ -3,25 +3,25 @@
 
 With no command, it fits each GPU without a fifth of the weight shapes, predicts those, does so for
 each fifth in turn, and prints the errors. `predict` adds a column `predicted` to a table, from the
-built-in devices. Needs the build (`PROF_BIN`, default `build/bin`).
+built-in devices; for whole steps it runs `steps/`. Needs the build, in `PROF_BIN` or `build/bin`.
 """
 
 import argparse
-import csv
 import json
 import math
+import os
 import random
 import statistics
 import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from common import BIN, ROOT, SHARED_DATA, print_cells
+from common import BIN, ROOT, SHARED_DATA, print_cells, read_table, write_table
 from kernel_tables import TABLES, Case, Row, get_gpu
 from stablehlo_text import Function
 
@@ -93,17 +93,18 @@ def predict(device: str, cases: Sequence[Case]) -> list[Prediction | None]:
     return found
 
 
-def read_table(path: Path) -> tuple[list[str], list[Row]]:
-    with path.open(newline="", encoding="utf-8-sig") as file:
-        reader = csv.DictReader(file)
-        return list(reader.fieldnames or []), list(reader)
-
-
-def write_table(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, columns, restval="")
-        writer.writeheader()
-        writer.writerows(rows)
+def predict_steps(path: Path, output: Path) -> None:
+    """In a Python that has the frameworks."""
+    own = ROOT / "build/venv/bin/python"
+    python = os.environ.get("PROF_PYTHON") or (own if own.exists() else sys.executable)
+    folders = os.pathsep.join(str(ROOT / each) for each in ("benchmarks", "python"))
+    environment = os.environ | {"PYTHONPATH": folders, "PROF_BIN": str(BIN)}
+    command = [
+        str(each) for each in (python, "-m", "steps", path.absolute(), "-o", output.absolute())
+    ]
+    sys.exit(
+        subprocess.run(command, env=environment, cwd=ROOT / "benchmarks", check=False).returncode
+    )
 
 
 def predict_table(path: Path, output: Path) -> None:
@@ -111,8 +112,7 @@ def predict_table(path: Path, output: Path) -> None:
     added = ["predicted"]
     table = next((each for each in TABLES.values() if each.mark in columns), None)
     if "step_ms" in columns:
-        print("note: whole steps are not predicted, so their cells stay empty", file=sys.stderr)
-        added += ["predicted_low", "predicted_high", "predicted_gib"]
+        predict_steps(path, output)
     elif table is None:
         sys.exit(f"{path} has the columns of none of: {', '.join(TABLES)}, steps")
     by_gpu: dict[str, list[tuple[Row, Case]]] = defaultdict(list)

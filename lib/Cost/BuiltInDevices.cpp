@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <ranges>
 
 namespace mlir::prof {
 
@@ -92,17 +93,18 @@ static bool hasWord(const std::string &name, std::string_view word) {
 }
 
 Pointer DeviceDescription::findSameChip(const std::string &name) {
-  // A variant's name is its chip's and one more word.
+  // A variant's name is its chip's and more words, and the longest fits best.
   const BuiltInFile *found = nullptr;
-  for (const BuiltInFile &each : kBuiltIn) {
-    size_t dash = each.name.find('-');
-    if (!hasWord(name, each.name.substr(0, dash)))
-      continue;
-    if (dash == std::string_view::npos)
+  for (const BuiltInFile &each : kBuiltIn)
+    if (std::ranges::all_of(std::views::split(each.name, '-'),
+                            [&](auto word) {
+                              return hasWord(name,
+                                             std::string_view(
+                                                 &*word.begin(),
+                                                 std::ranges::distance(word)));
+                            }) &&
+        (!found || each.name.size() > found->name.size()))
       found = &each;
-    else if (hasWord(name, each.name.substr(dash + 1)))
-      return load(each);
-  }
   return found ? load(*found) : nullptr;
 }
 

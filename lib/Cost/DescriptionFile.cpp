@@ -72,15 +72,21 @@ static DeviceFigures readFigures(const json &file) {
       .cacheBytes = getWhole("cache_bytes", 1 << 10, 1e12, 0),
       .memoryGBPerS = getNumber(file, "memory_gb_per_s", 0.01, 1e6),
       .hostGBPerS = getNumber(file, "host_gb_per_s", 0.01, 1e6, 0),
-      .powerShare = getNumber(file, "power_share", 0.01, 1, 1),
-      .sustainedShare = getNumber(file, "sustained_share", 0.01, 1, 1),
+      .powerShare = getNumber(file, "power_share", 0.01, 2, 1),
       .launchUs = getNumber(file, "launch_us", 0, 1e4, 1.2)};
-  const json &rates = getField(file, "tflop_per_s");
-  checkFields(rates, "'tflop_per_s'",
-              std::to_array<std::string_view>(
-                  {"f64", "f32", "tf32", "f16", "bf16", "f8E4M3FN", "i8"}));
-  for (const auto &[type, rate] : rates.items())
-    figures.teraflops[type] = getNumber(rates, type, 1e-5, 1e6);
+  auto readByType = [&](const std::string &name, double least, double most) {
+    const json &numbers = getField(file, name);
+    checkFields(numbers, "'" + name + "'",
+                std::to_array<std::string_view>(
+                    {"f64", "f32", "tf32", "f16", "bf16", "f8E4M3FN", "i8"}));
+    std::map<std::string, double> byType;
+    for (const auto &[type, number] : numbers.items())
+      byType[type] = getNumber(numbers, type, least, most);
+    return byType;
+  };
+  figures.teraflops.merge(readByType("tflop_per_s", 1e-5, 1e6));
+  if (file.contains("sustained_share"))
+    figures.sustainedShares = readByType("sustained_share", 0.01, 1);
   return figures;
 }
 
@@ -256,10 +262,10 @@ std::string DeviceDescription::format() const {
   file["tflop_per_s"] = ordered_json::object();
   for (const auto &[type, rate] : figures.teraflops)
     file["tflop_per_s"][type] = roundToDigits(rate, 5);
-  if (figures.powerShare < 1)
+  if (figures.powerShare != 1)
     file["power_share"] = figures.powerShare;
-  if (figures.sustainedShare < 1)
-    file["sustained_share"] = figures.sustainedShare;
+  if (!figures.sustainedShares.empty())
+    file["sustained_share"] = figures.sustainedShares;
   file["launch_us"] = figures.launchUs;
   file["borrows_from"] = borrowsFrom;
   file["models"] = ordered_json::object();

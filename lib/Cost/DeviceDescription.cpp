@@ -15,7 +15,7 @@ Environment DeviceDescription::getEnvironment() const {
 
 Ceilings DeviceDescription::getCeilings() const {
   Ceilings ceilings{.memoryBytes = figures.memoryBytes,
-                    .sustainedShare = figures.sustainedShare,
+                    .sustainedShares = figures.sustainedShares,
                     .isDescribed = true};
   ceilings.copy = {std::llround(figures.memoryGBPerS * 1e6), 1e3};
   for (const auto &[type, rate] : figures.teraflops)
@@ -32,6 +32,9 @@ Ceilings DeviceDescription::getCeilings() const {
   return ceilings;
 }
 
+/// The one set among PyTorch's kernels that a recording cannot ask for itself.
+static constexpr std::string_view kTritonFlash = "triton-flash";
+
 std::set<std::string> DeviceDescription::getKernelSets() const {
   std::set<std::string> sets;
   for (const auto &[own, fitted] : models)
@@ -39,6 +42,8 @@ std::set<std::string> DeviceDescription::getKernelSets() const {
   for (const DeviceDescription *relative : relatives)
     for (const auto &[borrowed, fitted] : relative->models)
       sets.insert(borrowed.kernels);
+  if (figures.isGpu)
+    sets.insert(std::string(kTritonFlash));
   sets.erase("");
   return sets;
 }
@@ -58,7 +63,7 @@ DeviceDescription::findModel(const ModelName &wanted) const {
   bool hasKindred = !figures.isGpu || wanted.type != "bf16";
   std::vector<const DeviceDescription *> owners{this};
   owners.insert(owners.end(), relatives.begin(), relatives.end());
-  if (figures.isGpu && wanted.kernels.starts_with("pytorch"))
+  if (figures.isGpu && !wanted.kernels.empty())
     owners.push_back(&getPyTorchKernels());
   for (const DeviceDescription *owner : owners) {
     if (auto found = owner->models.find(wanted); found != owner->models.end())
@@ -90,11 +95,12 @@ static bool isUnusual(const Workload &work) {
 
 /// The constants of PyTorch's kernels are shares of an H100's rates, and some
 /// of those rates grow faster between generations than the kernels do.
-static void adaptRates(Workload &work, int64_t computeCapability) {
+static void adaptRates(Workload &work, std::string_view kernels,
+                       int64_t computeCapability) {
   // Code for Ampere's tensor cores reaches this share of Hopper's peak (arXiv
   // 2402.13499). Blackwell doubles the peak, but not for that code.
   constexpr double kAmpereCodeShare = 0.62;
-  if (work.key.shape.kernels.starts_with("pytorch.sm80"))
+  if (kernels.starts_with("pytorch.sm80") || kernels == kTritonFlash)
     work.flopsPerUs *= computeCapability < 90    ? 1 / kAmpereCodeShare
                        : computeCapability < 100 ? 1
                                                  : 0.5;
@@ -113,12 +119,14 @@ DeviceDescription::estimate(const KernelKey &key,
        work.flopsPerUs == 0))
     return std::nullopt;
 
-  auto [fitted, owner, isForOtherType] = findModel(ModelName::of(
-      *physical, work, kernels.empty() ? key.shape.kernels : kernels));
+  if (kernels.empty() || (kernels == kTritonFlash && !key.shape.attention))
+    kernels = key.shape.kernels;
+  auto [fitted, owner, isForOtherType] =
+      findModel(ModelName::of(*physical, work, kernels));
   if (owner != this)
     work.flopsPerUs *= figures.powerShare;
   if (owner == &getPyTorchKernels())
-    adaptRates(work, figures.computeCapability);
+    adaptRates(work, kernels, figures.computeCapability);
   Features features;
   KernelEstimate estimate;
   double low = 1 / physical->assumedSpread, high = physical->assumedSpread;

@@ -39,7 +39,8 @@ const PyTorchDescription &PyTorchDescription::get() {
                            get("gap_us"),
                            get("cold_matmul_us"),
                            get("block_bytes"),
-                           get("matmul_workspace_bytes")};
+                           get("matmul_workspace_bytes"),
+                           get("range_share")};
     for (const auto &[what, cost] : file.at("host_us").items())
       own.hostUs[what] = cost.at("value");
     return own;

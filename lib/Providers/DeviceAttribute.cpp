@@ -17,8 +17,12 @@ DictionaryAttr describeCeilings(MLIRContext *context,
     fields.set("copy_bytes_per_s", getPerSecond(ceilings.copy));
   if (ceilings.memoryBytes > 0)
     fields.set("memory_bytes", b.getI64IntegerAttr(ceilings.memoryBytes));
-  if (ceilings.sustainedShare)
-    fields.set("sustained_share", b.getF64FloatAttr(*ceilings.sustainedShare));
+  if (ceilings.sustainedShares) {
+    NamedAttrList shares;
+    for (const auto &[type, share] : *ceilings.sustainedShares)
+      shares.set(type, b.getF64FloatAttr(share));
+    fields.set("sustained_share", shares.getDictionary(b.getContext()));
+  }
   if (ceilings.launchUs)
     fields.set("launch_latency_us", b.getF64FloatAttr(*ceilings.launchUs));
   for (const auto &[type, rate] : ceilings.matmuls)

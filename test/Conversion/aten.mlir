@@ -8,7 +8,7 @@
 // RUN: not prof-run %s --time 2>&1 | FileCheck %s --check-prefix=WHOLE
 
 // UNKNOWN: pytorch.aten.linalg_qr x1: prof has no rule for it
-// STAGES: as they were recorded
+// STAGES: the pipeline needs 2 layers
 // LIBRARIES: libraries=false does not apply
 // WHOLE: PyTorch
 // GRAPH: 128x128xbf16, 32

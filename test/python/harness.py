@@ -20,7 +20,7 @@ SHARED_DATA = ROOT.parent / "shared/data"
 # Only there to end a hang; the largest models take minutes.
 TIMEOUT_SECONDS = 1800
 SIMULATED_GPU = "simulated-gpu"
-BUILT_IN_DEVICES = "a100", "a100-40gb", "a100-pcie", "b200", "h100", "h200", "l4", "t4", "v100"
+BUILT_IN_DEVICES = tuple(sorted(path.stem for path in (ROOT / "share/prof/devices").iterdir()))
 # scripts/sanitize sets it.
 SANITIZED = "ASAN_OPTIONS" in os.environ
 # Where prof-run runs unless a test says otherwise. pytest's `--device` sets it.

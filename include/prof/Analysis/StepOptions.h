@@ -67,6 +67,8 @@ struct StepHardware {
   void consultDescription();
   /// The least time for a kernel's matmuls; 0 if it is not known.
   double getArithmeticUs(double flops, StringRef type) const;
+  /// 1 for a type that is not slower under load.
+  double getSustainedShare(StringRef type) const;
 
   /// "CPU", "GPU" or "TPU": where the ops were timed, the collectives swept,
   /// and the trace recorded.
@@ -78,7 +80,7 @@ struct StepHardware {
   /// The peaks of matmuls, by type.
   std::map<std::string, double, std::less<>> flopsPerUs;
   /// As in `DeviceFigures`.
-  std::optional<double> sustainedShare;
+  std::optional<std::map<std::string, double>> sustainedShares;
   /// With `device=xla`, a step's kernels that belong to no op, and its time
   /// beyond all kernels.
   double unattributedUs = 0, dispatchUs = 0;

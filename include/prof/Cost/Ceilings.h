@@ -54,7 +54,7 @@ struct Ceilings {
   int64_t memoryBytes = 0;
   TransferCurves transfers;
   /// As in `DeviceFigures`; known only from a description.
-  std::optional<double> sustainedShare;
+  std::optional<std::map<std::string, double>> sustainedShares;
   /// Whether they are a description's, and not from the database.
   bool isDescribed = false;
   /// Of the records that they were read from.

@@ -34,10 +34,12 @@ struct DeviceFigures {
   double memoryGBPerS = 0, hostGBPerS = 0;
   /// Dense matmuls, by their operands' type.
   std::map<std::string, double, std::less<>> teraflops;
-  /// The share of a relative's matmul rates that its power limit leaves.
+  /// Its matmuls' share of their peak, over a relative's. A low power limit
+  /// lowers it.
   double powerShare = 1;
-  /// The share of its clock that is left after a minute at its peak rate.
-  double sustainedShare = 1;
+  /// By type: the share of its clock that is left after a minute at that peak
+  /// rate.
+  std::map<std::string, double> sustainedShares;
   /// The time of an empty kernel.
   double launchUs = 1.2;
 };

@@ -49,6 +49,9 @@ struct PyTorchDescription {
   int64_t blockBytes;
   /// What cuBLAS keeps for each thread and stream that multiplies.
   int64_t matmulWorkspaceBytes;
+  /// Kernels seldom all err the same way, so a step on a GPU has only this
+  /// share of the range that they then would give.
+  double rangeShare;
 };
 
 } // namespace mlir::prof

@@ -74,16 +74,14 @@ static int findLayer(ArrayRef<Layer> layers, StringRef name) {
                             name, listNames(layers)));
 }
 
-std::vector<int> StepLayers::cut(const StepGraph &graph, const StepPhases &step,
-                                 int chunks, ArrayRef<std::string> cuts) const {
+std::vector<int> cutLayers(ArrayRef<Layer> layers, ArrayRef<double> timesUs,
+                           int chunks, ArrayRef<std::string> cuts,
+                           StringRef hint) {
   auto count = static_cast<int>(layers.size());
   if (count < chunks)
     throw Error(llvm::formatv(
         "the pipeline needs {0} layers, and the step has {1}: {2}{3}", chunks,
-        count, listNames(layers),
-        llvm::all_of(step.scopes, [](StringRef scope) { return scope.empty(); })
-            ? "; if it has more, " + kHowToExportLocations.str()
-            : ""));
+        count, listNames(layers), hint));
   if (!cuts.empty()) {
     std::vector<int> starts{0};
     for (const std::string &name : cuts) {
@@ -97,15 +95,25 @@ std::vector<int> StepLayers::cut(const StepGraph &graph, const StepPhases &step,
     return starts;
   }
   std::vector<double> startsUs(count + 1);
+  std::partial_sum(timesUs.begin(), timesUs.end(), startsUs.begin() + 1);
+  return cutByCost(startsUs, chunks);
+}
+
+std::vector<int> StepLayers::cut(const StepGraph &graph, const StepPhases &step,
+                                 int chunks, ArrayRef<std::string> cuts) const {
+  std::vector<double> timesUs(layers.size());
   for (auto [task, span, phase] :
        llvm::zip(graph.getMain().tasks, spans, step.phases))
     if (phase != Phase::Update) {
       double eachUs = graph.getSerialUs(task) / span.size();
       for (int layer = span.first; layer < span.end; ++layer)
-        startsUs[layer + 1] += eachUs;
+        timesUs[layer] += eachUs;
     }
-  std::partial_sum(startsUs.begin(), startsUs.end(), startsUs.begin());
-  return cutByCost(startsUs, chunks);
+  return cutLayers(
+      layers, timesUs, chunks, cuts,
+      llvm::all_of(step.scopes, [](StringRef scope) { return scope.empty(); })
+          ? "; if it has more, " + kHowToExportLocations.str()
+          : "");
 }
 
 } // namespace mlir::prof

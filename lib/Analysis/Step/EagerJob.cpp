@@ -40,6 +40,7 @@ public:
 
   /// How many workspaces cuBLAS keeps: one for each thread and stream.
   std::set<std::pair<bool, int>> multipliers;
+  StorageUses uses;
 
 private:
   struct Storage {
@@ -228,6 +229,9 @@ void RankBuilder::addDeviceOp(Operation *op) {
       task.after.push_back(writer);
   sim::makeDistinct(task.after);
   int own = lastOnStream[stream] = push(std::move(task));
+  for (Value operand : op->getOperands())
+    if (int buffer = storages.lookup(operand).buffer; buffer != Task::kNone)
+      uses.emplace_back(own, buffer);
   for (auto [operand, result] : llvm::zip(op->getOperands(), op->getResults()))
     storages[result] = {storages.lookup(operand).buffer, own};
 }
@@ -296,17 +300,13 @@ static void applySlowRanks(const StepInputs &inputs, sim::Job &job,
 
 void buildEagerJob(const StepInputs &inputs, StepGraph &graph, sim::Job &job,
                    StepEstimate &step) {
-  if (inputs.options.isPipelined())
-    throw Error(
-        "the module is PyTorch's own program, which has its microbatches "
-        "and stages as they were recorded; record one that uses "
-        "torch.distributed.pipelining, or use runtime=\"prof\"");
   if (inputs.options.overlap == sim::Overlap::LatencyHiding)
     throw Error("PyTorch runs its ops in their order, so "
                 "overlap=latency-hiding does not apply");
   TaskCosts costs(inputs);
   Groups groups(inputs, job);
   Block &body = *inputs.program.body;
+  StorageUses uses;
   for (auto op = body.begin(); startsRank(*op);) {
     auto start = cast<HostOp>(*op);
     int stage = static_cast<int>(job.ranks.size());
@@ -318,15 +318,19 @@ void buildEagerJob(const StepInputs &inputs, StepGraph &graph, sim::Job &job,
     for (++op; !startsRank(*op) && &*op != &body.back(); ++op)
       rank.add(&*op);
     job.add(rank.finish());
+    uses = std::move(rank.uses);
     if (inputs.hardware.device == "GPU" && inputs.options.memoryBytes == 0)
       step.libraryBytes =
           std::max(step.libraryBytes,
                    std::ssize(rank.multipliers) *
                        PyTorchDescription::get().matmulWorkspaceBytes);
   }
-  applySlowRanks(inputs, job, step);
+  if (!inputs.options.isPipelined())
+    applySlowRanks(inputs, job, step);
   describeJob(inputs, graph, job);
   findHeadStarts(job);
+  if (inputs.options.isPipelined())
+    buildEagerPipeline(inputs, graph, uses, job, step);
 }
 
 } // namespace mlir::prof

@@ -14,6 +14,15 @@ namespace mlir::prof {
 void buildEagerJob(const StepInputs &inputs, StepGraph &graph, sim::Job &job,
                    StepEstimate &step);
 
+/// Pairs of a task and a buffer that is its operand, in the tasks' order.
+using StorageUses = std::vector<std::pair<int, int>>;
+
+/// Replaces the job's one rank with the microbatches and stages that the
+/// options ask for. Throws `Error`.
+void buildEagerPipeline(const StepInputs &inputs, StepGraph &graph,
+                        const StorageUses &uses, sim::Job &job,
+                        StepEstimate &step);
+
 /// The most that any rank has.
 int64_t countEagerCommunicators(Block &body);
 

@@ -26,6 +26,13 @@ struct Layer {
   bool isRepeated = false;
 };
 
+/// The layers that the chunks start with, and then the end. With no `cuts`, the
+/// costliest chunk is as cheap as it can be. Throws `Error`, which ends with
+/// `hint` if there are too few layers.
+std::vector<int> cutLayers(ArrayRef<Layer> layers, ArrayRef<double> timesUs,
+                           int chunks, ArrayRef<std::string> cuts,
+                           StringRef hint);
+
 /// The forward pass's layers, and for each of the spine's tasks, its own. A
 /// loop over stacked weights has one for each trip.
 struct SpineLayers {
@@ -44,8 +51,7 @@ struct StepLayers {
   /// Also moves tasks from `Backward` to `Weights`.
   StepLayers(const StepGraph &graph, StepPhases &step, int least);
 
-  /// The layers that the chunks start with, and then the end. With no `cuts`,
-  /// the costliest chunk is as cheap as it can be. Throws `Error`.
+  /// As `cutLayers`.
   std::vector<int> cut(const StepGraph &graph, const StepPhases &step,
                        int chunks, ArrayRef<std::string> cuts) const;
 

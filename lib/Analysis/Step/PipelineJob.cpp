@@ -1,95 +1,37 @@
-// Puts a cut step's passes into a pipeline. Stage s runs on the devices from s
-// times the module's own number of them.
+// Puts a cut step's passes into a pipeline.
 
 #include "PassPrograms.h"
+#include "PipelineParts.h"
 #include "StepJob.h"
-
-#include "mlir/IR/Builders.h"
 
 #include <numeric>
 
 namespace mlir::prof {
 
 using sim::Pipeline;
-using sim::Task;
 
 namespace {
 
-class PipelineBuilder {
+class PipelineBuilder : PipelineParts {
 public:
   PipelineBuilder(const StepInputs &inputs, StepGraph &graph, sim::Job &job,
                   StepEstimate &step)
-      : inputs(inputs), graph(graph), job(job), step(step),
+      : PipelineParts{inputs, graph, step}, job(job),
         cut(graph, inputs.options) {}
 
   void build();
 
 private:
-  sim::Buffer bundle(std::vector<sim::Buffer> parts);
-  Task call(int program, const std::string &name);
-  Pipeline::Message makeMessage(std::vector<sim::Buffer> parts, int from,
-                                int to);
   void addChunk(PassWriter &writer, int number);
   void addStage(int number, int firstRank);
   void listPlaces() const;
 
-  const StepInputs &inputs;
-  StepGraph &graph;
   sim::Job &job;
-  StepEstimate &step;
   CutStep cut;
   Pipeline pipeline;
 };
 
 } // namespace
-
-sim::Buffer PipelineBuilder::bundle(std::vector<sim::Buffer> parts) {
-  double bytes = 0;
-  for (const sim::Buffer &part : parts)
-    bytes += static_cast<double>(part.bytes);
-  return {.bytes = std::llround(std::min(bytes, 4e18)),
-          .label = graph.add(StepGraph::Tensor{.parts = std::move(parts)})};
-}
-
-Task PipelineBuilder::call(int program, const std::string &name) {
-  return {.bodies = {program},
-          .label = graph.add(StepGraph::Work{.name = name})};
-}
-
-/// Each device sends to the one in its place in the other stage.
-Pipeline::Message PipelineBuilder::makeMessage(std::vector<sim::Buffer> parts,
-                                               int from, int to) {
-  Pipeline::Message message{
-      {.label = graph.add(StepGraph::Work{.name = "send"})},
-      bundle(std::move(parts))};
-  if (from == to || message.buffer.bytes == 0)
-    return message;
-  if (!inputs.network) {
-    ++step.unknownSends;
-    return message;
-  }
-  int64_t devices = inputs.hardware.devices;
-  SmallVector<int64_t> ids;
-  for (int64_t device = 0; device < devices; ++device)
-    ids.append({from * devices + device, to * devices + device});
-  auto pairs = DenseIntElementsAttr::get(
-      RankedTensorType::get({devices, 2},
-                            Builder(inputs.program.module.get()).getI64Type()),
-      ArrayRef(ids));
-  auto price = [&](int64_t bytes) {
-    return inputs.network->price(CollectiveKind::CollectivePermute, pairs,
-                                 bytes);
-  };
-  Task &task = message.task;
-  setCost(task, price(message.buffer.bytes));
-  if (task.timeUs > 0)
-    task.linkShare = static_cast<float>(
-        std::max(1 - price(1).timing.medianUs / task.timeUs, 0.0));
-  if (inputs.network->leavesHost(pairs))
-    task.timeUs *=
-        std::max(getLinkSlowdown(inputs, from), getLinkSlowdown(inputs, to));
-  return message;
-}
 
 void PipelineBuilder::addChunk(PassWriter &writer, int number) {
   const Chunk &chunk = cut.chunks[number];

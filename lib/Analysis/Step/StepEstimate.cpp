@@ -145,7 +145,8 @@ StepEstimate::make(const LoweredProgram &program, const KernelTable &kernels,
   int64_t communicators = countCommunicators(kernels, hardware.devices) +
                           (options.pipeline.stages > 1);
   if (hardware.runtime == "pytorch")
-    communicators = countEagerCommunicators(*program.body);
+    communicators =
+        countEagerCommunicators(*program.body) + (options.pipeline.stages > 1);
   if (hardware.cluster == "GPU" && hardware.device == "GPU" &&
       options.memoryBytes == 0)
     step.communicatorBytes =
@@ -191,8 +192,9 @@ void StepEstimate::simulate(const LoweredProgram &program,
   if (std::optional<double> arithmeticUs = findModelArithmeticUs(inputs);
       arithmeticUs && !isLowerBound() && schedule.timeUs > 0)
     mfu = *arithmeticUs * options.pipeline.microbatches /
-          static_cast<double>(isEager ? std::ssize(ranks)
-                                      : options.pipeline.stages) /
+          static_cast<double>(isEager && stages.empty()
+                                  ? std::ssize(ranks)
+                                  : options.pipeline.stages) /
           schedule.timeUs;
 }
 
@@ -207,8 +209,17 @@ void StepEstimate::summarize() {
     rank.computeUs = own.computeUs;
     rank.peakBytes = own.peakBytes;
   }
-  for (const sim::Task &task : job.programs[busiest.program].tasks)
-    hostUs += task.launchUs;
+  std::vector<double> hostTimesUs;
+  for (const sim::Program &program : job.programs) {
+    double ownUs = 0;
+    for (const sim::Task &task : program.tasks) {
+      ownUs += task.launchUs;
+      if (!stages.empty() && !task.bodies.empty())
+        ownUs += hostTimesUs[task.bodies[0]];
+    }
+    hostTimesUs.push_back(ownUs);
+  }
+  hostUs = hostTimesUs[busiest.program];
   double timeUs = outcome.step.timeUs;
   schedule = {timeUs,
               std::min(simulateBound(job, sim::Bound::Low), timeUs),
@@ -220,6 +231,10 @@ void StepEstimate::summarize() {
               busiest.exposedCommunicationUs,
               outcome.step.criticalPathUs,
               fullest.peakBytes};
+  if (hardware.runtime == "pytorch" && hardware.device == "GPU" && timeUs > 0)
+    for (double *endUs : {&schedule.lowUs, &schedule.highUs})
+      *endUs = timeUs *
+               std::pow(*endUs / timeUs, PyTorchDescription::get().rangeShare);
 }
 
 void StepEstimate::summarizeStages() {

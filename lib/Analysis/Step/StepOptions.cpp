@@ -173,7 +173,12 @@ StepHardware StepHardware::read(ModuleOp module) {
   if (!ceilings)
     return hardware;
   hardware.memoryBytes = readInteger(ceilings.get("memory_bytes")).value_or(0);
-  hardware.sustainedShare = readTime(ceilings.get("sustained_share"));
+  if (auto shares = ceilings.getAs<DictionaryAttr>("sustained_share")) {
+    hardware.sustainedShares.emplace();
+    for (NamedAttribute share : shares)
+      (*hardware.sustainedShares)[share.getName().str()] =
+          readTime(share.getValue()).value_or(1);
+  }
   if (auto rates = ceilings.getAs<DictionaryAttr>("gemm_flops_per_s"))
     for (NamedAttribute rate : rates)
       hardware.flopsPerUs[rate.getName().str()] =
@@ -200,21 +205,28 @@ StringRef StepHardware::getKind(const OpCost &cost, Operation *op) const {
 void StepHardware::setCeilings(const Ceilings &ceilings) {
   memoryBytes = ceilings.memoryBytes;
   transfers = ceilings.transfers;
-  sustainedShare = ceilings.sustainedShare;
+  sustainedShares = ceilings.sustainedShares;
   flopsPerUs.clear();
   for (const auto &[type, rate] : ceilings.matmuls)
     flopsPerUs[type] = static_cast<double>(rate.amount) / rate.timeUs;
 }
 
 void StepHardware::consultDescription() {
-  if (device != "GPU" || sustainedShare)
+  if (device != "GPU" || sustainedShares)
     return;
   if (DeviceDescription::Pointer own =
           DeviceDescription::findAlike(deviceName)) {
-    sustainedShare = own->figures.sustainedShare;
+    sustainedShares = own->figures.sustainedShares;
     for (const auto &[type, teraflops] : own->figures.teraflops)
       flopsPerUs[type] = teraflops * 1e6;
   }
+}
+
+double StepHardware::getSustainedShare(StringRef type) const {
+  std::string name = getRateType(type);
+  return sustainedShares && sustainedShares->contains(name)
+             ? std::clamp(sustainedShares->at(name), 0.01, 1.0)
+             : 1;
 }
 
 double StepHardware::getArithmeticUs(double flops, StringRef type) const {

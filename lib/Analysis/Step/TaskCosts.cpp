@@ -64,19 +64,25 @@ static bool multiplies(const KernelTable::Entry &entry) {
          getInfo(entry.key->kind).model == KernelModel::Roofline;
 }
 
+static StringRef getComputeType(const StepInputs &inputs,
+                                const KernelTable::Entry &entry,
+                                CallSiteId site) {
+  StringRef type = entry.key->operandType;
+  for (const std::string *standIn :
+       {&inputs.table.costs[site].computeType, &entry.cost.computeType})
+    if (!standIn->empty())
+      type = *standIn;
+  return type;
+}
+
 /// The least time for one of its launches; 0 if it is not known.
 static double getArithmeticUs(const StepInputs &inputs,
                               const KernelTable::Entry &entry,
                               CallSiteId site) {
   if (!entry.key || !multiplies(entry))
     return 0;
-  StringRef type = entry.key->operandType;
-  for (const std::string *standIn :
-       {&inputs.table.costs[site].computeType, &entry.cost.computeType})
-    if (!standIn->empty())
-      type = *standIn;
   return inputs.hardware.getArithmeticUs(static_cast<double>(entry.key->flops),
-                                         type);
+                                         getComputeType(inputs, entry, site));
 }
 
 /// A GPU lowers its clock to keep to its power limit, which a step with few
@@ -85,9 +91,8 @@ TaskCosts::TaskCosts(const StepInputs &inputs)
     : inputs(inputs), totals(inputs.table.getTotals()) {
   // Shares of the peak: an assumed one, and that of a benchmark's best matmul.
   constexpr double kLeastLoad = 0.25, kFullLoad = 0.8;
-  double share =
-      std::clamp(inputs.hardware.sustainedShare.value_or(1), 0.01, 1.0);
-  if (share == 1)
+  if (!inputs.hardware.sustainedShares ||
+      inputs.hardware.sustainedShares->empty())
     return;
   double arithmeticUs = 0;
   for (const KernelTable::Launch &launch : inputs.kernels.launches)
@@ -103,10 +108,9 @@ TaskCosts::TaskCosts(const StepInputs &inputs)
       kernelsUs += cost.timeUs.value_or(0) *
                    static_cast<double>(cost.executions.value_or(0));
   if (kernelsUs > 0)
-    throttling =
-        (1 / share - 1) * std::clamp((arithmeticUs / kernelsUs - kLeastLoad) /
-                                         (kFullLoad - kLeastLoad),
-                                     0.0, 1.0);
+    throttling = std::clamp((arithmeticUs / kernelsUs - kLeastLoad) /
+                                (kFullLoad - kLeastLoad),
+                            0.0, 1.0);
 }
 
 static sim::Range findRange(const OpCost &cost,
@@ -135,9 +139,12 @@ void TaskCosts::addTime(Charge &charge, const KernelTable::OpTime &time,
     return;
   bool isFromStep = time.isGiven || cost.source == CostSource::Traced;
   double sustainedUs = 0;
-  if (entry && !isFromStep && throttling > 0)
+  if (entry && entry->key && !isFromStep && throttling > 0)
     sustainedUs =
         throttling *
+        (1 / inputs.hardware.getSustainedShare(
+                 getComputeType(inputs, *entry, time.site)) -
+         1) *
         std::min(getArithmeticUs(inputs, *entry, time.site), time.timeUs);
   double share = runs / blockRuns;
   sim::Range range = findRange(cost, entry);

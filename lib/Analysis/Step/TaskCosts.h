@@ -43,7 +43,7 @@ private:
 
   const StepInputs &inputs;
   std::vector<CostTable::Total> totals;
-  /// The share by which arithmetic takes longer than in a benchmark.
+  /// From 0 to 1: how much of the slowing under a full load the step has.
   double throttling = 0;
 };
 

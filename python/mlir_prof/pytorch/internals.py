@@ -320,7 +320,6 @@ _WITHOUT_GPU = {
     "max_autotune": False,
     "max_autotune_gemm": False,
     "max_autotune_pointwise": False,
-    "coordinate_descent_tuning": False,
     "joint_graph_constant_folding": False,
     "force_shape_pad": True,
     "cpp_wrapper": False,

@@ -1,0 +1,1 @@
+"""Published steps as ordinary programs. See docs/accuracy.md."""

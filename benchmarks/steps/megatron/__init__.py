@@ -1,0 +1,1 @@
+"""Megatron-LM's program: its layers, its collectives and its optimizer."""

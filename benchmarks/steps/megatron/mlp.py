@@ -1,0 +1,76 @@
+"""Megatron's dense MLP, and its mixture of experts."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..kernels import BiasGelu, SwiGlu
+from ..run import Experts
+from .layout import Layout
+from .parallel import Linear, accumulate, all_to_all, exchange
+
+
+class Mlp(nn.Module):
+    def __init__(self, layout: Layout, width: int) -> None:
+        super().__init__()
+        self.up = Linear(layout, layout.run.hidden, width * (1 + layout.run.is_gated), "columns")
+        self.down = Linear(layout, width, layout.run.hidden, "rows")
+
+    def forward(self, x: Tensor) -> Tensor:
+        x, bias = self.up(x), self.up.bias
+        result: Tensor = self.down(SwiGlu.apply(x) if bias is None else BiasGelu.apply(x, bias))
+        return result
+
+
+class _MultiplyEach(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, weights: Tensor, layout: Layout) -> Tensor:
+        context.save_for_backward(x)
+        context.settings = weights, layout
+        return x @ weights.mT
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        (x,), (weights, layout) = context.saved_tensors, context.settings
+        accumulate(weights, gradient, x, layout)
+        return gradient @ weights, None, None
+
+
+class Mixture(nn.Module):
+    """Each expert gets as many tokens as its capacity, so routing does not change the work."""
+
+    def __init__(self, layout: Layout, sizes: Experts) -> None:
+        super().__init__()
+        self.layout, self.sizes, run = layout, sizes, layout.run
+        own = sizes.count // run.ep
+        self.router = nn.Linear(run.hidden, sizes.count, bias=False)
+        self.expert_up = nn.Parameter(torch.empty(own, 2 * sizes.width, run.hidden))
+        self.expert_down = nn.Parameter(torch.empty(own, run.hidden, sizes.width))
+        self.shared = Mlp(layout, sizes.shared_width) if sizes.shared_width else None
+
+    def run_experts(self, rows: Tensor, weights: Tensor) -> Tensor:
+        layout, ranks = self.layout, self.layout.run.ep
+        rows, weights = (
+            exchange(each, layout.experts, all_to_all, all_to_all)
+            .view(ranks, len(self.expert_up), -1, each.shape[-1])
+            .transpose(0, 1)
+            .flatten(1, 2)
+            for each in (rows, weights[:, None].to(rows.dtype))
+        )
+        inner = SwiGlu.apply(_MultiplyEach.apply(rows, self.expert_up, layout)) * weights
+        rows = _MultiplyEach.apply(inner, self.expert_down, layout)
+        rows = rows.unflatten(1, (ranks, -1)).transpose(0, 1).flatten(0, 2)
+        return exchange(rows, layout.experts, all_to_all, all_to_all)
+
+    def forward(self, x: Tensor) -> Tensor:
+        tokens, sizes = x.flatten(0, 1), self.sizes
+        weights, chosen = self.router(tokens).float().softmax(-1).topk(sizes.top)
+        routes = weights.new_zeros(len(tokens), sizes.count).scatter(1, chosen, weights)
+        capacity = -(-len(tokens) * sizes.top // sizes.count)
+        weights, sources = (each.flatten() for each in routes.T.topk(capacity))
+        rows = self.run_experts(tokens.index_select(0, sources), weights)
+        places = sources[:, None].expand_as(rows)
+        mixed = torch.zeros_like(tokens).scatter_add(0, places, rows).view_as(x)
+        result: Tensor = mixed + self.shared(x) if self.shared else mixed
+        return result

@@ -1,0 +1,73 @@
+#include "EagerLayers.h"
+
+#include "prof/Support/Error.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+namespace mlir::prof {
+
+/// For a scope such as "backward/recompute/layers.3/mlp/mm": its module's path
+/// up to the first number.
+static Layer findModule(StringRef scope) {
+  StringRef path = scope.split('/').second;
+  path.consume_front("recompute/");
+  path = path.contains('/') ? path.rsplit('/').first : "";
+  for (StringRef rest = path; !rest.empty();) {
+    StringRef part = rest.substr(0, rest.find_first_of("./"));
+    if (!part.empty() && llvm::all_of(part, llvm::isDigit))
+      return {std::string(path.begin(), part.end()), /*isRepeated=*/true};
+    rest = rest.substr(part.size() + 1);
+  }
+  return {path.str()};
+}
+
+EagerLayers::EagerLayers(const StepGraph &graph, const sim::Program &program) {
+  auto count = static_cast<int>(program.tasks.size());
+  std::vector<std::string> scopes;
+  scopes.reserve(count);
+  TaskSpan backward{count, count};
+  for (auto [number, task] : llvm::enumerate(program.tasks))
+    if (StringRef(scopes.emplace_back(
+                      getScope(graph.program.sites, graph.get(task).site)))
+            .starts_with("backward"))
+      backward = {std::min<int>(backward.first, number),
+                  static_cast<int>(number) + 1};
+  update = {backward.end, count};
+
+  // Modules with no number, such as a last norm and a head, make one layer.
+  llvm::StringMap<int> known;
+  for (int task = 0; task < backward.first; ++task) {
+    Layer own = findModule(scopes[task]);
+    if (own.name.empty() || known.contains(own.name))
+      continue;
+    if (layers.empty() || own.isRepeated || layers.back().isRepeated) {
+      forwardStarts.push_back(layers.empty() ? 0 : task);
+      layers.push_back(own);
+    }
+    known[own.name] = static_cast<int>(layers.size()) - 1;
+  }
+  if (layers.empty()) {
+    layers.push_back({"the model"});
+    forwardStarts.push_back(0);
+  }
+  forwardStarts.push_back(backward.first);
+
+  backwardEnds.assign(layers.size(), backward.end);
+  backwardEnds.push_back(backward.first);
+  int current = static_cast<int>(layers.size()) - 1;
+  for (int task = backward.first; task < count; ++task) {
+    Layer own = findModule(scopes[task]);
+    if (StringRef(scopes[task]).starts_with("forward") && !own.name.empty() &&
+        program.tasks[task].kind == sim::TaskKind::Compute)
+      throw Error("the recorded step calls " + own.name +
+                  " after a backward pass, so it has its microbatches "
+                  "already; record one microbatch and the update");
+    // A tied embedding also has a gradient long before its own layer's turn.
+    if (int layer = known.contains(own.name) ? known[own.name] : current;
+        backward.contains(task) && (own.isRepeated || layer + 1 == current))
+      for (; current > layer; --current)
+        backwardEnds[current] = task;
+  }
+}
+
+} // namespace mlir::prof

@@ -1,0 +1,108 @@
+"""A recorded microbatch that prof repeats and cuts, against recordings of the whole job."""
+
+from functools import partial
+
+import pytest
+
+import mlir_prof
+
+torch = pytest.importorskip("torch")
+from torch import nn  # noqa: E402
+
+WIDTH, ROWS, LAYERS = 4096, 8192, 4
+WEIGHT_BYTES = 2 * WIDTH * WIDTH
+
+
+def make_model(layers):
+    blocks = (nn.Sequential(nn.Linear(WIDTH, WIDTH, False), nn.Tanh()) for _ in range(layers))
+    return nn.Sequential(*blocks).cuda().bfloat16()
+
+
+def make_inputs(count=1):
+    return torch.empty(count * ROWS, WIDTH, device="cuda", dtype=torch.bfloat16)
+
+
+def accumulate(microbatches):
+    model, inputs = make_model(LAYERS), make_inputs()
+    optimizer = torch.optim.AdamW(model.parameters())
+
+    def step():
+        for _ in range(microbatches):
+            model(inputs).sum().backward()
+        optimizer.step()
+        optimizer.zero_grad(set_to_none=False)
+
+    return step
+
+
+def flow(microbatches):
+    from torch.distributed import pipelining
+
+    rank, model = torch.distributed.get_rank(), make_model(LAYERS // 2)
+    optimizer, inputs = torch.optim.AdamW(model.parameters()), make_inputs(microbatches)
+    stage = pipelining.PipelineStage(model, rank, 2, torch.device("cuda"))
+    schedule = pipelining.Schedule1F1B(stage, microbatches, lambda x, _: x.sum(), scale_grads=False)
+
+    def step():
+        schedule.step(*[inputs] * (rank == 0), target=inputs, return_outputs=False)
+        optimizer.step()
+        optimizer.zero_grad(set_to_none=False)
+
+    return step
+
+
+def record(setup, count, **options):
+    options |= {"device": "h100", "cluster": "dgx-h100"}
+    return mlir_prof.measure_torch(partial(setup, count), **options)
+
+
+@pytest.fixture(scope="module")
+def microbatch():
+    return record(accumulate, 1)
+
+
+def test_repeats_are_those_of_a_loop(microbatch):
+    whole, repeated = record(accumulate, 6), microbatch.with_step(microbatches=6)
+    assert repeated.step_time_us == pytest.approx(whole.step_time_us, rel=0.01)
+    assert repeated.peak_memory_bytes == pytest.approx(whole.peak_memory_bytes, rel=0.01)
+    assert repeated.mfu == pytest.approx(whole.mfu, rel=0.01)
+    with pytest.raises(mlir_prof.ProfError, match="has its microbatches already"):
+        whole.with_step(microbatches=2).describe_step()
+
+
+def test_stages_are_those_of_pytorchs_pipeline(microbatch):
+    whole = record(flow, 8, world_size=2)
+    cut = microbatch.with_step(pipeline_stages=2, microbatches=8, pipeline_cuts=[2])
+    assert cut.step_time_us == pytest.approx(whole.step_time_us, rel=0.1)
+    with pytest.raises(mlir_prof.ProfError, match="as they were recorded"):
+        whole.with_step(microbatches=2).describe_step()
+
+
+def test_each_stage_has_its_own_layers_and_activations(microbatch):
+    def list_peaks(schedule, microbatches):
+        options = {"pipeline_stages": LAYERS, "schedule": schedule, "microbatches": microbatches}
+        stages = microbatch.with_step(**options).step["pipeline"]["stages"]
+        return [each["peak_memory_bytes"] for each in stages]
+
+    # A layer in the middle keeps its input and its result, for each microbatch in flight.
+    saved = 2 * 2 * ROWS * WIDTH
+    assert list_peaks("gpipe", 9)[1] - list_peaks("gpipe", 8)[1] == saved
+    peaks = list_peaks("1f1b", 8)
+    assert peaks[1] - peaks[2] == saved
+    options = {"pipeline_stages": LAYERS, "microbatches": 8}
+    roles = microbatch.with_step(**options).step["peak_memory"]["bytes_by_role"]
+    assert (roles["parameters"], roles["gradients"]) == (WEIGHT_BYTES, WEIGHT_BYTES)
+    assert roles["optimizer_state"] == pytest.approx(2 * WEIGHT_BYTES, rel=1e-3)
+
+
+def test_views_and_refusals(microbatch, tmp_path):
+    cut = microbatch.with_step(pipeline_stages=2, microbatches=4, schedule="interleaved")
+    cut.timeline(tmp_path / "timeline.json")
+    cut.report(tmp_path / "report.html")
+    assert "receive" in (tmp_path / "timeline.json").read_text()
+    for options, cause in (
+        ({"schedule": "zero-bubble"}, "cannot be split"),
+        ({"pipeline_stages": 5}, "needs 5 layers"),
+    ):
+        with pytest.raises(mlir_prof.ProfError, match=cause):
+            microbatch.with_step(**{"pipeline_stages": 2} | options).describe_step()
