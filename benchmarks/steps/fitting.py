@@ -91,7 +91,8 @@ def leave_models_out(samples: Sequence[Sample]) -> tuple[list[Fit], list[float]]
     by_constant = defaultdict(list)
     for sample in samples:
         by_constant[Constant.find(sample.run)].append(sample)
-    fits, unseen = [], {}
+    fits = []
+    unseen: dict[Sample, float] = {}
     for constant, own in by_constant.items():
         models, built_in = {each.model for each in own}, constant.value
         fits.append(

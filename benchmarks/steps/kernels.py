@@ -23,6 +23,12 @@ def kernel(function: F) -> F:
     return cast(F, op)
 
 
+def apply(function: Any, *args: object) -> Tensor:
+    """For an `autograd.Function`, whose own `apply` has no annotations."""
+    result: Tensor = function.apply(*args)
+    return result
+
+
 def sum_rows(x: Tensor) -> Tensor:
     return x.flatten(0, -2).sum(0)
 

@@ -10,7 +10,7 @@ from torch.distributed.fsdp.wrap import ModuleWrapPolicy
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from .kernels import CrossEntropy, SwiGlu
+from .kernels import CrossEntropy, SwiGlu, apply
 from .run import Run
 
 
@@ -41,7 +41,9 @@ class Block(nn.Module):
         )
         x = x + self.out(mixed.transpose(1, 2).flatten(2))
         y = self.up(self.norm2(x))
-        result: Tensor = x + self.down(SwiGlu.apply(y) if self.run.is_gated else functional.gelu(y))
+        result: Tensor = x + self.down(
+            apply(SwiGlu, y) if self.run.is_gated else functional.gelu(y)
+        )
         return result
 
     def forward(self, x: Tensor) -> Tensor:
@@ -89,7 +91,7 @@ def set_up(run: Run) -> Callable[[], object]:
             nn.attention.sdpa_kernel(nn.attention.SDPBackend.FLASH_ATTENTION),
         ):
             logits = model(tokens).flatten(0, 1)
-            loss = CrossEntropy.apply(logits, tokens.flatten()).mean()
+            loss = apply(CrossEntropy, logits, tokens.flatten()).mean()
             # Composer's two metrics of training: the cross entropy and the perplexity.
             for _ in range(2):
                 functional.cross_entropy(logits.detach(), tokens.flatten(), reduction="sum")

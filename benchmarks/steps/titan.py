@@ -57,9 +57,11 @@ class Block(llama.Block):
     def forward(self, x: Tensor, turns: Tensor) -> Tensor:
         if self.recompute == "none":
             return self.compute(x, turns)
-        policy = checkpoint.noop_context_fn if self.recompute == "full" else choose_what_to_save
+        options: dict[str, Any] = (
+            {} if self.recompute == "full" else {"context_fn": choose_what_to_save}
+        )
         result: Tensor = checkpoint.checkpoint(
-            self.compute, x, turns, use_reentrant=False, context_fn=policy
+            self.compute, x, turns, use_reentrant=False, **options
         )
         return result
 

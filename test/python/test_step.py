@@ -117,8 +117,8 @@ def test_mfu_the_range_and_the_sustained_rate():
     assert result.mfu == pytest.approx(2 * 8192**3 / 989.5e6 / result.step_time_us)
     low, high = result.step_time_range_us
     assert low < result.total_us < result.step_time_us < high < 1.5 * low
-    # 794 TFLOP/s in a benchmark, and 730 under load.
-    assert result.step_time_us / result.total_us == pytest.approx(794 / 730, rel=0.02)
+    # 794 TFLOP/s in a benchmark, and with the H100's share of 0.86, 702 under load.
+    assert result.step_time_us / result.total_us == pytest.approx(794 / 702, rel=0.02)
     assert result.peak_memory_bytes == 3 * 128 * MIB + 32 * MIB
 
 

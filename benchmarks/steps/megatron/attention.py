@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from ..kernels import DROPOUT, CausalSoftmax, Rotate
+from ..kernels import DROPOUT, CausalSoftmax, Rotate, apply
 from ..run import Latents
 from .layout import Layout
 from .parallel import Linear, all_gather, all_to_all, exchange, reduce_scatter
@@ -22,8 +22,8 @@ def attend_in_steps(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         hidden = torch.ones(length, length, dtype=torch.bool, device="cuda").triu(1)
         shares = scores.masked_fill_(hidden, -1e4).softmax(-1)
     else:
-        shares = CausalSoftmax.apply(scores)
-    mixed = torch.bmm(functional.dropout(shares, DROPOUT), value)
+        shares = apply(CausalSoftmax, scores)
+    mixed: Tensor = torch.bmm(functional.dropout(shares, DROPOUT), value)
     return mixed.unflatten(0, (batch, heads)).permute(2, 0, 1, 3).contiguous()
 
 
@@ -76,7 +76,7 @@ class Attention(nn.Module):
             each.flatten(2, 3) for each in packed.split([packed.shape[3] - 2, 1, 1], 3)
         )
         if run.is_gated:
-            query, key = Rotate.apply(query, angles), Rotate.apply(key, angles)
+            query, key = apply(Rotate, query, angles), apply(Rotate, key, angles)
         result: Tensor = self.out(attend(query, key, value, self.layout))
         return result
 
@@ -102,8 +102,8 @@ class LatentAttention(nn.Module):
             shared = exchange(shared, self.layout.tensor, all_gather, reduce_scatter)
         pairs = self.kv_up(self.kv_norm(latent)).unflatten(-1, (-1, 2 * run.head_dim))
         key, value = pairs.chunk(2, -1)
-        query = torch.cat([query, Rotate.apply(turning, angles)], -1)
-        shared = Rotate.apply(shared[:, :, None], angles).expand(*key.shape[:3], -1)
+        query = torch.cat([query, apply(Rotate, turning, angles)], -1)
+        shared = apply(Rotate, shared[:, :, None], angles).expand(*key.shape[:3], -1)
         key = torch.cat([key, shared], -1)
         result: Tensor = self.out(attend(query, key, value, self.layout))
         return result

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..kernels import BiasGelu, SwiGlu
+from ..kernels import BiasGelu, SwiGlu, apply
 from ..run import Experts
 from .layout import Layout
 from .parallel import Linear, accumulate, all_to_all, exchange
@@ -19,7 +19,7 @@ class Mlp(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x, bias = self.up(x), self.up.bias
-        result: Tensor = self.down(SwiGlu.apply(x) if bias is None else BiasGelu.apply(x, bias))
+        result: Tensor = self.down(apply(SwiGlu, x) if bias is None else apply(BiasGelu, x, bias))
         return result
 
 
@@ -58,8 +58,8 @@ class Mixture(nn.Module):
             .flatten(1, 2)
             for each in (rows, weights[:, None].to(rows.dtype))
         )
-        inner = SwiGlu.apply(_MultiplyEach.apply(rows, self.expert_up, layout)) * weights
-        rows = _MultiplyEach.apply(inner, self.expert_down, layout)
+        inner = apply(SwiGlu, apply(_MultiplyEach, rows, self.expert_up, layout)) * weights
+        rows = apply(_MultiplyEach, inner, self.expert_down, layout)
         rows = rows.unflatten(1, (ranks, -1)).transpose(0, 1).flatten(0, 2)
         return exchange(rows, layout.experts, all_to_all, all_to_all)
 

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from ..kernels import BiasDropoutAdd, SplitCrossEntropy
+from ..kernels import BiasDropoutAdd, SplitCrossEntropy, apply
 from .attention import Attention, LatentAttention
 from .layout import Layout
 from .mlp import Mixture, Mlp
@@ -39,9 +39,8 @@ class Layer(nn.Module):
             x = x + self.attention(self.norm1(x), angles)
             return torch.add(x, self.mlp(self.norm2(x)))
         assert isinstance(self.mlp, Mlp)
-        x = BiasDropoutAdd.apply(self.attention(self.norm1(x), angles), self.attention.out.bias, x)
-        result: Tensor = BiasDropoutAdd.apply(self.mlp(self.norm2(x)), self.mlp.down.bias, x)
-        return result
+        x = apply(BiasDropoutAdd, self.attention(self.norm1(x), angles), self.attention.out.bias, x)
+        return apply(BiasDropoutAdd, self.mlp(self.norm2(x)), self.mlp.down.bias, x)
 
     def forward(self, x: Tensor, angles: Tensor) -> Tensor:
         if self.receives:
@@ -75,8 +74,7 @@ class Head(nn.Module):
         layout, weight = self.layout, words if self.weight is None else self.weight
         logits = multiply_columns(self.norm(x), weight, None, layout)
         is_fused = "fused cross entropy" in layout.run.notes
-        result: Tensor = SplitCrossEntropy.apply(logits, labels, layout.tensor, is_fused).mean()
-        return result
+        return apply(SplitCrossEntropy, logits, labels, layout.tensor, is_fused).mean()
 
 
 class Model(nn.Module):

@@ -7,7 +7,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from ..kernels import sum_rows
+from ..kernels import apply, sum_rows
 from .layout import Layout
 
 Move = Callable[[Tensor, Any], Tensor]
@@ -41,7 +41,7 @@ def all_to_all(x: Tensor, group: Any) -> Tensor:
 
 
 def take_part(x: Tensor, group: Any) -> Tensor:
-    return x.chunk(group.size())[group.rank()].clone()
+    return x.chunk(group.size())[int(group.rank())].clone()
 
 
 class _Exchange(torch.autograd.Function):
@@ -57,7 +57,7 @@ class _Exchange(torch.autograd.Function):
 
 def exchange(x: Tensor, group: Any, there: Move, back: Move) -> Tensor:
     """`back` is what the gradient goes through."""
-    result: Tensor = _Exchange.apply(x, group, there, back) if group.size() > 1 else x
+    result: Tensor = apply(_Exchange, x, group, there, back) if group.size() > 1 else x
     return result
 
 
@@ -117,7 +117,7 @@ class _Multiply(torch.autograd.Function):
 
 
 def multiply_columns(x: Tensor, weight: Tensor, bias: Tensor | None, layout: Layout) -> Tensor:
-    result: Tensor = _Multiply.apply(x, weight, bias, layout, layout.run.tp > 1)
+    result: Tensor = apply(_Multiply, x, weight, bias, layout, layout.run.tp > 1)
     return result
 
 
@@ -137,5 +137,5 @@ class Linear(nn.Module):
         bias = self.bias if adds_bias else None
         if self.split == "columns":
             return multiply_columns(x, self.weight, bias, self.layout)
-        result: Tensor = _Multiply.apply(x, self.weight, bias, self.layout, False)
+        result: Tensor = apply(_Multiply, x, self.weight, bias, self.layout, False)
         return sum_parts(result, self.layout) if self.split == "rows" else result

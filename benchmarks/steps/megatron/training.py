@@ -80,10 +80,11 @@ def set_up(run: Run) -> Callable[[], object]:
     def update() -> None:
         gradients = [each.sum_gradients() for each in buckets]
         if run.mode == "train":
+            gradients = [each.float() for each in gradients]
             for master, gradient in zip(masters, gradients, strict=True):
-                master.grad = gradient.float()
+                master.grad = gradient
             if layout.dtype == torch.float16:
-                torch._foreach_mul_([each.grad for each in masters], 2.0**-16)
+                torch._foreach_mul_(gradients, 2.0**-16)
             nn.utils.clip_grad_norm_(masters, 1, foreach=True)
             optimizer.step()
             optimizer.zero_grad()

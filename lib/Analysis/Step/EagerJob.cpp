@@ -328,9 +328,10 @@ void buildEagerJob(const StepInputs &inputs, StepGraph &graph, sim::Job &job,
   if (!inputs.options.isPipelined())
     applySlowRanks(inputs, job, step);
   describeJob(inputs, graph, job);
-  findHeadStarts(job);
   if (inputs.options.isPipelined())
     buildEagerPipeline(inputs, graph, uses, job, step);
+  else
+    findHeadStarts(job);
 }
 
 } // namespace mlir::prof

@@ -39,8 +39,8 @@ public:
                        const StorageUses &uses, sim::Job &job,
                        StepEstimate &step)
       : PipelineParts{inputs, graph, step}, uses(uses), job(job),
-        whole(job.programs[0]), slots(sim::simulate(job).step.find(0).slots),
-        found(graph, whole), lives(whole.buffers.size()) {}
+        whole(job.programs[0]), found(graph, whole),
+        lives(whole.buffers.size()) {}
 
   void build();
 
@@ -49,6 +49,8 @@ private:
     return {starts[chunk], starts[chunk + 1]};
   }
   bool isSaved(int buffer, int chunk) const;
+  double getLeadUs(int task) const;
+  void findLeads();
   void findLives();
   void cut();
   std::vector<std::vector<sim::Buffer>> dealResidents();
@@ -72,6 +74,28 @@ private:
 };
 
 } // namespace
+
+/// How far the host is ahead of the device when it comes to the task.
+double EagerPipelineBuilder::getLeadUs(int task) const {
+  double deviceUs = 0, hostUs = -whole.headStartUs;
+  for (int number = 0; number < task; ++number) {
+    hostUs = slots[number].queuedUs;
+    if (whole.tasks[number].stream == kComputeStream)
+      deviceUs = slots[number].endUs;
+  }
+  return std::max(deviceUs - hostUs, 0.0);
+}
+
+/// A microbatch starts with the lead that the one before it has left, and not
+/// with the update's.
+void EagerPipelineBuilder::findLeads() {
+  constexpr int kRounds = 3;
+  for (int round = 0; round < kRounds; ++round) {
+    job.programs[0].headStartUs = whole.headStartUs =
+        round == 0 ? 0 : getLeadUs(found.update.first);
+    slots = sim::simulate(job).step.find(0).slots;
+  }
+}
 
 void EagerPipelineBuilder::findLives() {
   for (int number = 0; number < std::ssize(whole.tasks); ++number) {
@@ -165,14 +189,7 @@ bool EagerPipelineBuilder::isSaved(int buffer, int chunk) const {
 sim::Program EagerPipelineBuilder::copyTasks(TaskSpan span,
                                              double share) const {
   sim::Program program{.allocatesOnHost = true};
-  // Its host is as far ahead of the device as in the recording.
-  double deviceUs = 0, hostUs = -whole.headStartUs;
-  for (int number = 0; number < span.first; ++number) {
-    hostUs = slots[number].queuedUs;
-    if (whole.tasks[number].stream == kComputeStream)
-      deviceUs = slots[number].endUs;
-  }
-  program.headStartUs = std::max(deviceUs - hostUs, 0.0);
+  program.headStartUs = getLeadUs(span.first);
   for (int number = span.first; number < span.end; ++number) {
     Task &task = program.tasks.emplace_back(whole.tasks[number]);
     for (double *timeUs : {&task.timeUs, &task.launchUs, &task.gapUs})
@@ -271,6 +288,7 @@ void EagerPipelineBuilder::addStage(int number,
 }
 
 void EagerPipelineBuilder::build() {
+  findLeads();
   job.programs.clear();
   job.ranks.clear();
   step.ranks.clear();

@@ -89,8 +89,8 @@ static double getArithmeticUs(const StepInputs &inputs,
 /// matmuls never reaches.
 TaskCosts::TaskCosts(const StepInputs &inputs)
     : inputs(inputs), totals(inputs.table.getTotals()) {
-  // Shares of the peak: an assumed one, and that of a benchmark's best matmul.
-  constexpr double kLeastLoad = 0.25, kFullLoad = 0.8;
+  // Assumed shares of the peak. A dense model's step is at the limit.
+  constexpr double kLeastLoad = 0.15, kFullLoad = 0.45;
   if (!inputs.hardware.sustainedShares ||
       inputs.hardware.sustainedShares->empty())
     return;
