@@ -10,7 +10,7 @@ import comm
 import mlir_prof
 from harness import run_tool, shared_file
 from log_builder import make_log
-from steps import query
+from stepping import query
 
 LARGE_SIZES = [1 << power for power in range(25, 34)]
 

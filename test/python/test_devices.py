@@ -79,7 +79,8 @@ def test_no_estimate_beats_the_hardware(prof, device):
     roots = [line for line in prof.annotated.read_text().splitlines() if "kernel_bytes" in line]
     assert len(roots) >= len(kernels)
     # No type here is faster than f16, and only a written tensor can stay in the cache.
-    peak, cache = figures["tflop_per_s"]["f16"] * 1e6, figures["cache_bytes"]
+    rates = figures["tflop_per_s"]
+    peak, cache = rates.get("f16", rates["f32"]) * 1e6, figures["cache_bytes"]
     for line in roots:
         flops, size, low, high, time = (
             float(line.split(f"{name} = ")[1].split()[0])
@@ -99,7 +100,7 @@ def test_names(prof):
     module = write(prof, jnp.tanh, ((8,), BF16))
     prof.db.touch()
     assert prof.measure(module, device="H100") == prof.measure(module, device="h100")
-    assert "a100-pcie, b200, h100" in prof.measure_error(module, device="h900")
+    assert "a100-pcie-40gb, b200, h100" in prof.measure_error(module, device="h900")
 
 
 def test_a_device_that_borrows_has_wider_ranges(prof):

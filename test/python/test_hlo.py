@@ -14,7 +14,7 @@ from jax.interpreters.mlir import make_ir_context
 from harness import ROOT, run_tool, shared_file
 from hlo_samples import FUNCTIONS, GATHER, loop, with_gradient
 from mlir_prof.xla.modules import convert_hlo
-from steps import ON_H100S, estimate
+from stepping import ON_H100S, estimate
 
 SCHEDULED = (ROOT / "test/Inputs/scheduled.hlo").read_text()
 

@@ -10,7 +10,7 @@ import pytest
 
 from decoder import Decoder
 from harness import run_tool, shared_file
-from steps import cost, estimate, query, refuse
+from stepping import cost, estimate, query, refuse
 
 TENSOR_BYTES = 1024 * 4
 

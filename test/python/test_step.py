@@ -9,7 +9,7 @@ from jax.sharding import PartitionSpec as P
 
 import mlir_prof
 from decoder import Decoder
-from steps import cost, estimate, query, refuse
+from stepping import cost, estimate, query, refuse
 
 MIB = 1 << 20
 
