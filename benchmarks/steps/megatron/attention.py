@@ -23,8 +23,8 @@ def attend_in_steps(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         shares = scores.masked_fill_(hidden, -1e4).softmax(-1)
     else:
         shares = apply(CausalSoftmax, scores)
-    mixed: Tensor = torch.bmm(functional.dropout(shares, DROPOUT), value)
-    return mixed.unflatten(0, (batch, heads)).permute(2, 0, 1, 3).contiguous()
+    mixed = torch.bmm(functional.dropout(shares, DROPOUT), value)
+    return mixed.view(batch, heads, length, -1).permute(2, 0, 1, 3).contiguous()
 
 
 def attend_at_once(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
