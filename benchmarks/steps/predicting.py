@@ -1,7 +1,6 @@
 """Chooses a run's program, and has prof predict it as a user would."""
 
 import importlib
-import json
 import logging
 import warnings
 from functools import partial
@@ -9,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import mlir_prof
-from common import ROOT
 
 from .machines import find_cluster, find_device
 from .run import Run, UnknownRun
@@ -51,14 +49,6 @@ def choose_step_options(run: Run) -> dict[str, object]:
     return options | {"microbatches": run.microbatches, "virtual_stages": run.virtual_stages}
 
 
-def find_launch_us(run: Run) -> float | None:
-    """Megatron's own Python is not in the program, and takes several times as long as PyTorch."""
-    if not choose_program(run).startswith("megatron"):
-        return None
-    description = json.loads((ROOT / "share/prof/runtimes/megatron.json").read_text())
-    return float(description["launch_us"]["value"])
-
-
 def choose_kernels(run: Run) -> str | None:
     """LLM Foundry's attention was FlashAttention's first kernel in Triton, unless one chose."""
     return "triton-flash" if choose_program(run) == "mpt" else None
@@ -90,7 +80,8 @@ def cost_microbatch(run: Run) -> mlir_prof.Result:
 def predict(run: Run, microbatch: mlir_prof.Result) -> mlir_prof.Result:
     cluster, options = find_cluster(run)
     result = microbatch.with_cluster(cluster, **options) if cluster and options else microbatch
-    return result.with_step(**choose_step_options(run), launch_us=find_launch_us(run))
+    framework = "megatron" if choose_program(run).startswith("megatron") else None
+    return result.with_step(**choose_step_options(run), framework=framework)
 
 
 def cost_again(run: Run, module: str, device: str | Path) -> mlir_prof.Result:

@@ -37,6 +37,11 @@ def choose_what_to_save() -> Any:
     return checkpoint.create_selective_checkpoint_contexts(choose)
 
 
+def save_nothing() -> Any:
+    """Without a policy, the compiler now keeps what collectives return. Those runs did not."""
+    return checkpoint.create_selective_checkpoint_contexts([])
+
+
 class Block(llama.Block):
     def __init__(self, run: Run, group: Any) -> None:
         super().__init__(run, group)
@@ -57,11 +62,9 @@ class Block(llama.Block):
     def forward(self, x: Tensor, turns: Tensor) -> Tensor:
         if self.recompute == "none":
             return self.compute(x, turns)
-        options: dict[str, Any] = (
-            {} if self.recompute == "full" else {"context_fn": choose_what_to_save}
-        )
+        policy = save_nothing if self.recompute == "full" else choose_what_to_save
         result: Tensor = checkpoint.checkpoint(
-            self.compute, x, turns, use_reentrant=False, **options
+            self.compute, x, turns, use_reentrant=False, context_fn=policy
         )
         return result
 

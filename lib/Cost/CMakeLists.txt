@@ -12,7 +12,7 @@ target_include_directories(ProfCost SYSTEM PRIVATE ${PROF_EIGEN_INCLUDE_DIR})
 prof_embed_descriptions(BuiltInDevices.cpp BuiltInDevices.inc devices
   a100 a100-40gb a100-pcie a100-pcie-40gb b200 h100 h100-96gb h200 l4 p100-pcie p4 t4 v100
   v100-pcie)
-prof_embed_descriptions(RuntimeDescription.cpp BuiltInRuntimes.inc runtimes prof pytorch)
+prof_embed_descriptions(RuntimeDescription.cpp BuiltInRuntimes.inc runtimes prof pytorch megatron)
 prof_embed_descriptions(BuiltInDevices.cpp BuiltInKernels.inc runtimes pytorch-kernels)
 
 add_prof_library(ProfCalibration INTERNAL

@@ -53,4 +53,8 @@ double PyTorchDescription::getHostUs(std::string_view what) const {
   return found == hostUs.end() ? 0 : found->second;
 }
 
+double getMegatronLaunchUs() {
+  return nlohmann::json::parse(kBuiltIn[2].text).at("launch_us").at("value");
+}
+
 } // namespace mlir::prof

@@ -1,3 +1,4 @@
+#include "prof/Cost/RuntimeDescription.h"
 #include "prof/Transforms/Passes.h"
 
 #include "Options.h"
@@ -68,6 +69,9 @@ struct EstimateStep : LoweringPass<impl::EstimateStepBase<EstimateStep>>,
       if (*given >= 0)
         *field = *given;
     }
+    if (check.choose<int>("framework", framework, {"none", "megatron"}) &&
+        !options.launchUs)
+      options.launchUs = getMegatronLaunchUs();
     check.require(deviceMemory >= 0 && deviceMemory < 1e9,
                   "device-memory-gib is out of range");
     if (succeeded(check.result) && deviceMemory > 0)

@@ -81,6 +81,16 @@ class Attention(nn.Module):
         return result
 
 
+def rotate_in_steps(x: Tensor, angles: Tensor) -> Tensor:
+    """The fused kernel cannot pair neighbouring features, as latent attention does."""
+    x = torch.cat([x[..., ::2], x[..., 1::2]], -1)
+    first, second = x.chunk(2, -1)
+    cos, sin = (each.repeat(1, 1, 1, 2).to(x.dtype) for each in (angles.cos(), angles.sin()))
+    turned = x * cos + torch.cat([-second, first], -1) * sin
+    # It joins on the features that do not turn, of which there are none.
+    return turned.clone()
+
+
 class LatentAttention(nn.Module):
     def __init__(self, layout: Layout, sizes: Latents) -> None:
         super().__init__()
@@ -102,8 +112,8 @@ class LatentAttention(nn.Module):
             shared = exchange(shared, self.layout.tensor, all_gather, reduce_scatter)
         pairs = self.kv_up(self.kv_norm(latent)).unflatten(-1, (-1, 2 * run.head_dim))
         key, value = pairs.chunk(2, -1)
-        query = torch.cat([query, apply(Rotate, turning, angles)], -1)
-        shared = apply(Rotate, shared[:, :, None], angles).expand(*key.shape[:3], -1)
+        query = torch.cat([query, rotate_in_steps(turning, angles)], -1)
+        shared = rotate_in_steps(shared[:, :, None], angles).expand(*key.shape[:3], -1)
         key = torch.cat([key, shared], -1)
         result: Tensor = self.out(attend(query, key, value, self.layout))
         return result

@@ -1,5 +1,7 @@
 """All of a model's layers on one stage's ranks. prof cuts them into the pipeline."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -21,6 +23,20 @@ def count_words(layout: Layout) -> int:
     return -(-layout.run.vocab // (128 * layout.run.tp)) * 128
 
 
+class _WaitForDevice(torch.autograd.Function):
+    """The host does so after each exchange between stages, and so has nothing queued."""
+
+    @staticmethod
+    def forward(_: Any, x: Tensor) -> Tensor:
+        torch.cuda.synchronize()
+        return x.view_as(x)
+
+    @staticmethod
+    def backward(_: Any, gradient: Tensor) -> Tensor:
+        torch.cuda.synchronize()
+        return gradient
+
+
 class Layer(nn.Module):
     def __init__(self, layout: Layout, number: int) -> None:
         super().__init__()
@@ -33,6 +49,7 @@ class Layer(nn.Module):
         # Between stages, each rank sends only its part of a tensor that all have.
         starts = () if layout.splits_sequence else run.cuts
         self.receives, self.sends = number in starts, number + 1 in starts
+        self.is_first, self.is_last = number in run.cuts, number + 1 in run.cuts
 
     def compute(self, x: Tensor, angles: Tensor) -> Tensor:
         if self.layout.run.is_gated:
@@ -43,13 +60,15 @@ class Layer(nn.Module):
         return apply(BiasDropoutAdd, self.mlp(self.norm2(x)), self.mlp.down.bias, x)
 
     def forward(self, x: Tensor, angles: Tensor) -> Tensor:
+        x = apply(_WaitForDevice, x) if self.is_first else x
         if self.receives:
             x = exchange(x, self.layout.tensor, all_gather, take_part)
         if self.layout.run.recompute == "full":
             x = checkpoint(self.compute, x, angles, use_reentrant=True, preserve_rng_state=False)
         else:
             x = self.compute(x, angles)
-        return exchange(x, self.layout.tensor, take_part, all_gather) if self.sends else x
+        x = exchange(x, self.layout.tensor, take_part, all_gather) if self.sends else x
+        return apply(_WaitForDevice, x) if self.is_last else x
 
 
 class Embedding(nn.Module):

@@ -94,7 +94,10 @@ def set_up(run: Run) -> Callable[[], object]:
             each.gradients.zero_()
 
     def step() -> None:
-        model(tokens, angles).backward()
+        loss = model(tokens, angles)
+        # Megatron stops at a loss that is no number, for which its host has to wait.
+        loss.isnan().item()
+        loss.backward()
         update()
 
     return step

@@ -54,6 +54,10 @@ struct PyTorchDescription {
   double rangeShare;
 };
 
+/// The host's time for each kernel under Megatron, whose own Python takes
+/// several times as long as PyTorch.
+double getMegatronLaunchUs();
+
 } // namespace mlir::prof
 
 #endif // PROF_COST_RUNTIMEDESCRIPTION_H

@@ -203,6 +203,8 @@ def EstimateStep : Pass<"estimate-step", "::mlir::ModuleOp"> {
     Option<"launchUs", "launch-us", "double", "-1",
            "The host's time to queue a kernel (default: as measured with "
            "`fusion=none`, else 0)">,
+    Option<"framework", "framework", "std::string", [{"none"}],
+           "`megatron` takes `launch-us` from that framework's description">,
     Option<"gapUs", "gap-us", "double", "-1",
            "A stream's pause before each kernel (default: 0.2 on a GPU, else 0)">,
     Option<"allowMixed", "allow-mixed", "bool", "false",

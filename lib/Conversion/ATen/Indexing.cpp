@@ -49,6 +49,11 @@ static void addScatter(Planner &p) {
     key.shape.traffic.writtenBytes = touched;
   }
   setRuns(key, p.call, elements, target.elementBytes);
+  // A thread moves one element, and works out its three addresses as a strided
+  // map of two indices does.
+  constexpr int64_t kAddressOps = 26;
+  if (!sorts)
+    key.shape.loops.operations = multiplySaturating(elements, kAddressOps);
   key.shape.loops.isAtomic = isAtomic || sorts;
   key.shape.loops.moreLaunches = sorts ? 10 : 0;
 }
