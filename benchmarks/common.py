@@ -53,8 +53,15 @@ def print_titles(*titles: str) -> None:
 
 def read_table(path: Path) -> tuple[list[str], list[dict[str, str]]]:
     with path.open(newline="", encoding="utf-8-sig") as file:
-        reader = csv.DictReader(file)
-        return list(reader.fieldnames or []), list(reader)
+        reader = csv.DictReader(file, restkey="")
+        try:
+            columns, rows = list(reader.fieldnames or []), list(reader)
+        except (UnicodeError, csv.Error) as error:
+            sys.exit(f"error: {path} is not CSV in UTF-8: {error}")
+    for number, row in enumerate(rows, 1):
+        if "" not in columns and any(row.pop("", "")):
+            sys.exit(f"error: row {number} of {path} has more cells than there are columns")
+    return columns, rows
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[dict[str, str]]) -> None:

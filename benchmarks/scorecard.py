@@ -111,7 +111,7 @@ def predict_table(path: Path, output: Path) -> None:
     columns, rows = read_table(path)
     added = ["predicted"]
     table = next((each for each in TABLES.values() if each.mark in columns), None)
-    if "step_ms" in columns:
+    if "global_batch" in columns:
         predict_steps(path, output)
     elif table is None:
         sys.exit(f"{path} has the columns of none of: {', '.join(TABLES)}, steps")

@@ -10,7 +10,7 @@ import torch.distributed._functional_collectives as collectives
 from torch import Tensor, nn
 
 from . import llama
-from .run import Run, UnknownRun
+from .run import Run
 
 
 class Block(llama.Block):
@@ -55,8 +55,6 @@ class Model(nn.Module):
 
 
 def set_up(run: Run) -> Callable[[], object]:
-    if run.experts or run.gpus != run.tp:
-        raise UnknownRun("the program for decoding is dense, and only has tensor parallelism")
     # With this, Inductor also writes its own kernels for a matrix times a vector.
     torch._inductor.config.coordinate_descent_tuning = True
     with torch.device("meta"):

@@ -26,9 +26,7 @@ class Constant:
 
     @staticmethod
     def find(run: Run) -> "Constant":
-        names = {"bf16": "bf16", "fp16": "f16", "fp32": "f32", "tf32": "tf32"}
-        own = next((names[each] for each in names if each in run.dtype), "f32")
-        return Constant(find_device(run), own)
+        return Constant(find_device(run), run.type)
 
     def _read(self) -> Any:
         return json.loads((ROOT / f"share/prof/devices/{self.device}.json").read_text())

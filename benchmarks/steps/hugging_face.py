@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
-from .run import Run, UnknownRun
+from .notes import UnknownRun
+from .run import Run
 
 
 class Gpt2Block(nn.Module):
@@ -111,7 +114,8 @@ class Model(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         x = self.words(tokens) + self.positions.weight
         for layer in self.layers:
-            x = layer(x, self.mask)
+            run = partial(checkpoint, layer, use_reentrant=False)
+            x = (run if self.run.recompute == "full" else layer)(x, self.mask)
         if self.run.family == "bert" and not self.training:
             return torch.tanh(self.pool(x[:, 0]))
         if self.run.family == "bert":
@@ -120,21 +124,25 @@ class Model(nn.Module):
 
 
 def set_up(run: Run) -> Callable[[], object]:
-    if run.gpus > 1 or run.experts:
-        raise UnknownRun("the program for Transformers has one GPU and no experts")
-    torch.backends.cuda.matmul.allow_tf32 = run.dtype.startswith("tf32")
-    dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(run.dtype[:4], torch.float32)
+    torch.backends.cuda.matmul.allow_tf32 = run.type == "tf32"
+    dtype = {"bf16": torch.bfloat16, "f16": torch.float16}.get(run.type, torch.float32)
+    if "flash" in run.attention or "sdpa" in run.attention:
+        raise UnknownRun("the program for Transformers has no fused attention")
     with torch.device("cuda"):
         model = Model(run).to(dtype).train(run.trains)
         tokens = torch.ones(run.micro_batch, run.seq, dtype=torch.long)
     for layer in model.layers if "compile" in run.framework else ():
         layer.compile()
+    optimizer = torch.optim.AdamW(model.parameters())
 
     def step() -> None:
         with torch.set_grad_enabled(run.trains):
             logits = model(tokens)
         if run.trains:
             functional.cross_entropy(logits.flatten(0, 1), tokens.flatten()).backward()
+        if run.mode == "train":
+            optimizer.step()
+            optimizer.zero_grad()
         torch.cuda.synchronize()
 
     return step

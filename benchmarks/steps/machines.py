@@ -5,7 +5,8 @@ import re
 
 import mlir_prof
 
-from .run import Run, UnknownRun
+from .notes import UnknownRun
+from .run import Run
 
 # As between the hosts of a DGX cluster.
 HOP_US = 4.88
@@ -47,11 +48,17 @@ def find_cluster(run: Run) -> tuple[mlir_prof.Cluster | str | None, dict[str, ob
         return describe_one_shot(run), {}
     if run.gpus == 1:
         return None, {}
-    chip = find_device(run).partition("-")[0]
-    if chip not in ("a100", "h100", "h200", "b200"):
+    chip, _, variant = find_device(run).partition("-")
+    if chip not in ("a100", "h100", "h200", "b200") or "pcie" in variant:
         raise UnknownRun(f"no cluster is built in for '{run.gpu}'")
     options: dict[str, object] = {}
-    if found := re.search(r"(\d+) Gb/s( a GPU)?", run.network):
-        options["link_latency_us"] = HOP_US
-        options["link_gbytes_per_s"] = int(found[1]) / 8 * (run.gpus_per_host if found[2] else 1)
+    if run.gpus_per_host < min(run.gpus, 8):
+        options["ranks_per_host"] = run.gpus_per_host
+    pattern = r"(?:(\d+) ?x ?)?(\d+(?:\.\d+)?) ?([GT])(b|B)(?:/s|ps)( (?:a|per) GPU)?"
+    if found := re.search(pattern, run.network):
+        rate = int(found[1] or 1) * float(found[2]) * (1000 if found[3] == "T" else 1)
+        rate *= (run.gpus_per_host if found[5] else 1) / (8 if found[4] == "b" else 1)
+        options |= {"link_latency_us": HOP_US, "link_gbytes_per_s": rate}
+    elif re.search(r"\d", run.network) and run.gpus > run.gpus_per_host:
+        raise UnknownRun("its network's rate is not given as `400 Gb/s a GPU` or `a host`")
     return f"dgx-{chip}", options

@@ -11,6 +11,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from .kernels import CrossEntropy, SwiGlu, apply
+from .notes import UnknownRun
 from .run import Run
 
 
@@ -73,9 +74,12 @@ def set_up(run: Run) -> Callable[[], object]:
         plain = Model(run)
     # Composer's DEFAULT gathered the weights in f32 then.
     weights = torch.bfloat16 if "PURE" in run.dtype else None
+    if run.dp > 1 and run.fsdp > 1:
+        raise UnknownRun("the program for Composer has replicas or shards, and not both")
+    strategy = "NO_SHARD" if run.dp > 1 else run.schedule or "FULL_SHARD"
     model = fsdp.FullyShardedDataParallel(
         plain,
-        sharding_strategy=fsdp.ShardingStrategy[run.schedule or "FULL_SHARD"],
+        sharding_strategy=fsdp.ShardingStrategy[strategy],
         auto_wrap_policy=ModuleWrapPolicy([Block]),
         backward_prefetch=fsdp.BackwardPrefetch.BACKWARD_POST,
         mixed_precision=fsdp.MixedPrecision(weights, reduce_dtype=torch.bfloat16),

@@ -10,28 +10,8 @@ from typing import Any
 import mlir_prof
 
 from .machines import find_cluster, find_device
-from .run import Run, UnknownRun
-
-
-def choose_program(run: Run) -> str:
-    """A module of this package."""
-    framework = run.framework.lower()
-    if "jax" in framework:
-        return "jax_steps"
-    if run.family == "resnet":
-        return "resnet"
-    if "decode" in run.mode:
-        return "decoding"
-    for word, program in (
-        ("megatron", "megatron.training"),
-        ("transformers", "hugging_face"),
-        ("composer", "mpt"),
-        ("titan", "titan"),
-        ("fsdp", "titan"),
-    ):
-        if word in framework:
-            return program
-    raise UnknownRun(f"there is no program for '{run.framework}'")
+from .programs import JAX, MEGATRON, MPT, choose_program
+from .run import Run
 
 
 def _set_up(program: str, run: Run) -> Any:
@@ -44,20 +24,21 @@ def _set_up(program: str, run: Run) -> Any:
 def choose_step_options(run: Run) -> dict[str, object]:
     if run.pp == 1:
         return {"microbatches": run.microbatches}
-    schedule = "interleaved" if run.virtual_stages > 1 else "1f1b"
+    schedule = next((x for x in ("gpipe", "zero-bubble") if x in run.schedule.lower()), "1f1b")
+    schedule = "interleaved" if run.virtual_stages > 1 else schedule
     options = {"pipeline_stages": run.pp, "pipeline_cuts": run.cuts, "schedule": schedule}
     return options | {"microbatches": run.microbatches, "virtual_stages": run.virtual_stages}
 
 
 def choose_kernels(run: Run) -> str | None:
     """LLM Foundry's attention was FlashAttention's first kernel in Triton, unless one chose."""
-    return "triton-flash" if choose_program(run) == "mpt" else None
+    return "triton-flash" if choose_program(run) == MPT else None
 
 
 def cost_microbatch(run: Run) -> mlir_prof.Result:
     """On one stage's ranks, with the update."""
     program, device, (cluster, _) = choose_program(run), find_device(run), find_cluster(run)
-    if program == "jax_steps":
+    if program == JAX:
         from .jax_steps import make_step
 
         step, plan = make_step(run)
@@ -69,7 +50,7 @@ def cost_microbatch(run: Run) -> mlir_prof.Result:
 
     register_costs()
     return mlir_prof.measure_torch(
-        partial(_set_up, program, run),
+        partial(_set_up, program.name, run),
         world_size=run.gpus // run.pp,
         device=device,
         cluster=cluster,
@@ -80,7 +61,7 @@ def cost_microbatch(run: Run) -> mlir_prof.Result:
 def predict(run: Run, microbatch: mlir_prof.Result) -> mlir_prof.Result:
     cluster, options = find_cluster(run)
     result = microbatch.with_cluster(cluster, **options) if cluster and options else microbatch
-    framework = "megatron" if choose_program(run).startswith("megatron") else None
+    framework = "megatron" if choose_program(run) == MEGATRON else None
     return result.with_step(**choose_step_options(run), framework=framework)
 
 

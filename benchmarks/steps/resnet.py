@@ -13,7 +13,7 @@ from .run import Run
 
 def set_up(run: Run) -> Callable[[], object]:
     layout = torch.channels_last if "NHWC" in run.dtype else torch.contiguous_format
-    is_mixed = "16" in run.dtype
+    is_mixed = run.type == "f16"
     model = make_resnet50({"width": 64, "classes": 1000}).cuda()
     model.to(memory_format=layout)  # type: ignore[call-overload]
     if run.gpus > 1:

@@ -2,39 +2,38 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+
+from .notes import Experts, Latents, UnknownRun, read_experts, read_latents
+
+# For each column of words: what the programs call each thing, and how tables spell it.
+_WORDS = {
+    "mode": {
+        "forward+backward": r"forward.*backward",
+        "train": "train",
+        "decode": "decod",
+        "inference": "inference|forward",
+    },
+    "recompute": {"none": "none|no$|$", "full": "full", "selective": "selective|attention|minimal"},
+}
 
 
-class UnknownRun(Exception):
-    """The row names something for which there is no program or description."""
-
-
-@dataclass(frozen=True)
-class Experts:
-    count: int
-    width: int
-    top: int
-    shared_width: int
-    dense_layers: int
-
-
-@dataclass(frozen=True)
-class Latents:
-    """Of latent attention."""
-
-    query_rank: int
-    kv_rank: int
-    rotary: int
+def _choose_word(column: str, cell: str) -> str:
+    for word, pattern in _WORDS[column].items():
+        if re.match(pattern, cell, re.IGNORECASE):
+            return word
+    raise UnknownRun(f"its {column}, '{cell}', is none of: {', '.join(_WORDS[column])}")
 
 
 @dataclass(frozen=True)
 class Run:
-    """Its fields are the table's columns. Nothing that was measured is among them."""
+    """Its fields but the last are the table's columns. Nothing that was measured is among them."""
 
     framework: str = ""
     gpu: str = ""
     network: str = ""
     family: str = ""
+    model: str = ""
     mode: str = ""
     dtype: str = ""
     attention: str = ""
@@ -60,10 +59,12 @@ class Run:
     pp: int = 1
     cp: int = 1
     ep: int = 1
+    splits_sequence: bool = False
 
     @staticmethod
     def read(row: Mapping[str, str]) -> "Run":
-        cells = {each: (row.get(each.name) or "").strip() for each in fields(Run)}
+        named = {name.strip().lower(): cell for name, cell in row.items()}
+        cells = {each: (named.get(each.name) or "").strip() for each in fields(Run)[:-1]}
         try:
             values = {
                 each.name: int(float(cell)) if each.type is int else cell
@@ -77,12 +78,33 @@ class Run:
                 "kv_heads": heads,
                 "head_dim": int(values.get("hidden", 0)) // int(heads),
             } | values
+        if small := [name for name, size in values.items() if isinstance(size, int) and size < 1]:
+            raise UnknownRun(f"its {small[0]} is not above 0")
         run = Run(**values)  # type: ignore[arg-type]
+        needed = ["image"] if run.image else ["layers", "hidden", "heads", "ffn", "vocab", "seq"]
+        if missing := [name for name in needed if name not in values]:
+            raise UnknownRun(f"it has no {missing[0]}")
+        if run.heads % (run.tp * run.cp):
+            raise UnknownRun(f"tp and cp cannot share {run.heads} heads equally")
         if run.dp * run.fsdp * run.tp * run.pp * run.cp != run.gpus:
             raise UnknownRun(f"dp, fsdp, tp, pp and cp do not multiply to {run.gpus} GPUs")
         if run.global_batch % (run.micro_batch * run.dp * run.fsdp):
             raise UnknownRun("the batch is no whole number of microbatches")
-        return run
+        return replace(
+            run,
+            mode=_choose_word("mode", run.mode),
+            recompute=_choose_word("recompute", run.recompute),
+            attention=run.attention.lower(),
+            splits_sequence="sequence parallel" in f"{run.recompute} {run.notes}".lower(),
+        )
+
+    @property
+    def type(self) -> str:
+        """Of its matmuls: "bf16", "f16", "tf32" or "f32"."""
+        found = re.match(r"(?:amp[ _])?(?:(bf|tf)|fp?)(?:loat)?(16|32)\b", self.dtype.lower())
+        if not found:
+            raise UnknownRun(f"its dtype, '{self.dtype}', is none of bf16, fp16, tf32 and fp32")
+        return f"{found[1] or 'f'}{found[2]}"
 
     @property
     def microbatches(self) -> int:
@@ -90,8 +112,10 @@ class Run:
 
     @property
     def virtual_stages(self) -> int:
-        found = re.search(r"interleave (\d+)", self.schedule)
-        return int(found[1]) if found else 1
+        found = re.search(r"interleave (\d+)|(\d+) virtual", self.schedule)
+        if not found and "interleave" in self.schedule:
+            raise UnknownRun("its schedule is not given as `1f1b, interleave N`")
+        return int(found[1] or found[2]) if found else 1
 
     @property
     def cuts(self) -> list[int]:
@@ -113,19 +137,8 @@ class Run:
 
     @property
     def experts(self) -> Experts | None:
-        found = re.search(r"(\d+) experts of (\d+), top (\d+)", self.notes)
-        if not found and "expert" in self.notes:
-            raise UnknownRun("its experts are not given as `N experts of WIDTH, top K`")
-        if not found:
-            return None
-        shared = re.search(r"shared expert of (\d+)", self.notes)
-        dense = re.search(r"layers? (?:0 (?:to|and) )?(\d+) (?:is|are) dense", self.notes)
-        count, width, top = map(int, found.groups())
-        return Experts(
-            count, width, top, int(shared[1]) if shared else 0, int(dense[1]) + 1 if dense else 0
-        )
+        return read_experts(self.notes)
 
     @property
     def latents(self) -> Latents | None:
-        found = re.search(r"ranks (\d+) \(q\) and (\d+) \(kv\), and (\d+) more rotary", self.notes)
-        return Latents(*map(int, found.groups())) if found else None
+        return read_latents(self.notes)

@@ -15,7 +15,8 @@ import mlir_prof
 from . import predicting
 from .fitting import Constant
 from .machines import find_device
-from .run import Run, UnknownRun
+from .notes import UnknownRun
+from .run import Run
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from torch.nn import functional
 from torch.utils import checkpoint
 
 from . import llama
-from .run import Run, UnknownRun
+from .run import Run
 
 
 def gather(x: Tensor, group: Any) -> Tensor:
@@ -92,8 +92,6 @@ def compute_loss(logits: Tensor, labels: Tensor) -> Tensor:
 
 
 def set_up(run: Run) -> Callable[[], object]:
-    if run.cp > 1 or run.experts or not run.is_gated:
-        raise UnknownRun("the program for FSDP2 is a dense Llama with whole sequences")
     names = "replicas", "shards", "tensor"
     mesh = init_device_mesh("cuda", (run.dp, run.fsdp, run.tp), mesh_dim_names=names)
     # The runs are from before PyTorch preferred cuDNN's attention.

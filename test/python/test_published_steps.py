@@ -8,8 +8,10 @@ import pytest
 from common import read_table, run, write_table
 from harness import ROOT
 from steps import fitting
-from steps.machines import find_device
-from steps.run import Experts, Latents, Run, UnknownRun
+from steps.machines import find_cluster, find_device
+from steps.notes import Experts, Latents, UnknownRun, read_experts
+from steps.programs import choose_program
+from steps.run import Run
 
 pytest.importorskip("torch")
 
@@ -22,7 +24,7 @@ NOTES = (
 MEGATRON = replace(SMALL, framework="Megatron-LM", family="gpt", gpus=8, global_batch=8, dp=2)
 RUNS = {
     "pipeline": replace(MEGATRON, tp=2, pp=2, recompute="full", schedule="1f1b, interleave 2"),
-    "experts": replace(MEGATRON, family="new", dp=8, ep=4, attention="flash", notes=NOTES),
+    "experts": replace(MEGATRON, family="new", dp=4, tp=2, ep=4, attention="flash", notes=NOTES),
     "mpt": replace(SMALL, framework="Composer", family="mpt", gpus=8, fsdp=8, global_batch=16),
     "titan": replace(SMALL, framework="torchtitan", family="llama", gpus=2, fsdp=2, global_batch=2),
     "decoder": replace(SMALL, framework="transformers", family="new", mode="inference"),
@@ -40,8 +42,39 @@ def count_flops(own):
 def test_notes_give_experts_and_latent_attention():
     own = RUNS["experts"]
     assert (own.experts, own.latents) == (Experts(16, 256, 2, 512, 1), Latents(384, 128, 64))
-    with pytest.raises(UnknownRun, match="multiply"):
-        Run.read({"gpus": "8", "dp": "3"})
+    notes = "the first 3 layers are dense; 8 routed experts of 64, top-2; 2 shared experts of 32"
+    assert read_experts(notes) == Experts(8, 64, 2, 64, 3)
+
+
+def read(own, **cells):
+    return Run.read({name: str(cell or "") for name, cell in asdict(own).items()} | cells)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "reason"),
+    [
+        ("pipeline", {"dp": "3"}, "multiply"),
+        ("pipeline", {"micro_batch": "0"}, "micro_batch is not above 0"),
+        ("pipeline", {"layers": ""}, "no layers"),
+        ("pipeline", {"heads": "7"}, "7 heads"),
+        ("pipeline", {"dtype": "fp8"}, "fp8"),
+        ("mpt", {"fsdp": "4", "tp": "2"}, "has no tp"),
+        ("titan", {"mode": "inference"}, "has no inference"),
+        ("titan", {"notes": "MoE 8x14336"}, "in the form"),
+    ],
+)
+def test_a_row_that_no_program_heeds_is_refused(name, cells, reason):
+    choose_program(read(RUNS[name]))
+    with pytest.raises(UnknownRun, match=reason):
+        choose_program(read(RUNS[name], **cells))
+
+
+def test_other_spellings():
+    cells = {"mode": "Training", "dtype": "amp_bf16", "recompute": "full, sequence parallelism"}
+    own = read(RUNS["pipeline"], **cells)
+    assert (own.mode, own.type, own.recompute, own.splits_sequence) == ("train", "bf16", "full", 1)
+    for network in "1600 Gb/s", "8 x 200 Gbps", "200 Gb/s per GPU", "1.6 Tb/s", "200 GB/s a host":
+        assert find_cluster(replace(own, network=network))[1]["link_gbytes_per_s"] == 200
 
 
 @pytest.mark.parametrize(
@@ -70,7 +103,7 @@ def test_a_model_is_predicted_from_the_others_alone():
 
 def test_the_scorecard_predicts_a_table_with_no_times(tmp_path):
     runs = [*RUNS.values(), replace(SMALL, framework="transformers", gpu="MI300X")]
-    rows = [asdict(each) | {"step_ms": ""} for each in runs]
+    rows = [{name: cell or "" for name, cell in asdict(each).items()} for each in runs]
     write_table(table := tmp_path / "steps.csv", list(rows[0]), rows)
     run(sys.executable, ROOT / "benchmarks/scorecard.py", "predict", table, "-o", tmp_path / "out")
     *found, unknown = read_table(tmp_path / "out")[1]

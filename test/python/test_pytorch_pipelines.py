@@ -1,10 +1,12 @@
 """A recorded microbatch that prof repeats and cuts, against recordings of the whole job."""
 
+import json
 from functools import partial
 
 import pytest
 
 import mlir_prof
+from harness import ROOT
 
 torch = pytest.importorskip("torch")
 from torch import nn  # noqa: E402
@@ -106,3 +108,25 @@ def test_views_and_refusals(microbatch, tmp_path):
     ):
         with pytest.raises(mlir_prof.ProfError, match=cause):
             microbatch.with_step(**{"pipeline_stages": 2} | options).describe_step()
+
+
+def infer(layers):
+    model, inputs = make_model(layers), make_inputs()
+    return torch.no_grad()(lambda: model(inputs))
+
+
+def test_inference_is_pipelined():
+    whole = record(infer, LAYERS)
+    cut = whole.with_step(pipeline_stages=2, microbatches=16)
+    passes = [(each["forward_us"], each["backward_us"]) for each in cut.step["pipeline"]["stages"]]
+    assert passes == [(pytest.approx(whole.step_time_us / 2, rel=0.05), 0)] * 2
+    assert cut.step_time_us > 17 * passes[0][0]
+
+
+def test_megatron_takes_its_hosts_time(microbatch):
+    launch_us = json.loads((ROOT / "share/prof/runtimes/megatron.json").read_text())["launch_us"]
+    named, given = (
+        microbatch.with_step(**each).step["host_us"]
+        for each in ({"framework": "megatron"}, {"launch_us": launch_us["value"]})
+    )
+    assert named == given > 2 * microbatch.step["host_us"]

@@ -6,7 +6,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from ..kernels import DROPOUT, CausalSoftmax, Rotate, apply
-from ..run import Latents
+from ..notes import Latents
 from .layout import Layout
 from .parallel import Linear, all_gather, all_to_all, exchange, reduce_scatter
 
@@ -53,7 +53,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor, layout: Layout) -> Tensor:
         pair = (x.repeat_interleave(repeats, 2) if repeats > 1 else x for x in (key, value))
         mixed = function(*(_gather_positions(each, layout) for each in (query, *pair)))
         mixed = _gather_heads(mixed, layout)
-    elif "attention only" in run.recompute or "selective" in run.recompute:
+    elif run.recompute == "selective":
         mixed = checkpoint(function, *heads, use_reentrant=True, preserve_rng_state=False)
     else:
         mixed = function(*heads)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from ..notes import UnknownRun
 from ..run import Run
 
 
@@ -36,11 +37,13 @@ class Layout:
     @staticmethod
     def make(run: Run) -> "Layout":
         replicas = run.dp * run.cp
+        if replicas % run.ep or (run.experts and run.experts.count % run.ep):
+            raise UnknownRun("ep must divide the experts, and dp times cp")
         return Layout(
             run,
-            {"bf16": torch.bfloat16, "fp16": torch.float16}.get(run.dtype[:4], torch.float32),
+            {"bf16": torch.bfloat16, "f16": torch.float16}.get(run.type, torch.float32),
             "Transformer Engine" in run.framework,
-            run.tp > 1 and "sequence parallelism" in run.recompute + run.notes,
+            run.tp > 1 and (run.splits_sequence or bool(run.experts)),
             "DeepSpeed" in run.framework,
             _make_group(run.tp, 1),
             _make_group(run.cp, run.tp),

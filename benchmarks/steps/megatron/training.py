@@ -66,7 +66,7 @@ def make_buckets(model: Model, layout: Layout) -> list[Bucket]:
 
 def set_up(run: Run) -> Callable[[], object]:
     layout = Layout.make(run)
-    torch.backends.cuda.matmul.allow_tf32 = run.dtype.startswith("tf32")
+    torch.backends.cuda.matmul.allow_tf32 = run.type == "tf32"
     with torch.device("meta"):
         model = Model(layout)
     buckets = make_buckets(model, layout)
@@ -100,4 +100,4 @@ def set_up(run: Run) -> Callable[[], object]:
         loss.backward()
         update()
 
-    return step
+    return step if run.trains else torch.no_grad()(lambda: model.eval()(tokens, angles))

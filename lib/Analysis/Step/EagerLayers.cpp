@@ -9,8 +9,10 @@ namespace mlir::prof {
 /// For a scope such as "backward/recompute/layers.3/mlp/mm": its module's path
 /// up to the first number.
 static Layer findModule(StringRef scope) {
-  StringRef path = scope.split('/').second;
-  path.consume_front("recompute/");
+  // A step with no backward pass has no phases.
+  StringRef path = scope;
+  for (StringRef phase : {"forward/", "backward/", "recompute/", "optimizer/"})
+    path.consume_front(phase);
   path = path.contains('/') ? path.rsplit('/').first : "";
   for (StringRef rest = path; !rest.empty();) {
     StringRef part = rest.substr(0, rest.find_first_of("./"));
