@@ -4,6 +4,15 @@ find_program(PROF_LIT lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 add_executable(prof-c-api-test Embedding/CApiTest.c)
 target_link_libraries(prof-c-api-test PRIVATE ProfCAPI MLIRCAPIIR)
 
+# Beside the oldest other LLVM that there is, or else a second copy of this one.
+if(TARGET ProfSealed)
+  file(GLOB others /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/libLLVM-[0-9][0-9].so.1)
+  list(APPEND others LLVM)
+  list(GET others 0 other)
+  add_executable(prof-sealed-test Embedding/SealedTest.c)
+  target_link_libraries(prof-sealed-test PRIVATE ${other} ProfSealed)
+endif()
+
 add_library(HostLocale MODULE Embedding/HostLocale.cpp)
 add_library(NoLocks MODULE NoLocks.cpp)
 
@@ -20,8 +29,7 @@ add_custom_command(OUTPUT auto-parallel/auto-parallel-opt
           -DCMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER}
           -DCMAKE_EXE_LINKER_FLAGS=${CMAKE_EXE_LINKER_FLAGS}
   COMMAND ${CMAKE_COMMAND} --build auto-parallel
-  DEPENDS ProfCAPI ProfPlugin ../examples/auto-parallel/AutoParallel.cpp
-          ../examples/auto-parallel/Planner.cpp)
+  DEPENDS ProfCAPI ProfPlugin ../examples/auto-parallel/AutoParallel.cpp)
 
 add_custom_target(check-lit
   COMMAND ${PROF_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR}
@@ -43,9 +51,9 @@ add_executable(prof-unit-tests
   unit/PipelineTest.cpp unit/SamplingTest.cpp unit/SimCompilerTest.cpp
   unit/SimulatorTest.cpp unit/SweepGroupsTest.cpp
   unit/CostModelTest.cpp unit/ExtensionTest.cpp unit/HostTest.cpp
-  unit/SweepDataTest.cpp)
+  unit/SweepDataTest.cpp unit/ChoiceProblemTest.cpp)
 target_link_libraries(prof-unit-tests PRIVATE
-  ProfCostModel ProfFrontend GTest::gmock_main)
+  ProfAutoShard ProfFrontend GTest::gmock_main)
 add_dependencies(prof-unit-tests prof-worker-cpu)
 
 if(TARGET ProfWorkerCUDA)

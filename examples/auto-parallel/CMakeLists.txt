@@ -3,5 +3,5 @@ project(auto-parallel LANGUAGES CXX)
 
 find_package(Prof REQUIRED CONFIG)
 
-add_executable(auto-parallel-opt AutoParallel.cpp Planner.cpp)
-target_link_libraries(auto-parallel-opt PRIVATE Prof::CostModel)
+add_executable(auto-parallel-opt AutoParallel.cpp)
+target_link_libraries(auto-parallel-opt PRIVATE Prof::AutoShard Prof::Frontend)

@@ -21,11 +21,16 @@ set(LLVM_TARGET_DEFINITIONS Dialect/CostOpInterface.td)
 mlir_tablegen(Dialect/CostOpInterface.h.inc -gen-op-interface-decls)
 mlir_tablegen(Dialect/CostOpInterface.cpp.inc -gen-op-interface-defs)
 
+set(LLVM_TARGET_DEFINITIONS Sharding/ShardingRuleOpInterface.td)
+mlir_tablegen(Sharding/ShardingRuleOpInterface.h.inc -gen-op-interface-decls)
+mlir_tablegen(Sharding/ShardingRuleOpInterface.cpp.inc -gen-op-interface-defs)
+
 set(LLVM_TARGET_DEFINITIONS Transforms/Passes.td)
 mlir_tablegen(Transforms/Passes.h.inc -gen-pass-decls -name Prof)
 mlir_tablegen(Transforms/passes.md -gen-pass-doc)
 
 file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/Dialect/IR
+                    ${CMAKE_CURRENT_BINARY_DIR}/Sharding
                     ${CMAKE_CURRENT_BINARY_DIR}/Transforms)
 add_public_tablegen_target(ProfIncGen)
 

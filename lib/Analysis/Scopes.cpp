@@ -2,7 +2,7 @@
 
 namespace mlir::prof {
 
-static StringRef getScopeName(Location location) {
+StringRef getScopeName(Location location) {
   StringRef found;
   location->walk([&](Location inner) {
     // JAX wraps a name in another, such as "jit:", that gives the op's type.

@@ -1,6 +1,6 @@
 #include "prof-c/CostModel.h"
 
-#include "prof/Analysis/CostModel.h"
+#include "Values.h"
 #include "prof/Transforms/Registration.h"
 
 #include "mlir/CAPI/IR.h"
@@ -8,50 +8,12 @@
 
 using namespace mlir;
 using namespace mlir::prof;
+using namespace mlir::prof::capi;
 
 struct ProfCostModel : CostModel {};
 
-static ProfCost toC(const Cost &cost) {
-  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): a literal.
-  const char *source = getName(cost.source).data();
-  ProfCost answer{
-      cost.timeUs.has_value(), cost.timeUs.value_or(NAN), source, {}};
-  llvm::copy((cost ? cost.basis : StringRef(cost.reason))
-                 .take_front(sizeof(answer.detail) - 1),
-             answer.detail);
-  return answer;
-}
-
-static Mesh fromC(ProfMesh given) {
-  Mesh mesh;
-  for (intptr_t axis = 0; axis < given.numAxes; ++axis)
-    mesh.axes.push_back({std::to_string(axis), given.sizes[axis]});
-  return mesh;
-}
-
-static Sharding fromC(ProfSharding given) {
-  Sharding sharding{fromC(given.mesh)};
-  // A dimension beyond any tensor's stays beyond it.
-  constexpr size_t kMostDims = 1 << 10;
-  for (int axis = 0; axis < given.mesh.numAxes; ++axis) {
-    if (given.uses[axis] == PROF_PARTIAL)
-      sharding.partial.push_back(axis);
-    if (given.uses[axis] < 0)
-      continue;
-    size_t dim = std::min<size_t>(given.uses[axis], kMostDims);
-    sharding.dims.resize(std::max(sharding.dims.size(), dim + 1));
-    sharding.dims[dim].push_back(axis);
-  }
-  return sharding;
-}
-
-static Candidate fromC(ProfCandidate given) {
-  Candidate candidate{unwrap(given.op)};
-  for (ProfSharding sharding : ArrayRef(given.operands, given.numOperands))
-    candidate.operands.push_back(fromC(sharding));
-  for (ProfSharding sharding : ArrayRef(given.results, given.numResults))
-    candidate.results.push_back(fromC(sharding));
-  return candidate;
+static Candidate toCandidate(ProfCandidate given) {
+  return makeCandidate(unwrap(given.op), given);
 }
 
 /// Returns whether there was no error.
@@ -73,11 +35,8 @@ void profRegisterPasses() { registerPasses(); }
 ProfCostModel *profCostModelCreate(MlirModule module,
                                    ProfCostModelOptions options,
                                    MlirStringCallback onError, void *userData) {
-  auto text = [](const char *given) { return std::string(given ? given : ""); };
-  llvm::Expected<CostModel> model = CostModel::create(
-      unwrap(module),
-      {text(options.device), text(options.database), text(options.worker),
-       text(options.cluster), options.ranksPerHost, options.hosts});
+  llvm::Expected<CostModel> model =
+      CostModel::create(unwrap(module), fromC(options));
   return report(model.takeError(), onError, userData)
              ? new ProfCostModel{std::move(*model)}
              : nullptr;
@@ -88,7 +47,7 @@ bool profCostModelMeasure(ProfCostModel *model, intptr_t count,
                           MlirStringCallback onError, void *userData) {
   return report(model->measure(llvm::map_to_vector<0>(
                     ArrayRef(candidates, count),
-                    [](ProfCandidate each) { return fromC(each); })),
+                    [](ProfCandidate each) { return toCandidate(each); })),
                 onError, userData);
 }
 
@@ -108,18 +67,15 @@ ProfCost profGetOpCost(const ProfCostModel *model, MlirOperation op) {
 
 ProfCost profGetCandidateCost(const ProfCostModel *model,
                               ProfCandidate candidate) {
-  return toC(model->getOpCost(fromC(candidate)));
+  return toC(model->getOpCost(toCandidate(candidate)));
 }
 
 ProfCost profGetCollectiveCost(const ProfCostModel *model,
                                const char *collective, int64_t bytes,
                                ProfMesh mesh, intptr_t numAxes,
                                const int *axes) {
-  std::optional<comm::Collective> kind = comm::findCollective(collective);
-  return toC(kind ? model->getCollectiveCost(*kind, bytes, fromC(mesh),
-                                             ArrayRef(axes, numAxes))
-                  : Cost::unknown("there is no collective '" +
-                                  std::string(collective) + "'"));
+  return getCollectiveCost(*model, collective, bytes, mesh,
+                           ArrayRef(axes, numAxes));
 }
 
 ProfCost profGetReshardCost(const ProfCostModel *model, MlirType type,
@@ -152,21 +108,5 @@ int64_t profGetDeviceMemoryBytes(const ProfCostModel *model) {
 }
 
 ProfStep profEstimateStep(const ProfCostModel *model, const char *overlap) {
-  StepOptions options;
-  for (auto policy : {sim::Overlap::None, sim::Overlap::ProgramOrder,
-                      sim::Overlap::LatencyHiding})
-    if (getName(policy) == overlap)
-      options.overlap = policy;
-  if (overlap && !options.overlap && StringRef(overlap) != "auto")
-    return {toC(Cost::unknown("there is no overlap policy '" +
-                              std::string(overlap) + "'"))};
-  llvm::Expected<StepEstimate> step = model->estimateStep(options);
-  if (!step)
-    return {toC(Cost::unknown(toString(step.takeError())))};
-  const auto &schedule = step->schedule;
-  return {toC({schedule.timeUs, step->timesUs.empty()
-                                    ? CostSource::Free
-                                    : step->timesUs.rbegin()->first}),
-          step->isLowerBound(), schedule.exposedCommunicationUs,
-          schedule.criticalPathUs, schedule.peakBytes};
+  return estimateStep(*model, overlap);
 }

@@ -190,8 +190,7 @@ FailureOr<CallSiteTree> CallSiteTree::build(FunctionOpInterface entry) {
   return tree;
 }
 
-/// MLIR's own query gives up at an unregistered op with a region.
-static DenseSet<Attribute> findReferencedSymbols(ModuleOp module) {
+DenseSet<Attribute> findReferencedSymbols(ModuleOp module) {
   DenseSet<Attribute> names;
   AttrTypeWalker walker;
   walker.addWalk(

@@ -10,6 +10,7 @@
 #include "mlir/IR/Verifier.h"
 #include "mlir/Interfaces/DestinationStyleOpInterface.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "prof/Sharding/ShardingRule.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -177,6 +178,7 @@ llvm::Expected<Operation *> CandidateModule::add(const Candidate &candidate) {
   dropCosts(copy,
             /*keepsGiven=*/!isResized &&
                 llvm::equal(copy->getResultTypes(), op->getResultTypes()));
+  adaptToLocalTypes(copy, op);
   ErrorCatcher errors(op->getContext());
   if (!isa<CallOpInterface>(op) && failed(verify(copy)))
     return createStringError("impossible sharding: " + errors.message);
@@ -207,14 +209,7 @@ static std::string describeAxes(const Sharding &sharding, ArrayRef<int> axes) {
           ", "));
 }
 
-std::string findMismatch(const Candidate &candidate,
-                         const LoweredProgram &program) {
-  Operation *op = candidate.op;
-  Sharding whole;
-  auto getOperand = [&](size_t position) -> const Sharding & {
-    return position < candidate.operands.size() ? candidate.operands[position]
-                                                : whole;
-  };
+std::string findMismatch(const Candidate &candidate) {
   const Mesh *mesh = nullptr;
   for (const Sharding &sharding :
        llvm::concat<const Sharding>(candidate.operands, candidate.results)) {
@@ -223,63 +218,58 @@ std::string findMismatch(const Candidate &candidate,
                      sharding.mesh.describe());
     mesh = sharding.mesh.axes.empty() ? mesh : &sharding.mesh;
   }
-  // Dimensions with one label must be split alike.
-  SmallVector<std::pair<const Sharding *, Shape>> labelled;
-  auto matmuls = llvm::to_vector(program.body->getOps<ContractOp>());
-  if (matmuls.size() == 1 && op->getNumOperands() >= 2 &&
-      matmuls[0].getLhs() == program.body->getArgument(0) &&
-      program.body->getNumArguments() >= 2 &&
-      matmuls[0].getRhs() == program.body->getArgument(1)) {
-    labelled = {{&getOperand(0), Shape(matmuls[0].getLhsLabels())},
-                {&getOperand(1), Shape(matmuls[0].getRhsLabels())}};
-    if (!candidate.results.empty())
-      labelled.emplace_back(candidate.results.data(),
-                            Shape(matmuls[0].getResultLabels()));
-  } else if (bool isElementwise = op->getNumResults() == 1 &&
-                                  isSupportedTensor(op->getResult(0).getType());
-             isElementwise &&
-             !program.body
-                  ->walk([](Operation *inner) {
-                    return (isLoopOp(inner) && !isa<MapOp>(inner)) ||
-                                   (isKernel(inner) && !isa<FusionOp>(inner)) ||
-                                   isa<OpaqueOp, CollectiveOp, ReshapeOp>(inner)
-                               ? WalkResult::interrupt()
-                               : WalkResult::advance();
-                  })
-                  .wasInterrupted()) {
-    Shape labels = getOtherDims({}, getRank(op->getResult(0)));
-    for (auto [position, sharding] : llvm::enumerate(candidate.operands))
-      if (Value operand = op->getOperand(position);
-          isSupportedTensor(operand.getType()) &&
-          getShape(operand) == getShape(op->getResult(0)))
-        labelled.emplace_back(&sharding, labels);
-    if (!candidate.results.empty())
-      labelled.emplace_back(candidate.results.data(), labels);
-  }
-  std::map<int64_t, std::pair<const Sharding *, ArrayRef<int>>> seen;
-  std::map<int, int64_t> labelsOfAxes;
-  for (const auto &[sharding, labels] : labelled)
-    for (auto [dim, label] : llvm::enumerate(labels)) {
-      ArrayRef<int> axes = sharding->getAxes(dim);
-      auto [first, firstAxes] =
-          seen.try_emplace(label, sharding, axes).first->second;
-      if (axes != firstAxes)
-        return formatv("one dimension is split along {0} in one tensor and "
-                       "along {1} in another",
-                       describeAxes(*first, firstAxes),
-                       describeAxes(*sharding, axes));
-      for (int axis : axes) {
-        if (labelsOfAxes.try_emplace(axis, label).first->second != label)
-          return formatv("axis {0} splits two different dimensions",
-                         describeAxes(*sharding, axis));
-        if (!candidate.results.empty() &&
-            !llvm::is_contained(labelled.back().second, label) &&
-            !llvm::is_contained(candidate.results[0].partial, axis))
-          return formatv("the summed dimension is split along {0}, so the "
-                         "result must be a partial sum along it",
-                         describeAxes(*sharding, axis));
+  std::optional<ShardingRule> rule = ShardingRule::find(candidate.op);
+  if (!rule || !mesh)
+    return "";
+  // What has no sharding is whole, unless it takes one from the rest.
+  Sharding whole{*mesh};
+  auto tied = dyn_cast<DestinationStyleOpInterface>(candidate.op);
+  SmallVector<const Sharding *> shardings;
+  for (OpOperand &operand : candidate.op->getOpOperands())
+    if (size_t number = operand.getOperandNumber();
+        number < candidate.operands.size())
+      shardings.push_back(&candidate.operands[number]);
+    else
+      shardings.push_back(tied && tied.isDpsInit(&operand) ? nullptr : &whole);
+  llvm::append_range(shardings, llvm::make_pointer_range(candidate.results));
+
+  std::map<int, ArrayRef<int>> axesOfFactors;
+  std::map<int, int> factorsOfAxes;
+  for (auto [sharding, dims] : llvm::zip(shardings, rule->tensors))
+    for (auto [dim, factors] : llvm::enumerate(
+             sharding ? ArrayRef(dims) : ArrayRef(dims).take_front(0))) {
+      ArrayRef<int> left = sharding->getAxes(dim);
+      for (int factor : factors) {
+        // A factor takes axes until it is used up, and the last takes the rest.
+        size_t count = factor == factors.back() ? left.size() : 0;
+        while (count < left.size() && mesh->getSize(left.take_front(count)) <
+                                          rule->factors[factor].size)
+          ++count;
+        ArrayRef<int> axes = left.take_front(count);
+        left = left.drop_front(count);
+        if (ArrayRef<int> first =
+                axesOfFactors.try_emplace(factor, axes).first->second;
+            axes != first)
+          return formatv("one dimension is split along {0} in one tensor and "
+                         "along {1} in another",
+                         describeAxes(whole, first), describeAxes(whole, axes));
+        for (int axis : axes)
+          if (factorsOfAxes.try_emplace(axis, factor).first->second != factor)
+            return formatv("axis {0} splits two different dimensions",
+                           describeAxes(whole, axis));
       }
     }
+  for (auto [axis, factor] : factorsOfAxes) {
+    FactorKind kind = rule->factors[factor].kind;
+    if (kind == FactorKind::Replicated && mesh->axes[axis].size > 1)
+      return formatv("axis {0} splits a dimension that the op needs whole",
+                     describeAxes(whole, axis));
+    if (kind == FactorKind::Reduction && !candidate.results.empty() &&
+        !llvm::is_contained(candidate.results[0].partial, axis))
+      return formatv("the summed dimension is split along {0}, so the "
+                     "result must be a partial sum along it",
+                     describeAxes(whole, axis));
+  }
   return "";
 }
 

@@ -134,6 +134,18 @@ Cost CostModel::getTransferCost(int64_t fromDevice, int64_t toDevice,
              state->collectives->placement.getShape({fromDevice, toDevice}), 1);
 }
 
+/// A collective sends and receives each device's part as one block. So parts
+/// are copied if a dimension that it joins or cuts is not the outermost.
+static int countCopies(ArrayRef<int64_t> before, ArrayRef<int64_t> after) {
+  bool isOutermost = true, packs = false, unpacks = false;
+  for (auto [from, to] : llvm::zip(before, after)) {
+    packs |= !isOutermost && to < from;
+    unpacks |= !isOutermost && to > from;
+    isOutermost &= std::min(from, to) == 1;
+  }
+  return packs + unpacks;
+}
+
 Cost CostModel::getReshardCost(ShapedType type, const Sharding &from,
                                const Sharding &to) const {
   llvm::Expected<SmallVector<ReshardStep>> steps =
@@ -141,10 +153,28 @@ Cost CostModel::getReshardCost(ShapedType type, const Sharding &from,
   if (!steps)
     return Cost::unknown(toString(steps.takeError()));
   Cost sum = Cost::zero();
-  for (const ReshardStep &step : *steps)
-    sum += getCollectiveCost(step.collective, step.bytes,
-                             from.mesh.axes.empty() ? to.mesh : from.mesh,
-                             step.axes);
+  const Mesh &mesh = from.mesh.axes.empty() ? to.mesh : from.mesh;
+  auto getShape = [&](ArrayRef<MeshAxes> dims) {
+    return llvm::cantFail(
+        Sharding{mesh, to_vector<4>(dims)}.getLocalShape(type.getShape()));
+  };
+  Shape now = getShape(from.dims);
+  // Padding with zeros for a partial sum is as much of a copy as slicing.
+  auto resize = [&](const Shape &shape) {
+    if (shape != now)
+      sum += getTransferCost(
+          Transfer::OnDevice,
+          getByteSize(RankedTensorType::get(shape, type.getElementType())));
+  };
+  for (const ReshardStep &step : *steps) {
+    Shape before = getShape(step.before);
+    resize(before);
+    now = getShape(step.after);
+    sum += getCollectiveCost(step.collective, step.bytes, mesh, step.axes);
+    for (int copies = countCopies(before, now); copies > 0; --copies)
+      sum += getTransferCost(Transfer::OnDevice, step.bytes);
+  }
+  resize(getShape(to.dims));
   return sum;
 }
 

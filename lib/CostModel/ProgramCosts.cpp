@@ -153,8 +153,7 @@ Cost CostModel::State::costAlone(const Candidate &candidate) {
   llvm::Expected<LoweredProgram> lowered = single.lower();
   if (!lowered)
     return Cost::unknown(toString(lowered.takeError()));
-  if (std::string mismatch = findMismatch(candidate, *lowered);
-      !mismatch.empty())
+  if (std::string mismatch = findMismatch(candidate); !mismatch.empty())
     return Cost::unknown("impossible sharding: " + mismatch);
   ErrorCatcher errors(module.getContext());
   FailureOr<CostTable> given = CostTable::read(lowered->sites);

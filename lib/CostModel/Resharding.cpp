@@ -16,7 +16,7 @@ public:
   SmallVector<ReshardStep> plan() {
     while (split(/*reduces=*/false) || split(/*reduces=*/true) || reduce() ||
            moveAcross() || permute() || gather())
-      continue;
+      last = now;
     return steps;
   }
 
@@ -43,21 +43,25 @@ private:
       return llvm::is_contained(axes, axis);
     });
   }
-  int64_t getBytes() const {
+  int64_t getBytes(const Sharding &sharding) const {
     int64_t bytes = wholeBytes;
-    for (const MeshAxes &axes : now.dims)
+    for (const MeshAxes &axes : sharding.dims)
       bytes /= now.mesh.getSize(axes);
     return bytes;
   }
-  /// Moves of one kind in a row are one collective over all their axes.
+  /// For a move that has just been made. Moves of one kind in a row are one
+  /// collective over all their axes.
   void add(Collective collective, int axis) {
     if (steps.empty() || steps.back().collective != collective)
-      steps.push_back({collective, {}, 0});
-    steps.back().axes.push_back(axis);
-    steps.back().bytes = std::max(steps.back().bytes, getBytes());
+      steps.push_back({collective, {}, 0, to_vector<0>(last.dims)});
+    ReshardStep &step = steps.back();
+    step.axes.push_back(axis);
+    step.bytes = std::max({step.bytes, getBytes(last), getBytes(now)});
+    step.after = to_vector<0>(now.dims);
   }
 
-  Sharding now, goal;
+  /// `last` is from before the latest move.
+  Sharding now, goal, last = now;
   int64_t wholeBytes;
   SmallVector<ReshardStep> steps;
 };
@@ -69,10 +73,10 @@ bool Planner::split(bool reduces) {
     if (int axis = getWanted(dim);
         axis >= 0 && !splits(now, axis) &&
         llvm::is_contained(now.partial, axis) == reduces) {
-      if (reduces)
-        add(Collective::ReduceScatter, axis);
       llvm::erase(now.partial, axis);
       now.dims[dim].push_back(axis);
+      if (reduces)
+        add(Collective::ReduceScatter, axis);
       return true;
     }
   return false;
@@ -81,8 +85,8 @@ bool Planner::split(bool reduces) {
 bool Planner::reduce() {
   for (int axis : now.partial)
     if (!llvm::is_contained(goal.partial, axis) && !splits(goal, axis)) {
-      add(Collective::AllReduce, axis);
       llvm::erase(now.partial, axis);
+      add(Collective::AllReduce, axis);
       return true;
     }
   return false;
@@ -93,9 +97,9 @@ bool Planner::moveAcross() {
     for (MeshAxes &other : now.dims)
       if (int axis = getWanted(dim);
           axis >= 0 && !other.empty() && other.back() == axis) {
-        add(Collective::AllToAll, axis);
         other.pop_back();
         now.dims[dim].push_back(axis);
+        add(Collective::AllToAll, axis);
         return true;
       }
   return false;
@@ -110,14 +114,14 @@ bool Planner::permute() {
                           return now.mesh.getSize(a) == now.mesh.getSize(b);
                         }))
     return false;
+  now.dims = goal.dims;
   for (int axis = 0; axis < std::ssize(now.mesh.axes); ++axis)
-    if (!llvm::all_of_zip(now.dims, goal.dims,
+    if (!llvm::all_of_zip(last.dims, goal.dims,
                           [&](const MeshAxes &a, const MeshAxes &b) {
                             return a == b || (!llvm::is_contained(a, axis) &&
                                               !llvm::is_contained(b, axis));
                           }))
       add(Collective::SendRecv, axis);
-  now.dims = goal.dims;
   return true;
 }
 

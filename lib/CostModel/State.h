@@ -38,10 +38,9 @@ private:
   SmallVector<Value> results;
 };
 
-/// Why the shardings of a matmul or an elementwise op do not fit each other,
-/// though their shapes do; empty if they do.
-std::string findMismatch(const Candidate &candidate,
-                         const LoweredProgram &program);
+/// Why the shardings break the op's rule, though their shapes fit it; empty if
+/// they do not.
+std::string findMismatch(const Candidate &candidate);
 
 struct CostModel::State {
   State(ModuleOp module, CostModelOptions options);

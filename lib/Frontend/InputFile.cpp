@@ -75,6 +75,31 @@ static std::unique_ptr<MemoryBuffer> translateHlo(const MemoryBuffer &file) {
   return MemoryBuffer::getMemBufferCopy(bytes, name + ", as MLIR");
 }
 
+std::unique_ptr<MemoryBuffer> decodeModule(std::unique_ptr<MemoryBuffer> file) {
+  std::string name = file->getBufferIdentifier().str();
+  if (isGzip(file->getBuffer()))
+    file = MemoryBuffer::getMemBufferCopy(inflateGzip(file->getBuffer(), name),
+                                          name);
+  if (!isBytecode(*file) && !isVhlo(*file)) {
+    // A module with its weights is too large to copy for nothing.
+    if (StringRef bytes = file->getBuffer();
+        TextDecoder::isMarked(bytes) || llvm::any_of(bytes, isControl))
+      file = MemoryBuffer::getMemBufferCopy(
+          escapeControls(decodeText(bytes.str(), name)), name);
+    if (isHloText(file->getBuffer()))
+      return translateHlo(*file);
+    checkNesting(file->getBuffer());
+  }
+  if (isVhlo(*file))
+    throw Error(
+        "it is a VHLO portable artifact, which only StableHLO's own tools can "
+        "read. Save it as StableHLO text: in JAX, "
+        "`jax.export.deserialize(data).mlir_module()` or "
+        "`lowered.as_text(debug_info=True)`; otherwise, "
+        "`stablehlo-translate --deserialize`");
+  return file;
+}
+
 std::unique_ptr<MemoryBuffer> readModuleFile(StringRef path) {
   std::string text;
   protectInput(path.str());
@@ -84,36 +109,12 @@ std::unique_ptr<MemoryBuffer> readModuleFile(StringRef path) {
     return nullptr;
   }
   try {
-    if (isGzip(file->getBuffer()))
-      file = MemoryBuffer::getMemBufferCopy(
-          inflateGzip(file->getBuffer(), path.str()),
-          file->getBufferIdentifier());
-    if (!isBytecode(*file) && !isVhlo(*file)) {
-      // A module with its weights is too large to copy for nothing.
-      if (StringRef bytes = file->getBuffer();
-          TextDecoder::isMarked(bytes) || llvm::any_of(bytes, isControl))
-        file = MemoryBuffer::getMemBufferCopy(
-            escapeControls(decodeText(bytes.str(), path.str())),
-            file->getBufferIdentifier());
-      if (isHloText(file->getBuffer()))
-        return translateHlo(*file);
-      checkNesting(file->getBuffer());
-    }
+    return decodeModule(std::move(file));
   } catch (const Error &error) {
     llvm::WithColor::error() << "cannot read '" << path
                              << "': " << makePrintable(error.what()) << "\n";
     return nullptr;
   }
-  if (!isVhlo(*file))
-    return file;
-  llvm::WithColor::error()
-      << "'" << path
-      << "' is a VHLO portable artifact, which only StableHLO's own tools can "
-         "read. Save it as StableHLO text: in JAX, "
-         "`jax.export.deserialize(data).mlir_module()` or "
-         "`lowered.as_text(debug_info=True)`; otherwise, "
-         "`stablehlo-translate --deserialize`\n";
-  return nullptr;
 }
 
 void printRemarksAsNotes(MLIRContext &context) {
@@ -183,11 +184,11 @@ static constexpr OldSyntax kOldSyntax[] = {
     {R"(= mhlo\.[a-z_]+[ (])", "MHLO has been replaced by StableHLO"},
 };
 
-void explainParseFailure(llvm::MemoryBufferRef module) {
+void explainParseFailure(llvm::MemoryBufferRef module, raw_ostream &os) {
   StringRef content = module.getBuffer();
   if (isBytecode(module)) {
     if (content.contains("stablehlo"))
-      llvm::WithColor::note()
+      llvm::WithColor::note(os)
           << "bytecode from StableHLO's own tools has a private encoding; save "
              "the module as text\n";
     return;
@@ -197,7 +198,7 @@ void explainParseFailure(llvm::MemoryBufferRef module) {
     if (anyLine(content, [&](StringRef line) {
           return RE2::PartialMatch(line.take_front(400).str(), pattern);
         }))
-      llvm::WithColor::error()
+      llvm::WithColor::error(os)
           << "'" << module.getBufferIdentifier()
           << "' uses old syntax that MLIR 22 has dropped: " << old.change
           << ". Export the model again with a current version of its "

@@ -1,3 +1,4 @@
 add_prof_library(ProfSharding MLIR
-  SOURCES Sharding.cpp
+  SOURCES ContractionRules.cpp IndexingRules.cpp LocalTypes.cpp RuleText.cpp
+          ShapeRules.cpp Sharding.cpp ShardingRule.cpp
   LINK ProfDialect)

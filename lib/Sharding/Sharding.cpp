@@ -102,6 +102,14 @@ llvm::Expected<Shape> Sharding::getLocalShape(ArrayRef<int64_t> shape) const {
   return local;
 }
 
+std::string Sharding::formatDims() const {
+  auto quote = [&](int axis) { return '"' + mesh.axes[axis].name + '"'; };
+  auto formatDim = [&](const MeshAxes &axes) {
+    return "{" + llvm::join(llvm::map_range(axes, quote), ", ") + "}";
+  };
+  return "[" + llvm::join(llvm::map_range(dims, formatDim), ", ") + "]";
+}
+
 /// The contents of the bracketed group that starts at the first `open`, which
 /// `text` then continues after.
 static StringRef takeGroup(StringRef &text, char open) {
@@ -145,7 +153,7 @@ static llvm::Error readAxes(StringRef list, const Mesh &mesh, MeshAxes &axes) {
 }
 
 llvm::Expected<Sharding> Sharding::fromSdy(Attribute attribute, Operation *near,
-                                           size_t position) {
+                                           size_t position, OpenDims *open) {
   std::string printed = attribute ? formatv("{0}", attribute).str() : "";
   StringRef rest = printed, text = takeGroup(rest, '<');
   if (text.starts_with("[")) {
@@ -170,10 +178,20 @@ llvm::Expected<Sharding> Sharding::fromSdy(Attribute attribute, Operation *near,
   Sharding sharding;
   if (llvm::Error error = parseSdyMesh(layout).moveInto(sharding.mesh))
     return error;
-  for (StringRef dims = takeGroup(text, '['); dims.contains('{');)
-    if (llvm::Error error = readAxes(takeGroup(dims, '{'), sharding.mesh,
-                                     sharding.dims.emplace_back()))
+  OpenDims own;
+  for (StringRef dims = takeGroup(text, '['); dims.contains('{');) {
+    StringRef list = takeGroup(dims, '{');
+    own.isOpen.push_back(list.rtrim().ends_with("?"));
+    if (llvm::Error error =
+            readAxes(list, sharding.mesh, sharding.dims.emplace_back()))
       return error;
+  }
+  if (StringRef rest = text.substr(text.find("replicated")); open) {
+    if (llvm::Error error =
+            readAxes(takeGroup(rest, '{'), sharding.mesh, own.replicated))
+      return error;
+    *open = std::move(own);
+  }
   text = text.substr(text.find("unreduced"));
   if (llvm::Error error =
           readAxes(takeGroup(text, '{'), sharding.mesh, sharding.partial))

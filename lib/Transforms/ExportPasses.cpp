@@ -241,7 +241,8 @@ std::optional<std::string> getOutputFile(Pass &pass) {
 }
 
 bool onlyAnnotates(Pass &pass) {
-  return dynamic_cast<Exporter *>(&pass) != nullptr ||
+  return (dynamic_cast<Exporter *>(&pass) &&
+          pass.getArgument() != "auto-shard") ||
          llvm::is_contained({"fit-comm-cost", "import-trace"},
                             pass.getArgument());
 }

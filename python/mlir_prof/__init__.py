@@ -1,6 +1,8 @@
 """Measures what the ops of a JAX, PyTorch, TensorFlow or ONNX model cost. See docs/python.md."""
 
+from .auto_sharding import ShardedModel, auto_shard
 from .cluster import Cluster
+from .cost_model import CostModel, Sharding
 from .database import import_gemm_table
 from .errors import ExportError, ProfError, ProfWarning
 from .exporters import export
@@ -15,6 +17,7 @@ from .trace import Trace
 
 __all__ = [
     "Cluster",
+    "CostModel",
     "ExportError",
     "OpCost",
     "Plan",
@@ -23,7 +26,10 @@ __all__ = [
     "RankedPlan",
     "Ranking",
     "Result",
+    "ShardedModel",
+    "Sharding",
     "Trace",
+    "auto_shard",
     "export",
     "import_gemm_table",
     "measure",

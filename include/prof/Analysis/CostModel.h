@@ -43,9 +43,12 @@ struct ReshardStep {
   MeshAxes axes;
   /// As nccl-tests counts: the larger of what a device sends and receives.
   int64_t bytes;
+  /// The axes that split each dimension.
+  SmallVector<MeshAxes, 0> before, after;
 };
 
-/// Slicing is free, and is not listed.
+/// Slicing is not listed. It is what leads from one step's `after` to the next
+/// one's `before`.
 llvm::Expected<SmallVector<ReshardStep>>
 planResharding(ShapedType type, const Sharding &from, const Sharding &to);
 
@@ -89,6 +92,7 @@ public:
   /// one sends and receives.
   Cost getCollectiveCost(comm::Collective collective, int64_t bytes,
                          const Mesh &mesh, ArrayRef<int> axes) const;
+  /// The collectives, and the copies that slice, pack and unpack for them.
   Cost getReshardCost(ShapedType type, const Sharding &from,
                       const Sharding &to) const;
   Cost getTransferCost(Transfer transfer, int64_t bytes) const;

@@ -177,6 +177,9 @@ inline constexpr StringLiteral kHowToExportLocations =
     "or "
     "--mlir-print-debuginfo in an MLIR tool";
 
+/// The first name in the location; empty if it has none.
+StringRef getScopeName(Location location);
+
 /// The names in the locations along a site's call path, joined by '/'.
 std::string getScope(const CallSiteTree &sites, CallSiteId id);
 

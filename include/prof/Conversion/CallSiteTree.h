@@ -73,6 +73,9 @@ private:
 /// Reports an error that lists the candidates if there is none.
 FunctionOpInterface findEntryFunction(ModuleOp module, StringRef name);
 
+/// MLIR's own query gives up at an unregistered op with a region.
+DenseSet<Attribute> findReferencedSymbols(ModuleOp module);
+
 /// Whether the op communicates between devices.
 bool isCollective(Operation *op);
 

@@ -15,12 +15,17 @@ namespace mlir::prof {
 /// for a format that cannot be read, prints an error and returns null.
 std::unique_ptr<llvm::MemoryBuffer> readModuleFile(llvm::StringRef path);
 
+/// The same for bytes in memory. Throws `Error`.
+std::unique_ptr<llvm::MemoryBuffer>
+decodeModule(std::unique_ptr<llvm::MemoryBuffer> file);
+
 /// Whether the module was saved with locations.
 bool hasLocations(llvm::MemoryBufferRef module);
 
 /// For a module that does not parse: prints the likely cause and the fix, if
 /// it is a known one.
-void explainParseFailure(llvm::MemoryBufferRef module);
+void explainParseFailure(llvm::MemoryBufferRef module,
+                         raw_ostream &os = llvm::errs());
 
 /// A module in any dialect that prof reads, with its own context, whose
 /// diagnostics go to standard error.

@@ -40,12 +40,21 @@ struct Mesh {
   SmallVector<Axis, 4> axes;
 };
 
+/// What an sdy sharding leaves for a compiler to choose.
+struct OpenDims {
+  /// For each dimension, whether it may take more axes.
+  SmallVector<bool> isOpen;
+  /// The axes that none may take.
+  MeshAxes replicated;
+};
+
 /// How a tensor lies on a mesh. It is replicated along the axes not named.
 struct Sharding {
   /// From an `sdy.sharding` or, of a list of them, the one at `position`. The
   /// mesh's name is looked up from `near`. It needs no dialect.
   static llvm::Expected<Sharding> fromSdy(Attribute sharding, Operation *near,
-                                          size_t position = 0);
+                                          size_t position = 0,
+                                          OpenDims *open = nullptr);
   /// From a `shard.sharding` op. The axes are named "0", "1" and so on.
   static llvm::Expected<Sharding> fromShard(Operation *op);
 
@@ -55,6 +64,9 @@ struct Sharding {
 
   /// One device's shape, or why this cannot shard a tensor of that shape.
   llvm::Expected<Shape> getLocalShape(ArrayRef<int64_t> shape) const;
+
+  /// As sdy lists them, such as `[{"data"}, {}]`.
+  std::string formatDims() const;
 
   Mesh mesh;
   /// The axes that split each dimension. Missing dimensions are whole.

@@ -222,6 +222,70 @@ def EstimateStep : Pass<"estimate-step", "::mlir::ModuleOp"> {
   ], loweringOptions);
 }
 
+def AutoShard : Pass<"auto-shard", "::mlir::ModuleOp"> {
+  let summary = "Choose how to shard a model, and write `sdy` annotations";
+  let description = [{
+    Searches the ways to split each op over a mesh, simulates the best few, and
+    annotates the module with the fastest that fits. Shardings that the module
+    has are kept. See [choosing a sharding](auto-shard.md).
+
+    ```mlir
+    func.func @main(%x: tensor<8192x512xf32>, %w: tensor<512x512xf32>)
+    ```
+
+    becomes
+
+    ```mlir
+    sdy.mesh @mesh = <["data"=8]>
+    func.func @main(
+        %x: tensor<8192x512xf32> {sdy.sharding = #sdy.sharding<@mesh, [{"data"}, {} ]>},
+        %w: tensor<512x512xf32> {sdy.sharding = #sdy.sharding<@mesh, [{}, {} ]>})
+    ```
+  }];
+  let options = [
+    Option<"mesh", "mesh", "std::string", "",
+           "Such as `data:8,model:4`; the last axis joins neighbours (default: "
+           "the module's)">,
+    Option<"devices", "devices", "int64_t", "0",
+           "Without a mesh, try those of this many devices">,
+    Option<"device", "device", "std::string", "",
+           "As for `--measure-op-cost`, though nothing is run (default: the "
+           "module's)">,
+    Option<"cluster", "cluster", "std::string", "",
+           "As for `--fit-comm-cost` (default: the module's)">,
+    Option<"ranksPerHost", "ranks-per-host", "int", "0",
+           "Devices on each host (default: the cluster's)">,
+    Option<"deviceMemory", "device-memory-gib", "double", "0",
+           "What the step may use (default: the device's, less NCCL's own)">,
+    Option<"db", "db", "std::string", "", "The cost database">,
+    Option<"entry", "entry", "std::string", "",
+           "The function to shard (default: `main`, or the only one that "
+           "nothing calls)">,
+    Option<"tripCount", "trip-count", "int64_t", "-1",
+           "The trip count of loops whose own is unknown">,
+    Option<"format", "format", "std::string", "",
+           "`text` or `json` (default: by the file's extension, else text)">,
+    Option<"file", "file", "std::string", "",
+           "Where the report goes; `-` is standard output, in place of the IR "
+           "(default: standard error)">,
+    Option<"problemFile", "problem-file", "std::string", "",
+           "Also write the integer program and its solution there, as JSON">,
+    Option<"quiet", "quiet", "bool", "false", "Print no report to standard error">
+  ];
+}
+
+def AnnotateShardingRules : Pass<"annotate-sharding-rules", "::mlir::ModuleOp"> {
+  let summary = "Show how each op can be split, as `prof.sharding_rule`";
+  let description = [{
+    The rules are in Shardy's notation. `--auto-shard` and `CostModel` use them.
+
+    ```mlir
+    %0 = stablehlo.dot_general %a, %b, contracting_dims = [1] x [0]
+        {prof.sharding_rule = "([i, k], [k, j])->([i, j]) {i=8, j=32, k=16} reduction={k}"}
+    ```
+  }];
+}
+
 def ConvertToProf : Pass<"convert-to-prof", "::mlir::ModuleOp"> {
   let summary = "Replace the module with its lowered, fused `prof` program";
   let description = [{

@@ -2,40 +2,17 @@
 
 #include "Attention.h"
 
-#include "llvm/Support/JSON.h"
-
 namespace mlir::prof::hlo {
 
 using Role = AttentionRole;
 
-/// Whether the query's dimensions are batch, position, head, feature.
-static bool hasPositionsFirst(const llvm::json::Object &config, bool backward) {
-  const llvm::json::Object *numbers =
-      config.getObject(backward ? "bmm2_grad_gemm2_dot_dimension_numbers"
-                                : "bmm1_dot_dimension_numbers");
-  const llvm::json::Array *batch =
-      numbers ? numbers->getArray("lhs_batch_dimensions") : nullptr;
-  return batch && batch->size() == 2 &&
-         (batch->back() == "2" || batch->back() == 2);
-}
-
 static LogicalResult convertAttention(HloOp &op) {
-  StringRef target =
-      cast<StringAttr>(getOpAttribute(op.op, "call_target_name")).getValue();
-  bool backward = target.ends_with("Backward"),
-       hasBias = target.contains("Bias");
-  auto text =
-      dyn_cast_if_present<StringAttr>(getOpAttribute(op.op, "backend_config"));
-  llvm::json::Value parsed =
-      llvm::expectedToOptional(llvm::json::parse(text ? text.getValue() : ""))
-          .value_or(nullptr);
-  const llvm::json::Object *config =
-      parsed.getAsObject()
-          ? parsed.getAsObject()->getObject("cudnn_fmha_backend_config")
-          : nullptr;
-  if (!config)
+  std::optional<CudnnAttention> call = CudnnAttention::read(op.op);
+  if (!call)
     return op.c.unsupported(
         "its backend_config does not describe the attention");
+  const llvm::json::Object *config = &call->getConfig();
+  bool backward = call->isBackward, hasBias = call->hasBias;
 
   SmallVector<Role> roles{Role::Q, Role::K, Role::V};
   if (backward)
@@ -60,7 +37,7 @@ static LogicalResult convertAttention(HloOp &op) {
   builder.dropout = config->getNumber("dropout_rate").value_or(0);
   builder.window = config->getInteger("sliding_window_length").value_or(0);
   builder.causal = mask.ends_with("CAUSAL");
-  builder.positionsFirst = hasPositionsFirst(*config, backward);
+  builder.positionsFirst = call->hasPositionsFirst;
   for (auto [role, operand] : llvm::zip(roles, op.operands))
     builder.addOperand(role, operand);
   ArrayRef<Value> tables = ArrayRef(op.operands).drop_front(roles.size());

@@ -60,23 +60,9 @@ int64_t HloOp::getInteger(StringRef name, std::optional<int64_t> fallback) {
 }
 
 Shape HloOp::getList(StringRef name) {
-  Attribute value = getOpAttribute(op, name);
-  if (auto list = dyn_cast_if_present<DenseI64ArrayAttr>(value))
-    return Shape(list.asArrayRef());
-  if (auto flags = dyn_cast_if_present<DenseBoolArrayAttr>(value))
-    return Shape(flags.asArrayRef());
-  Shape values;
-  if (auto dense = dyn_cast_if_present<DenseIntElementsAttr>(value);
-      dense && dense.size() < 4096)
-    for (const APInt &element : dense)
-      values.push_back(element.sextOrTrunc(64).getSExtValue());
-  else if (auto array = dyn_cast_if_present<ArrayAttr>(value);
-           array && llvm::all_of(array, llvm::IsaPred<IntegerAttr>))
-    for (const APInt &element : array.getAsValueRange<IntegerAttr>())
-      values.push_back(element.sextOrTrunc(64).getSExtValue());
-  else
-    check(!value, "'" + name + "' must be a list of integers");
-  return values;
+  std::optional<Shape> values = readList(op, name);
+  check(values.has_value(), "'" + name + "' must be a list of integers");
+  return values.value_or(Shape());
 }
 
 Shape HloOp::getList(StringRef name, int64_t count, int64_t least,
@@ -96,10 +82,9 @@ Shape HloOp::getList(StringRef name, int64_t count, int64_t least,
 }
 
 Shape HloOp::getField(StringRef text, StringRef name) {
-  auto values = parseIntegers(prof::getField(text, name));
-  if (!check(values.has_value(), "'" + name + "' must be a list of integers"))
-    return {};
-  return Shape(ArrayRef(*values));
+  std::optional<Shape> values = readField(text, name);
+  check(values.has_value(), "'" + name + "' must be a list of integers");
+  return values.value_or(Shape());
 }
 
 std::pair<Shape, Shape> HloOp::getPadding(int64_t count) {

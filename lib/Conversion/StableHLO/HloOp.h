@@ -5,6 +5,7 @@
 #define PROF_LIB_CONVERSION_STABLEHLO_HLOOP_H
 
 #include "prof/Conversion/Converter.h"
+#include "prof/Dialect/IR/HloAttributes.h"
 
 namespace mlir::prof::hlo {
 

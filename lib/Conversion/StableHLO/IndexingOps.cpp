@@ -3,43 +3,12 @@
 #include "HloOp.h"
 
 namespace mlir::prof::hlo {
-namespace {
 
-/// The dimension numbers that gather and scatter share, under different names.
-struct Addressing {
-  /// Of the result or the updates.
-  Shape windowDims;
-  /// Of the operand.
-  Shape collapsedDims, batchDims, startDims;
-  /// Of the indices.
-  Shape indexBatchDims;
-  int64_t vectorDim = 0;
-
-  /// The dimensions of the indices that enumerate the windows.
-  Shape getListDims(Value indices) const {
-    return getOtherDims(vectorDim, getRank(indices));
-  }
-  /// The dimensions of the operand that a window spans.
-  Shape getSpannedDims(Value operand) const {
-    Shape absent = collapsedDims;
-    absent.append(batchDims);
-    return getOtherDims(absent, getRank(operand));
-  }
-};
-
-} // namespace
-
-static FailureOr<Addressing> readAddressing(HloOp &op, StringRef attribute,
-                                            std::array<StringRef, 5> fields) {
-  std::string text = getAttributeText(op.op, attribute);
-  Shape vectorDim = op.getField(text, "index_vector_dim");
-  Addressing a{
-      op.getField(text, fields[0]), op.getField(text, fields[1]),
-      op.getField(text, fields[2]), op.getField(text, fields[3]),
-      op.getField(text, fields[4]), vectorDim.empty() ? 0 : vectorDim[0]};
-  if (!op.isValid())
-    return failure();
-  return a;
+static FailureOr<Addressing> readAddressing(HloOp &op) {
+  std::optional<Addressing> own = Addressing::read(op.op);
+  if (!own)
+    return op.c.invalid("its dimension numbers must be lists of integers");
+  return *own;
 }
 
 static bool checkAddressing(HloOp &op, const Addressing &a, Value operand,
@@ -86,10 +55,7 @@ buildAddresses(TensorBuilder &b, const Addressing &a, Value operand,
 
 static LogicalResult convertGather(HloOp &op) {
   Value operand = op.operands[0];
-  FailureOr<Addressing> a = readAddressing(
-      op, "dimension_numbers",
-      {"offset_dims", "collapsed_slice_dims", "operand_batching_dims",
-       "start_index_map", "start_indices_batching_dims"});
+  FailureOr<Addressing> a = readAddressing(op);
   std::optional<Shape> sizes = op.operands.size() > 2
                                    ? op.c.getIntegers(op.op->getOperand(2))
                                    : op.getList("slice_sizes");
@@ -116,10 +82,7 @@ static LogicalResult convertScatter(HloOp &op) {
   if (op.operands.size() != 3 || op.op->getNumRegions() != 1)
     return op.c.unsupported("it scatters into several tensors at once");
   Value operand = op.operands[0], updates = op.operands[2];
-  FailureOr<Addressing> a = readAddressing(
-      op, "scatter_dimension_numbers",
-      {"update_window_dims", "inserted_window_dims", "input_batching_dims",
-       "scatter_dims_to_operand_dims", "scatter_indices_batching_dims"});
+  FailureOr<Addressing> a = readAddressing(op);
   if (failed(a) || !checkAddressing(op, *a, operand, op.operands[1]) ||
       !op.check(getShape(updates).size() ==
                     a->windowDims.size() +

@@ -88,46 +88,11 @@ static LogicalResult convertEinsum(HloOp &op) {
       op.getResultElementType(), getPrecision(op)));
 }
 
-/// The positions of the two lettered dimensions, then of the spatial ones.
-static Shape readLayout(HloOp &op, StringRef text, unsigned group,
-                        StringRef letters, std::array<StringRef, 3> rawFields) {
-  if (text.contains("spatial_dimensions") || text.contains("raw")) {
-    Shape dims;
-    for (auto [i, field] : llvm::enumerate(rawFields)) {
-      Shape values = op.getField(text, field);
-      dims.append(values.empty() && i < 2 ? Shape{0} : values);
-    }
-    return dims;
-  }
-  for (unsigned i = 0; i <= group; ++i)
-    text = text.split('[').second;
-  SmallVector<StringRef> names;
-  text.split(']').first.split(names, ',');
-  Shape dims(names.size(), -1);
-  for (auto [position, name] : llvm::enumerate(names)) {
-    size_t role = letters.find(name.trim());
-    if (!name.trim().getAsInteger(10, role))
-      role += 2;
-    if (role < dims.size())
-      dims[role] = static_cast<int64_t>(position);
-  }
-  return dims;
-}
-
 static LogicalResult convertConvolution(HloOp &op) {
-  std::string text = getAttributeText(op.op, "dimension_numbers");
-  Shape inputDims =
-      readLayout(op, text, 0, "bf",
-                 {"input_batch_dimension", "input_feature_dimension",
-                  "input_spatial_dimensions"});
-  Shape filterDims = readLayout(op, text, 1, "oi",
-                                {"kernel_output_feature_dimension",
-                                 "kernel_input_feature_dimension",
-                                 "kernel_spatial_dimensions"});
-  Shape resultDims =
-      readLayout(op, text, 2, "bf",
-                 {"output_batch_dimension", "output_feature_dimension",
-                  "output_spatial_dimensions"});
+  ConvolutionDims layouts =
+      ConvolutionDims::read(op.op).value_or(ConvolutionDims());
+  const Shape &inputDims = layouts.input, &filterDims = layouts.filter,
+              &resultDims = layouts.result;
   int64_t rank = getRank(op.operands[0]), spatial = rank - 2;
   for (const Shape &dims : {inputDims, filterDims, resultDims})
     if (!op.check(spatial >= 0 && getRank(op.operands[1]) == rank &&

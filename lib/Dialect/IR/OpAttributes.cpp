@@ -10,6 +10,18 @@ Attribute getOpAttribute(Operation *op, StringRef name) {
   return properties ? properties.get(name) : Attribute();
 }
 
+void setOpAttribute(Operation *op, StringRef name, Attribute value) {
+  NamedAttrList properties;
+  if (!op->isRegistered())
+    properties =
+        dyn_cast_if_present<DictionaryAttr>(op->getPropertiesAsAttribute());
+  if (!properties.get(name))
+    return op->setAttr(name, value);
+  properties.set(name, value);
+  (void)op->setPropertiesFromAttribute(
+      properties.getDictionary(op->getContext()), nullptr);
+}
+
 std::string getAttributeText(Operation *op, StringRef name) {
   Attribute value = getOpAttribute(op, name);
   if (auto opaque = dyn_cast_if_present<OpaqueAttr>(value))

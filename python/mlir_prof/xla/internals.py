@@ -12,6 +12,8 @@ from typing import Any
 from unittest import mock
 
 import jax
+from jax.extend.core import jaxpr_as_fun
+from jax.interpreters import mlir
 
 from ..errors import ExportError
 from ..gpus import Gpu
@@ -60,10 +62,23 @@ class _AbsentDevice:
     id: int
 
 
-def _lower_without_devices(traced: Any, platform: str) -> Any:
+def _lower_custom_partitioning_with(rule: Any, traced: Any, platform: str) -> Any:
     with _using_internals():
         from jax._src import custom_partitioning, dispatch
-        from jax._src.interpreters import mlir
+        from jax._src.interpreters.mlir import LoweringParameters
+
+        rules = ((custom_partitioning.custom_partitioning_p, rule),)
+        parameters = LoweringParameters(override_lowering_rules=rules)
+        needs_none = mock.patch.object(
+            dispatch, "jaxpr_has_prim_requiring_devices", return_value=False
+        )
+    with needs_none:
+        return traced.lower(lowering_platforms=(platform,), _private_parameters=parameters)
+
+
+def _lower_without_devices(traced: Any, platform: str) -> Any:
+    with _using_internals():
+        from jax._src import custom_partitioning
 
         rule = custom_partitioning._custom_partitioning_lowering_rule
         meshes = [jax.sharding.get_abstract_mesh()]
@@ -79,13 +94,7 @@ def _lower_without_devices(traced: Any, platform: str) -> Any:
                 context = context.replace(module_context=module_context)
             return rule(context, *values, **parameters)
 
-        rules = ((custom_partitioning.custom_partitioning_p, lower_on_absent_devices),)
-        parameters = mlir.LoweringParameters(override_lowering_rules=rules)
-        needs_none = mock.patch.object(
-            dispatch, "jaxpr_has_prim_requiring_devices", return_value=False
-        )
-    with needs_none:
-        return traced.lower(lowering_platforms=(platform,), _private_parameters=parameters)
+    return _lower_custom_partitioning_with(lower_on_absent_devices, traced, platform)
 
 
 def lower(traced: Any, platform: str) -> Any:
@@ -96,6 +105,22 @@ def lower(traced: Any, platform: str) -> Any:
         if "require devices to be present" not in str(error):
             raise
     return _lower_without_devices(traced, platform)
+
+
+def lower_unpartitioned(traced: Any, platform: str) -> Any:
+    """A function with custom partitioning becomes its own body, as it does on one device."""
+
+    def lower_body(context: Any, *values: Any, call: Any, **_: Any) -> Any:
+        return mlir.lower_fun(jaxpr_as_fun(call), multiple_results=True)(context, *values)
+
+    return _lower_custom_partitioning_with(lower_body, traced, platform)
+
+
+def merge_module(context: Any, module: Any) -> str:
+    """Moves it into the module that is being lowered, and returns its main function's name."""
+    with _using_internals():
+        own = context.module_context
+        return str(mlir.merge_mlir_modules(own.module, "auto_sharded", module, own.symbol_table))
 
 
 def get_compiler_options(lowered: Any) -> dict[str, Any]:

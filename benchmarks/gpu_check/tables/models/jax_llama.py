@@ -46,11 +46,16 @@ def describe_caches(sizes: Sizes) -> Tree:
     return [[ShapeDtypeStruct(shape, jnp.bfloat16)] * 2] * sizes["layers"]
 
 
-def _split_batch(x: Array) -> Array:
-    """Left to itself, the partitioner would give each device all of the batch under FSDP."""
-    if "data" not in jax.sharding.get_abstract_mesh().axis_names:
+def _split_batch(x: Array, is_wide: bool = False) -> Array:
+    """Left to itself, the partitioner would give each device all of the batch under FSDP.
+
+    Tensor parallelism also splits the features of a tensor that `is_wide`.
+    """
+    axes = jax.sharding.get_abstract_mesh().axis_names
+    if "data" not in axes:
         return x
-    split: Array = lax.with_sharding_constraint(x, jax.P("data"))
+    features = "model" if is_wide and "model" in axes else None
+    split: Array = lax.with_sharding_constraint(x, jax.P("data", *[None] * (x.ndim - 2), features))
     return split
 
 
@@ -82,6 +87,22 @@ def run_experts(x: Array, weights: Tree, top_k: int) -> Array:
     return jnp.zeros_like(tokens).at[sources].add(results).reshape(x.shape)
 
 
+def run_padded_experts(x: Array, weights: Tree, top_k: int) -> Array:
+    """As GShard does: each expert takes a fixed number of each example's tokens."""
+    experts = len(weights["gate"])
+    shares = jax.nn.softmax(x @ weights["router"])
+    is_chosen = jax.nn.one_hot(lax.top_k(shares, top_k)[1], experts, dtype=jnp.int32).sum(-2)
+    slots = jnp.cumsum(is_chosen, 1) * is_chosen - 1
+    routes = jax.nn.one_hot(slots, x.shape[1] * top_k // experts, dtype=x.dtype)
+    rows = _split_batch(jnp.einsum("bsec,bsh->bech", routes, x))
+    gate, up = (
+        _split_batch(jnp.einsum("bech,ehf->becf", rows, weights[name]), True)
+        for name in ("gate", "up")
+    )
+    rows = _split_batch(jnp.einsum("becf,efh->bech", jax.nn.silu(gate) * up, weights["down"]))
+    return _split_batch(jnp.einsum("bsec,bech->bsh", routes * shares[..., None], rows))
+
+
 def _run_layer(
     sizes: Sizes, implementation: Implementation, x: Array, weights: Tree, cache: Tree = None
 ) -> tuple[Array, Tree]:
@@ -89,7 +110,8 @@ def _run_layer(
         normal = _normalize(x, weights["attention_scale"])
         shape = *x.shape[:2], -1, sizes["hidden"] // sizes["heads"]
         query, key, value = (
-            _split_batch(normal @ weights[n]).reshape(shape) for n in ("query", "key", "value")
+            _split_batch(normal @ weights[n], True).reshape(shape)
+            for n in ("query", "key", "value")
         )
         position = sizes["sequence"] - x.shape[1]
         query, key = _rotate(query, position), _rotate(key, position)
@@ -105,13 +127,14 @@ def _run_layer(
     with jax.named_scope("mlp"):
         normal = _normalize(x, weights["mlp_scale"])
         if "router" in weights:
-            return x + run_experts(normal, weights, sizes["top_k"]), cache
-        gate, up = (_split_batch(normal @ weights[name]) for name in ("gate", "up"))
+            run = run_padded_experts if sizes.get("pads") else run_experts
+            return x + run(normal, weights, sizes["top_k"]), cache
+        gate, up = (_split_batch(normal @ weights[name], True) for name in ("gate", "up"))
         return x + _split_batch((jax.nn.silu(gate) * up) @ weights["down"]), cache
 
 
 def _compute_head(weights: Tree, x: Array) -> Array:
-    return _split_batch(_normalize(x, weights["scale"]) @ weights["head"])
+    return _split_batch(_normalize(x, weights["scale"]) @ weights["head"], True)
 
 
 def compute_logits(

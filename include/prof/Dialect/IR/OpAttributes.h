@@ -11,6 +11,9 @@ namespace mlir::prof {
 /// An attribute or property, whichever way the op holds it.
 Attribute getOpAttribute(Operation *op, StringRef name);
 
+/// Replaces it where the op holds it.
+void setOpAttribute(Operation *op, StringRef name, Attribute value);
+
 /// The printed form of an attribute; empty if the op lacks it.
 std::string getAttributeText(Operation *op, StringRef name);
 

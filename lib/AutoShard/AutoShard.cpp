@@ -1,0 +1,305 @@
+// The search proposes and the simulator decides. The search's sum of costs does
+// not know what overlaps, so it is solved under several assumptions about that.
+// Its count of memory is rough too, so its budget is scaled by what the
+// simulator finds.
+
+#include "Plans.h"
+
+#include "prof/Export/StepReport.h"
+#include "prof/Support/Error.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace mlir::prof {
+
+using namespace autoshard;
+using llvm::formatv;
+
+/// The likeliest first: compute beside a collective is about a fifth slower.
+static constexpr std::array kExposures{0.2, 1.0, 0.02};
+static constexpr size_t kMostAxes = 4, kMostMeshes = 3;
+static constexpr int kMostBudgets = 4;
+/// XLA's buffers leave gaps, which the simulator's do not.
+static constexpr double kUsableShare = 0.95;
+
+llvm::Expected<Mesh> parseMesh(StringRef text) {
+  Mesh mesh;
+  for (StringRef part : llvm::split(text, ',')) {
+    auto [name, size] = part.trim().split(':');
+    if (name.empty() ||
+        !llvm::all_of(
+            name,
+            [](char c) { return llvm::isAlnum(c) || c == '_' || c == '-'; }) ||
+        mesh.find(name) >= 0 ||
+        size.getAsInteger(10,
+                          mesh.axes.emplace_back(Mesh::Axis{name.str()}).size))
+      return llvm::createStringError(
+          "the mesh '" + text +
+          "' is not distinct names with sizes, such as data:8,model:4");
+  }
+  return mesh;
+}
+
+/// Two axes can do all that one can, since both may split the same dimension.
+static std::vector<Mesh> listMeshes(ModuleOp module,
+                                    const ShardingSearchOptions &options) {
+  Mesh mesh = options.mesh;
+  for (Operation &op : module.getOps())
+    if (mesh.axes.empty() && op.getName().getStringRef() == "sdy.mesh")
+      if (llvm::Error error =
+              parseSdyMesh(getAttributeText(&op, "mesh")).moveInto(mesh))
+        throw Error(toString(std::move(error)));
+  bool isGiven = !mesh.axes.empty();
+  if (!isGiven && options.devices == 0)
+    throw Error("give mesh=, such as data:8,model:4, or devices=");
+  if (!isGiven)
+    mesh.axes.push_back({"data", options.devices});
+  if (std::string problem = mesh.findProblem({}); !problem.empty())
+    throw Error(problem);
+  if (options.devices != 0 && options.devices != mesh.getSize())
+    throw Error(formatv("the mesh ({0}) does not have {1} devices",
+                        mesh.describe(), options.devices));
+  if (llvm::count_if(mesh.axes, [](const Mesh::Axis &axis) {
+        return axis.size > 1;
+      }) > int64_t{kMostAxes})
+    throw Error(formatv("the mesh ({0}) has more than {1} axes",
+                        mesh.describe(), kMostAxes));
+  std::vector<Mesh> meshes{mesh};
+  constexpr int64_t kMostMinor = 16;
+  for (int64_t minor = 2;
+       !isGiven && minor < options.devices && minor <= kMostMinor; ++minor)
+    if (options.devices % minor == 0)
+      meshes.push_back({{{"data", options.devices / minor}, {"model", minor}}});
+  return meshes;
+}
+
+namespace {
+
+struct Trial {
+  Plan plan;
+  double exposure, budgetBytes;
+  ShardingPlan found;
+  /// What a device has for tensors, and what of the peak is not activations.
+  int64_t roomBytes = 0, stateBytes = 0;
+};
+
+class Search {
+public:
+  Search(ModuleOp module, const ShardingSearchOptions &options);
+  AutoShardResult run();
+
+private:
+  /// Returns the trial of the plan, which may be an earlier one.
+  const Trial &simulate(Trial trial);
+  void explore(Space &space, double exposure, std::optional<Plan> first);
+  double getBudget() const;
+  std::string explainMisfit() const;
+
+  const ShardingSearchOptions &options;
+  std::vector<Mesh> meshes;
+  CostModel costs;
+  Graph graph;
+  std::deque<Space> spaces;
+  std::deque<Trial> trials;
+  /// The search's bytes for each one of the simulator's. It counts some that a
+  /// compiler fuses away.
+  double bytesScale = 1.25;
+  int64_t roomBytes;
+};
+
+} // namespace
+
+template <typename T>
+static T require(llvm::Expected<T> value) {
+  if (!value)
+    throw Error(toString(value.takeError()));
+  return std::move(*value);
+}
+
+Search::Search(ModuleOp module, const ShardingSearchOptions &options)
+    : options(options), meshes(listMeshes(module, options)),
+      costs(require(CostModel::create(module, options.costs))),
+      graph(module, options.costs.lowering, meshes[0]),
+      roomBytes(options.memoryBytes > 0
+                    ? options.memoryBytes
+                    : costs.getDeviceMemoryBytes().value_or(0)) {}
+
+double Search::getBudget() const {
+  return roomBytes > 0
+             ? kUsableShare * bytesScale * static_cast<double>(roomBytes)
+             : std::numeric_limits<double>::infinity();
+}
+
+const Trial &Search::simulate(Trial trial) {
+  const Plan &plan = trial.plan;
+  for (const Trial &earlier : trials)
+    if (earlier.plan.space == plan.space &&
+        earlier.plan.solution.choices == plan.solution.choices)
+      return earlier;
+  OwningOpRef<ModuleOp> local = makePerDeviceModule(plan);
+  for (NamedAttribute own : graph.getEntry()->getParentOp()->getAttrs())
+    if (own.getName().strref().starts_with("prof."))
+      local.get()->setAttr(own.getName(), own.getValue());
+  CostModel model = require(CostModel::create(*local, options.costs));
+  StepEstimate step =
+      require(model.estimateStep({.memoryBytes = options.memoryBytes}));
+  const Choices &choices = plan.space->choices;
+  auto getShardings = [&](ArrayRef<int> nodes) {
+    std::vector<Sharding> shardings;
+    for (int node : nodes)
+      shardings.push_back(choices[plan.get(node).layouts[0]]);
+    return shardings;
+  };
+  trial.found = {choices.mesh,
+                 step.schedule.timeUs,
+                 step.schedule.lowUs,
+                 step.schedule.highUs,
+                 step.schedule.exposedCommunicationUs,
+                 step.schedule.peakBytes,
+                 step.fits(),
+                 step.isLowerBound() ? step.explainLowerBound() : "",
+                 getShardings(graph.arguments),
+                 getShardings(graph.results),
+                 explainLayers(plan)};
+  trial.roomBytes =
+      step.hardware.memoryBytes - step.communicatorBytes - step.libraryBytes;
+  for (int node : graph.arguments) {
+    const Tensor &tensor = graph.tensors[graph.nodes[node].results[0]];
+    trial.stateBytes += tensor.copiesAtPeak *
+                        std::llround(choices.getLocalBytes(
+                            tensor.value.getType(), plan.get(node).layouts[0]));
+  }
+  return trials.emplace_back(std::move(trial));
+}
+
+void Search::explore(Space &space, double exposure, std::optional<Plan> first) {
+  for (int round = 0; round < kMostBudgets; ++round) {
+    double budget = getBudget();
+    Plan plan = round == 0 && first ? *first : space.solve(exposure, budget);
+    size_t known = trials.size();
+    const Trial &trial = simulate({plan, exposure, budget});
+    if (!trial.found.fits)
+      return;
+    roomBytes = std::max<int64_t>(trial.roomBytes, 1);
+    // A little less, so that a plan that was just too large is not found again.
+    bytesScale =
+        0.999 * plan.solution.bytes /
+        static_cast<double>(std::max<int64_t>(trial.found.peakBytes, 1));
+    bool isSettled = *trial.found.fits && getBudget() < 1.05 * budget &&
+                     plan.solution.bytes <= getBudget();
+    if (isSettled || (round > 0 && trials.size() == known))
+      return;
+  }
+}
+
+std::string Search::explainMisfit() const {
+  const Trial &least =
+      *llvm::min_element(trials, [](const Trial &a, const Trial &b) {
+        return a.found.peakBytes < b.found.peakBytes;
+      });
+  int64_t peak = least.found.peakBytes,
+          room = std::max<int64_t>(least.roomBytes, 1),
+          devices = least.found.mesh.getSize();
+  std::string text =
+      formatv("no plan fits: the smallest that was found, on ({0}), needs {1} "
+              "on each device, which is {2} more "
+              "than the {3} that one has for tensors. It would take devices "
+              "with that much more, or at least {4} of "
+              "these if its tensors go on dividing",
+              least.found.mesh.describe(), formatBytes(peak),
+              formatBytes(peak - room), formatBytes(room),
+              std::llround(std::ceil(static_cast<double>(devices) *
+                                     static_cast<double>(peak) /
+                                     static_cast<double>(room))));
+  if (least.stateBytes >= room)
+    return text +
+           formatv(". Its arguments and their next values alone take {0}",
+                   formatBytes(least.stateBytes))
+               .str();
+  return text +
+         formatv(", or {0}% of its {1} of activations and gradients, by a "
+                 "smaller batch or by recomputing",
+                 100 * (room - least.stateBytes) / (peak - least.stateBytes),
+                 formatBytes(peak - least.stateBytes))
+             .str();
+}
+
+AutoShardResult Search::run() {
+  std::vector<Plan> firsts;
+  for (const Mesh &mesh : meshes)
+    firsts.push_back(spaces.emplace_back(graph, mesh, costs)
+                         .solve(kExposures[0], getBudget()));
+  auto isPromising = [&](const Plan &a, const Plan &b) {
+    auto rank = [&](const Plan &each) {
+      return std::tuple(std::max(each.solution.bytes, getBudget()),
+                        each.solution.timeUs,
+                        each.space->choices.mesh.axes.back().size);
+    };
+    return rank(a) < rank(b);
+  };
+  llvm::sort(firsts, isPromising);
+  for (const Plan &first : ArrayRef(firsts).take_front(kMostMeshes))
+    explore(*first.space, kExposures[0], first);
+
+  // A plan with room to spare comes before one that only just fits.
+  auto rank = [](const Trial &trial) {
+    const ShardingPlan &found = trial.found;
+    bool isTight =
+        found.fits && static_cast<double>(found.peakBytes) >
+                          kUsableShare * static_cast<double>(trial.roomBytes);
+    return std::tuple(found.fits == false, isTight, found.stepUs,
+                      found.peakBytes);
+  };
+  auto isBetter = [&](const Trial &a, const Trial &b) {
+    return rank(a) < rank(b);
+  };
+  Space &best = *llvm::min_element(trials, isBetter)->plan.space;
+  for (double exposure : llvm::drop_begin(kExposures))
+    explore(best, exposure, std::nullopt);
+  llvm::sort(trials, isBetter);
+  const Trial &chosen = trials.front();
+  if (chosen.found.fits == false)
+    throw Error(explainMisfit());
+
+  AutoShardResult result{.budgetBytes = chosen.budgetBytes,
+                         .solution = chosen.plan.solution};
+  for (const Trial &trial : trials)
+    result.plans.push_back(trial.found);
+  if (Space &space = *chosen.plan.space; options.keepsProblem)
+    result.problem = space.makeProblem(chosen.exposure, space.listDomains());
+  if (!graph.withoutRules.empty())
+    result.warnings.push_back("every device runs these ops whole, since they "
+                              "have no sharding rule: " +
+                              llvm::join(graph.withoutRules, ", "));
+  if (!chosen.found.lowerBound.empty())
+    result.warnings.push_back("the step is a lower bound: " +
+                              chosen.found.lowerBound);
+  annotate(chosen.plan);
+  return result;
+}
+
+llvm::Expected<AutoShardResult>
+autoShard(ModuleOp module, const ShardingSearchOptions &options) {
+  module.getContext()->getOrLoadDialect("sdy");
+  try {
+    // The costs in it are not those of any device's part.
+    OwningOpRef<ModuleOp> copy = module.clone();
+    ShardingSearchOptions own = options;
+    if (own.costs.device.empty())
+      own.costs.device = StepHardware::read(module).deviceName;
+    Attribute cluster = module->getAttr(kClusterAttr);
+    stripCosts(*copy);
+    if (cluster)
+      copy.get()->setAttr(kClusterAttr, cluster);
+    normalizeAnnotations(*copy, options.costs.lowering.entry);
+    AutoShardResult result = Search(*copy, own).run();
+    module.getBodyRegion().takeBody(copy->getBodyRegion());
+    module->setAttrs(copy.get()->getAttrDictionary());
+    return result;
+  } catch (const Error &error) {
+    return llvm::createStringError(Twine(error.what()));
+  }
+}
+
+} // namespace mlir::prof
