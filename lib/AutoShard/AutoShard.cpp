@@ -11,13 +11,15 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
+#include <numeric>
+
 namespace mlir::prof {
 
 using namespace autoshard;
 using llvm::formatv;
 
 /// The likeliest first: compute beside a collective is about a fifth slower.
-static constexpr std::array kExposures{0.2, 1.0, 0.02};
+static constexpr std::array kExposures{0.2, 0.5, 1.0, 0.05};
 static constexpr size_t kMostAxes = 4, kMostMeshes = 3;
 static constexpr int kMostBudgets = 4;
 /// XLA's buffers leave gaps, which the simulator's do not.
@@ -162,6 +164,18 @@ const Trial &Search::simulate(Trial trial) {
                  getShardings(graph.arguments),
                  getShardings(graph.results),
                  explainLayers(plan)};
+  // Inside a loop, XLA hides about half of what could be hidden, unless its
+  // flags
+  // for pipelining are set.
+  if (graph.hasLoops) {
+    StepEstimate apart = require(model.estimateStep(
+        {.memoryBytes = options.memoryBytes, .overlapsInLoops = false}));
+    ShardingPlan &found = trial.found;
+    found.stepUs = std::midpoint(found.stepUs, apart.schedule.timeUs);
+    found.highUs = std::max(found.highUs, apart.schedule.highUs);
+    found.exposedCommunicationUs = std::midpoint(
+        found.exposedCommunicationUs, apart.schedule.exposedCommunicationUs);
+  }
   trial.roomBytes =
       step.hardware.memoryBytes - step.communicatorBytes - step.libraryBytes;
   for (int node : graph.arguments) {
@@ -258,9 +272,13 @@ AutoShardResult Search::run() {
   for (double exposure : llvm::drop_begin(kExposures))
     explore(best, exposure, std::nullopt);
   llvm::sort(trials, isBetter);
-  const Trial &chosen = trials.front();
-  if (chosen.found.fits == false)
+  if (trials.front().found.fits == false)
     throw Error(explainMisfit());
+  if (options.runnerUp >= trials.size())
+    throw Error(formatv("there are only {0} runners-up", trials.size() - 1));
+  std::rotate(trials.begin(), trials.begin() + options.runnerUp,
+              trials.begin() + options.runnerUp + 1);
+  const Trial &chosen = trials.front();
 
   AutoShardResult result{.budgetBytes = chosen.budgetBytes,
                          .solution = chosen.plan.solution};

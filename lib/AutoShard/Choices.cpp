@@ -116,16 +116,46 @@ Layout Choices::reduce(Layout from, Layout to) {
   return intern(std::move(dims));
 }
 
-/// XLA reshards with one kind of collective, or else gathers all and slices.
+/// XLA is sure to use one collective only to gather one dimension, or to move
+/// axes from one to another. For more, it may gather the whole tensor.
 SmallVector<Layout, 4> Choices::getPath(Type type, Layout from, Layout to) {
   SmallVector<Layout, 4> path{from, reduce(from, to)};
-  if (path.back() != to) {
-    const Sharding &source = shardings[path.back()], &target = shardings[to];
-    SmallVector<ReshardStep> steps =
-        llvm::cantFail(planResharding(cast<ShapedType>(type), source, target));
-    if (!steps.empty() &&
-        (steps[0].before != source.dims || steps[0].after != target.dims))
-      path.push_back(intern(SmallVector<MeshAxes, 4>(target.dims.size())));
+  SmallVector<ReshardStep> steps;
+  if (path.back() != to)
+    steps = llvm::cantFail(planResharding(
+        cast<ShapedType>(type), shardings[path.back()], shardings[to]));
+  for (const ReshardStep &step : steps) {
+    SmallVector<MeshAxes, 4> dims = to_vector<4>(step.before);
+    path.push_back(intern(dims));
+    auto findDim = [](ArrayRef<MeshAxes> all, int axis) {
+      return llvm::find_if(all,
+                           [&](const MeshAxes &axes) {
+                             return llvm::is_contained(axes, axis);
+                           }) -
+             all.begin();
+    };
+    if (step.collective == comm::Collective::AllGather) {
+      // Major axes have the slower links, so they go while the parts are small.
+      MeshAxes axes = step.axes;
+      llvm::sort(axes);
+      for (int axis : axes) {
+        int64_t dim = findDim(step.before, axis);
+        dims[dim] = step.after[dim];
+        path.push_back(intern(dims));
+      }
+    } else if (step.collective == comm::Collective::AllToAll) {
+      auto getMove = [&](int axis) {
+        return std::pair(findDim(step.before, axis), findDim(step.after, axis));
+      };
+      for (auto [axis, next] :
+           llvm::zip(step.axes, llvm::drop_begin(step.axes))) {
+        llvm::erase(dims[findDim(dims, axis)], axis);
+        dims[findDim(step.after, axis)].push_back(axis);
+        if (getMove(axis) != getMove(next))
+          path.push_back(intern(dims));
+      }
+    }
+    path.push_back(intern(to_vector<4>(step.after)));
   }
   path.push_back(to);
   path.erase(llvm::unique(path), path.end());

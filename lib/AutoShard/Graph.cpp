@@ -375,9 +375,10 @@ Graph::Graph(ModuleOp module, const LoweringOptions &options,
   // Lowering is what counts trips, and it takes long for layers that are
   // unrolled.
   std::vector<CallSiteFacts> facts;
-  if (llvm::any_of(llvm::seq(sites.size()), [&](CallSiteId id) {
-        return sites[id].kind == CallSite::Kind::Loop;
-      })) {
+  hasLoops = llvm::any_of(llvm::seq(sites.size()), [&](CallSiteId id) {
+    return sites[id].kind == CallSite::Kind::Loop;
+  });
+  if (hasLoops) {
     FailureOr<LoweredProgram> lowered = lowerToProf(module, options);
     if (failed(lowered))
       throw Error(errors.message);

@@ -118,6 +118,7 @@ public:
   /// Negative for a constant.
   std::vector<int> classes;
   int numClasses = 0;
+  bool hasLoops = false;
   /// The names of the ops that stay whole for want of a rule.
   std::set<std::string> withoutRules;
 

@@ -96,6 +96,10 @@ Value Partitioner::reshard(Value value, ShapedType type, Layout from,
         create(permutes ? "collective_permute" : getName(step.collective),
                slice(value, getType(step.before)), getType(step.after),
                {{permutes ? "source_target_pairs" : "replica_groups", own}});
+    // The simulator would take it for a reduce-scatter in more cases than XLA
+    // does.
+    if (step.collective == comm::Collective::AllReduce)
+      value = create("optimization_barrier", value, value.getType(), {});
   }
   return slice(value, choices.getLocalType(type, to));
 }

@@ -49,10 +49,11 @@ private:
       bytes /= now.mesh.getSize(axes);
     return bytes;
   }
-  /// For a move that has just been made. Moves of one kind in a row are one
-  /// collective over all their axes.
+  /// For a move that has just been made. Moves of one kind, with no slice
+  /// between, are one collective over all their axes.
   void add(Collective collective, int axis) {
-    if (steps.empty() || steps.back().collective != collective)
+    if (steps.empty() || steps.back().collective != collective ||
+        (steps.back().after != last.dims && steps.back().after != now.dims))
       steps.push_back({collective, {}, 0, to_vector<0>(last.dims)});
     ReshardStep &step = steps.back();
     step.axes.push_back(axis);
@@ -92,16 +93,22 @@ bool Planner::reduce() {
   return false;
 }
 
+/// The minor axes of one dimension go to another, together if it wants them so.
 bool Planner::moveAcross() {
   for (size_t dim = 0; dim < now.dims.size(); ++dim)
-    for (MeshAxes &other : now.dims)
-      if (int axis = getWanted(dim);
-          axis >= 0 && !other.empty() && other.back() == axis) {
-        other.pop_back();
-        now.dims[dim].push_back(axis);
+    for (MeshAxes &other : now.dims) {
+      int *first = llvm::find(other, getWanted(dim));
+      MeshAxes moved(first, other.end());
+      if (moved.empty() || goal.getAxes(dim)
+                                   .drop_front(now.dims[dim].size())
+                                   .take_front(moved.size()) != ArrayRef(moved))
+        continue;
+      other.erase(first, other.end());
+      now.dims[dim].append(moved);
+      for (int axis : moved)
         add(Collective::AllToAll, axis);
-        return true;
-      }
+      return true;
+    }
   return false;
 }
 

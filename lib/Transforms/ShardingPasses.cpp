@@ -48,6 +48,7 @@ struct AutoShard : impl::AutoShardBase<AutoShard>, Exporter {
         .devices = devices,
         .memoryBytes =
             static_cast<int64_t>(std::ceil(deviceMemory * (1 << 30))),
+        .runnerUp = runnerUp,
         .keepsProblem = !problemFile.empty()};
     AutoShardResult result;
     llvm::Error error = mesh.empty() ? llvm::Error::success()

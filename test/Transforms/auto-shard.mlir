@@ -37,4 +37,5 @@ func.func private @activate(%x: tensor<64x32768xbf16>) -> tensor<64x32768xbf16> 
 // RUN: not prof-opt %t.mlir --auto-shard="mesh=data:4 %{options}" 2>&1 | FileCheck %s --check-prefix=OTHER
 // OTHER: its sharding is on the mesh (data=8), and the search is on (data=4)
 // RUN: not prof-opt %s --auto-shard="mesh=data:8 device-memory-gib=0.1 %{options}" 2>&1 | FileCheck %s --check-prefix=SMALL
-// SMALL: no plan fits: {{.*}} needs 1{{[23][0-9].*}} MiB on each device, {{.*}} at least 11 of these
+// The weights take 128 MiB on each device, and cuBLAS's workspace 32.
+// SMALL: no plan fits: {{.*}} needs 16{{.*}} MiB on each device, {{.*}} at least 13 of these

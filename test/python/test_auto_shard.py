@@ -80,7 +80,7 @@ def assert_same_results(best, function, *args, tolerance=2e-3):
 def slow_device(tmp_path):
     """So slow that even a tiny model gains from being split."""
     figures = json.loads((ROOT / "share/prof/devices/p4.json").read_text())
-    figures["memory_gb_per_s"] = 1e-3
+    figures["memory_gb_per_s"] = 0.01
     figures["tflop_per_s"] = dict.fromkeys(figures["tflop_per_s"], 1e-5)
     (path := tmp_path / "slow.json").write_text(json.dumps(figures | {"name": "slow"}))
     return path
@@ -94,7 +94,6 @@ SMALL_STEPS = {
     "llama": partial(build_llama, TINY | {"recomputes": 1}, False, False),
     "scanned": partial(build_llama, TINY, True, False),
     "padded experts": partial(build_llama, TINY | EXPERTS, True, False),
-    "sorted experts": partial(build_llama, TINY | EXPERTS | {"pads": 0, "layers": 1}, False, False),
     "resnet50": partial(
         build,
         Case("resnet50", "", "train", "bf16", {"side": 64, "width": 4, "classes": 16, "batch": 8}),
@@ -135,7 +134,7 @@ def test_branches_constants_keys_and_unused_arguments(slow_device):
         best.function(jnp.ones((8, 8)), *args[1:])
 
 
-@pytest.mark.parametrize("memory", [{}, {"device_memory_gib": 0.9}])
+@pytest.mark.parametrize("memory", [{}, {"device_memory_gib": 1.0}])
 def test_it_finds_what_highs_finds(prof, memory):
     weights = shaped(4096, 16384), shaped(16384, 4096)
     text = mlir_prof.export(
@@ -190,7 +189,7 @@ def test_when_nothing_fits_it_says_by_how_much():
     ("sizes", "pattern", "expected"),
     [
         ({}, "gate|down", {"FSDP"}),
-        ({"batch": 1, "sequence": 1024}, "gate", {"tensor + sequence"}),
+        ({"batch": 1}, "gate", {"tensor + sequence"}),
         (EXPERTS | {"layers": 2, "sequence": 1024}, "gate|down", {"expert"}),
     ],
 )

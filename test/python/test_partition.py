@@ -143,6 +143,19 @@ assert len(jax.devices()) == 3
     )
 
 
+@pytest.mark.parametrize("spec", [P("y", "x"), P(None, ("x", "y"))])
+def test_groups_keep_their_devices(spec):
+    """Gathering along y, the minor axis, stays within a host, whichever dimension it splits."""
+    x = jax.ShapeDtypeStruct((4096, 4096), jnp.float32)
+    plan = Plan({"x": 4, "y": 8}, (spec,), P(None, "x"))
+    result = mlir_prof.measure(jnp.tanh, x, plan=plan, device="h100", cluster="dgx-h100")
+    expected = mlir_prof.Cluster.load("dgx-h100").query(
+        "all_gather", 1 << 24, hosts=1, ranks_per_host=8
+    )
+    (gather,) = (each for each in result.rows if each["op"].endswith("all_gather"))
+    assert gather["run_time_us"] == pytest.approx(expected["time_us"], rel=1e-3)
+
+
 def test_donations_are_kept():
     kept = Plan(DATA.mesh, DATA.in_shardings)
     modules = (mlir_prof.partition(step, *make_args(4, 256), plan=plan) for plan in (DATA, kept))

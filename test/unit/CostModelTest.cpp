@@ -217,6 +217,8 @@ TEST_F(CostModelTest, PlansResharding) {
   EXPECT_EQ(plan(whole, rows), "");
   EXPECT_EQ(plan(rows, whole), "all_gather(0) 128;");
   EXPECT_EQ(plan(rows, columns), "all_to_all(0) 64;");
+  EXPECT_EQ(plan({mesh, {{0, 1}}}, {mesh, {{}, {0, 1}}}),
+            "all_to_all(0,1) 16;");
   EXPECT_EQ(plan(partial, whole), "all_reduce(0) 128;");
   EXPECT_EQ(plan(partial, rows), "reduce_scatter(0) 128;");
   EXPECT_EQ(plan(partial, {mesh, {{1}}}), "all_reduce(0) 32;");
@@ -227,7 +229,10 @@ TEST_F(CostModelTest, PlansResharding) {
   auto type = cast<ShapedType>(ops[0]->getResult(0).getType());
   EXPECT_NEAR(
       create().getReshardCost(type, partial, {mesh, {{1}}}).timeUs.value_or(0),
-      420, 1e-9);
+      420 + create()
+                .getTransferCost(Transfer::OnDevice, 32 << 10)
+                .timeUs.value_or(0),
+      1e-9);
   EXPECT_EQ(
       llvm::cantFail(CostModel::getBytesPerDevice(type, {mesh, {{0}, {1}}})),
       16 << 10);

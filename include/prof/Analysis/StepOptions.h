@@ -36,6 +36,8 @@ struct StepOptions {
   /// By rank, how many times as long its kernels take, and its messages that
   /// leave its host.
   std::map<int64_t, double> slowRanks, slowLinks;
+  /// If not, a loop's body runs one task at a time.
+  bool overlapsInLoops = true;
 };
 
 StringRef getName(sim::Overlap overlap);

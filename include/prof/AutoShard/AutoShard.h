@@ -16,6 +16,8 @@ struct ShardingSearchOptions {
   int64_t devices = 0;
   /// Zero takes the device's.
   int64_t memoryBytes = 0;
+  /// Which plan to annotate with: 0 for the best, 1 for the first runner-up.
+  unsigned runnerUp = 0;
   /// Whether the result has its `problem`.
   bool keepsProblem = false;
 };

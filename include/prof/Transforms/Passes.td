@@ -257,6 +257,8 @@ def AutoShard : Pass<"auto-shard", "::mlir::ModuleOp"> {
            "Devices on each host (default: the cluster's)">,
     Option<"deviceMemory", "device-memory-gib", "double", "0",
            "What the step may use (default: the device's, less NCCL's own)">,
+    Option<"runnerUp", "runner-up", "unsigned", "0",
+           "Take the report's Nth runner-up in place of the best plan">,
     Option<"db", "db", "std::string", "", "The cost database">,
     Option<"entry", "entry", "std::string", "",
            "The function to shard (default: `main`, or the only one that "

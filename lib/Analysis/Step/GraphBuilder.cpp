@@ -246,10 +246,16 @@ void GraphBuilder::describeLoop(WhileOp loop, const BlockState &outer,
     if (int maker = body.sources.lookup(next[position]).task;
         maker >= 0 && skipViews(next[position]) != block.getArgument(position))
       body.program.carried.emplace_back(maker, user);
+  if (!inputs.options.overlapsInLoops)
+    for (int task = 1; task < std::ssize(body.program.tasks); ++task)
+      if (std::vector<int> &after = body.program.tasks[task].after;
+          !llvm::is_contained(after, task - 1))
+        after.push_back(task - 1);
   // Otherwise a trip waits for the condition, or for the host.
-  body.program.tripsOverlap = loop.getTripCount() && !inputs.hardware.isEager &&
-                              !inputs.keepsSchedule() &&
-                              inputs.options.launchUs.value_or(0) == 0;
+  body.program.tripsOverlap =
+      loop.getTripCount() && inputs.options.overlapsInLoops &&
+      !inputs.hardware.isEager && !inputs.keepsSchedule() &&
+      inputs.options.launchUs.value_or(0) == 0;
   auto isStack = [&](Value value) {
     auto type = dyn_cast<RankedTensorType>(value.getType());
     return type && type.getRank() > 0 &&

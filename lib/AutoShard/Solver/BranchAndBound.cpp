@@ -107,11 +107,16 @@ Solver::Branch Solver::relax(const Domains &domains) {
   if (fits(fast) || !mayImprove(fast.boundUs))
     return branchOnDoubt(fast, fast.boundUs);
   // At this price, the whole step is worth a ten-thousandth of the bytes.
-  Priced small =
-      solveAt(domains, 1e4 * std::max(fast.timeUs, 1.0) / fast.bytes);
+  double highest = 1e4 * std::max(fast.timeUs, 1.0) / fast.bytes;
+  Priced small = solveAt(domains, highest);
   double boundUs = std::max(fast.boundUs, small.boundUs);
-  if (!fits(small))
-    return fits(best) ? branchOnDoubt(small, boundUs) : Branch{boundUs};
+  if (!fits(small)) {
+    double gapUs =
+        small.timeUs + highest * (small.bytes - budget) - small.boundUs;
+    return gapUs > kTolerance * highest * small.bytes
+               ? branchOnDoubt(small, boundUs)
+               : Branch{boundUs};
+  }
   constexpr int kMostPrices = 20;
   for (int prices = 0; prices < kMostPrices && mayImprove(boundUs); ++prices) {
     double price = std::max(

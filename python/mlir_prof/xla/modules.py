@@ -1,5 +1,6 @@
 """Makes a module fit for XLA, which needs static shapes and its constants' values."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -29,7 +30,32 @@ def parse_hlo(text: str) -> Any:
     return xla_client.hlo.hlo_module_from_text(text)  # type: ignore[attr-defined]
 
 
+def _list_groups(found: re.Match[str]) -> str:
+    """For such as `mesh['x'=2,'y'=8], device_ids=([8,2]T(1,0)) {'y':(2)4,'x'}`."""
+    sizes = {name: int(size) for name, size in re.findall(r"'([^']*)'=(\d+)", found[1])}
+    numbers, _, order = (list(map(int, re.findall(r"\d+", x))) for x in found[2].partition("T"))
+    devices = np.array(numbers)
+    if found[2].startswith("["):
+        devices = (
+            np.arange(devices.prod())
+            .reshape(numbers)
+            .transpose(order or range(len(numbers)))
+            .ravel()
+        )
+    firsts, members = np.arange(len(devices)), np.zeros(1, int)
+    for name, before, part in re.findall(r"'([^']*)'(?::\((\d+)\)(\d+))?", found[3]):
+        size = int(part or sizes[name])
+        step = (
+            math.prod(list(sizes.values())[list(sizes).index(name) :]) // int(before or 1) // size
+        )
+        firsts = firsts[firsts // step % size == 0]
+        members = np.add.outer(members, step * np.arange(size)).ravel()
+    return str(devices[np.add.outer(firsts, members)].tolist()).translate(str.maketrans("[]", "{}"))
+
+
 def convert_hlo(text: str) -> ir.Module:
+    # The converter drops a mesh's order of devices, and so would join the wrong ones.
+    text = re.sub(r"mesh\[([^]]*)\], device_ids=\((.*?)\) \{([^}]*)\}", _list_groups, text)
     module = ir.Module.parse(hlo_to_stablehlo(parse_hlo(text).as_serialized_hlo_module_proto()))
     # The converter drops the counts of devices.
     header = text.lstrip().partition("\n")[0]
