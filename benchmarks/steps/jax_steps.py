@@ -27,7 +27,8 @@ def make_step(run: Run) -> tuple[Step, mlir_prof.Plan]:
             "batch": batch,
             "sequence": run.seq,
         }
-        sizes["recomputes"] = run.recompute == "full"
+        sizes["recomputes"] = run.recompute != "none"
+        sizes["saves_products"] = run.recompute == "selective"
         step = build_llama(sizes, is_scanned=False, is_fused=True)
     state = jax.tree.map(lambda x: P("data") if x.shape and run.fsdp > 1 else P(), step.state)
     return step, mlir_prof.Plan({"data": run.gpus}, (state, P("data")), (state, P()), (0,))

@@ -161,7 +161,7 @@ void Graph::Builder::addUse(int node, OpOperand &operand, Place place) {
 }
 
 void Graph::Builder::addResult(int node, Value value, Place place) {
-  if (auto type = dyn_cast<ShapedType>(value.getType());
+  if (auto type = dyn_cast<TensorType>(value.getType());
       type &&
       !(isa<RankedTensorType>(type) && isSupportedShape(type.getShape())))
     refuse(graph.sites[graph.nodes[node].site].op,

@@ -14,7 +14,7 @@ ShardingRuleBuilder::ShardingRuleBuilder(Operation *op) : op(op) {
     for (Type type : values.getTypes()) {
       auto tensor = dyn_cast<RankedTensorType>(type);
       isValid &=
-          tensor ? isSupportedShape(tensor.getShape()) : !isa<ShapedType>(type);
+          tensor ? isSupportedShape(tensor.getShape()) : !isa<TensorType>(type);
       shapes.push_back(tensor ? tensor.getShape() : ArrayRef<int64_t>());
       rule.tensors.emplace_back(shapes.back().size());
     }

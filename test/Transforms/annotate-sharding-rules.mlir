@@ -10,7 +10,7 @@ func.func @main(%a: tensor<8x16xf32>, %b: tensor<16x32xf32>, %experts: tensor<4x
   %1 = tosa.add %a, %row : (tensor<8x16xf32>, tensor<1x16xf32>) -> tensor<8x16xf32>
   // CHECK: chlo.top_k{{.*}}"([i, j])->([i, k], [i, l]) {i=8, j=16, k=2, l=2} need_replication={j, k, l}"
   %2:2 = chlo.top_k(%a, k = 2) : tensor<8x16xf32> -> (tensor<8x2xf32>, tensor<8x2xi32>)
-  // CHECK: chlo.ragged_dot{{.*}}"([i, k], [l, k, j], [m])->([i, j]) {i=8, j=32, k=16, l=4, m=4} reduction={k} need_replication={i, l, m}"
+  // CHECK: prof.sharding_rule = "([i, k], [l, k, j], [m])->([i, j]) {i=8, j=32, k=16, l=4, m=4} reduction={k} need_replication={i, l, m}"
   %3 = "chlo.ragged_dot"(%a, %experts, %sizes) <{ragged_dot_dimension_numbers = #chlo.ragged_dot<
       lhs_contracting_dimensions = [1], rhs_contracting_dimensions = [1], lhs_ragged_dimensions = [0], rhs_group_dimensions = [0]>}>
       : (tensor<8x16xf32>, tensor<4x16x32xf32>, tensor<4xi32>) -> tensor<8x32xf32>

@@ -10,7 +10,7 @@ import pytest
 
 import samples
 from decoder import Decoder
-from harness import BIN, ROOT, run_tool
+from harness import BIN, ROOT, SANITIZED, run_tool
 from log_builder import make_log
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -91,6 +91,21 @@ def test_python(run):
 def test_xla(prof, run):
     run(sys.executable, "-c", "".join(list_blocks(ROOT / "docs/xla.md", "python")))
     assert "reduce-scatter" in (prof.folder / "step.pbtxt").read_text()
+
+
+@pytest.mark.skipif(SANITIZED, reason="Python has no sanitizer's runtime")
+def test_sharding(run):
+    names = """
+import jax, mlir_prof
+from functools import partial
+from jax.sharding import AbstractMesh, NamedSharding
+state = batch = jax.ShapeDtypeStruct((8192, 8192), "bfloat16")
+step, mesh = lambda w, x: w - x.T @ (x @ w), AbstractMesh((8, 4), ("data", "model"))
+lowered = jax.jit(step).lower(state, batch)
+"""
+    pages = (ROOT / "docs" / name for name in ("auto-shard.md", "embedding.md"))
+    blocks = "".join(block for page in pages for block in list_blocks(page, "python"))
+    assert "Plan:" in run(sys.executable, "-c", names + blocks)
 
 
 def test_pytorch(run):

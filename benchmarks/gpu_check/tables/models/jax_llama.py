@@ -137,6 +137,10 @@ def _compute_head(weights: Tree, x: Array) -> Array:
     return _split_batch(_normalize(x, weights["scale"]) @ weights["head"], True)
 
 
+def _is_product(primitive: Any, *_: object, **__: object) -> bool:
+    return primitive.name == "dot_general" or "attention" in primitive.name
+
+
 def compute_logits(
     sizes: Sizes, implementation: Implementation, weights: Tree, tokens: Array
 ) -> Array:
@@ -144,8 +148,11 @@ def compute_logits(
     x = _split_batch(weights["embedding"][tokens])
     run_layer = partial(_run_layer, sizes, implementation)
     if isinstance(weights["layers"], list):
+        if sizes.get("recomputes"):
+            policy = _is_product if sizes.get("saves_products") else None
+            run_layer = partial(jax.checkpoint(run_layer, policy=policy))
         for layer in weights["layers"]:
-            x, _ = (jax.checkpoint(run_layer) if sizes.get("recomputes") else run_layer)(x, layer)
+            x, _ = run_layer(x, layer)
     else:
         x, _ = lax.scan(jax.checkpoint(run_layer, prevent_cse=False), x, weights["layers"])
     return _compute_head(weights, x)
