@@ -39,6 +39,9 @@ RESNET = {"side": 224, "width": 64, "classes": 1000, "batch": 64 * GPUS}
 MODELS: dict[str, Callable[[], Step]] = {
     "llama": partial(build_llama, LLAMA, is_scanned=False, is_fused=True),
     "llama-scanned": partial(build_llama, LLAMA, is_scanned=True, is_fused=True),
+    "llama-no-recompute": partial(
+        build_llama, LLAMA | {"recomputes": 0}, is_scanned=False, is_fused=True
+    ),
     "llama-batch-16": partial(build_llama, LLAMA | {"batch": 16}, is_scanned=True, is_fused=True),
     "mixtral": partial(build_llama, MIXTRAL, is_scanned=True, is_fused=True),
     "resnet50": partial(build, Case("resnet50", "nhwc", "train", "bf16", RESNET), "cuda"),

@@ -22,8 +22,10 @@ using llvm::formatv;
 static constexpr std::array kExposures{0.2, 0.5, 1.0, 0.05};
 static constexpr size_t kMostAxes = 4, kMostMeshes = 3;
 static constexpr int kMostBudgets = 4;
-/// XLA's buffers leave gaps, which the simulator's do not.
-static constexpr double kUsableShare = 0.95;
+/// Above this share of a device's memory, XLA starts to compute tensors again.
+static constexpr double kRoomyShare = 0.75;
+/// Above this share of the room, XLA's own order of ops may not fit.
+static constexpr double kSafeShare = 0.97;
 
 llvm::Expected<Mesh> parseMesh(StringRef text) {
   Mesh mesh;
@@ -82,8 +84,18 @@ struct Trial {
   Plan plan;
   double exposure, budgetBytes;
   ShardingPlan found;
-  /// What a device has for tensors, and what of the peak is not activations.
-  int64_t roomBytes = 0, stateBytes = 0;
+  /// What a device has for tensors.
+  int64_t roomBytes = 0;
+  /// The peak if nothing is fetched early, and the arguments' part of that.
+  int64_t neededBytes = 0, stateBytes = 0;
+  /// Its step, with allowances for where XLA does worse than the simulator.
+  double scoreUs = 0;
+
+  bool operator<(const Trial &other) const {
+    return std::tuple(found.fits == false, scoreUs, neededBytes) <
+           std::tuple(other.found.fits == false, other.scoreUs,
+                      other.neededBytes);
+  }
 };
 
 class Search {
@@ -94,8 +106,13 @@ public:
 private:
   /// Returns the trial of the plan, which may be an earlier one.
   const Trial &simulate(Trial trial);
-  void explore(Space &space, double exposure, std::optional<Plan> first);
+  /// Starts from a plan that was found with the current budget.
+  void explore(Plan plan, double exposure, bool mayLoosen);
   double getBudget() const;
+  double getDeviceBytes() const {
+    return static_cast<double>(
+        costs.getDeviceMemoryBytes().value_or(INT64_MAX));
+  }
   std::string explainMisfit() const;
 
   const ShardingSearchOptions &options;
@@ -128,9 +145,8 @@ Search::Search(ModuleOp module, const ShardingSearchOptions &options)
                     : costs.getDeviceMemoryBytes().value_or(0)) {}
 
 double Search::getBudget() const {
-  return roomBytes > 0
-             ? kUsableShare * bytesScale * static_cast<double>(roomBytes)
-             : std::numeric_limits<double>::infinity();
+  return roomBytes > 0 ? bytesScale * static_cast<double>(roomBytes)
+                       : std::numeric_limits<double>::infinity();
 }
 
 const Trial &Search::simulate(Trial trial) {
@@ -176,8 +192,23 @@ const Trial &Search::simulate(Trial trial) {
     found.exposedCommunicationUs = std::midpoint(
         found.exposedCommunicationUs, apart.schedule.exposedCommunicationUs);
   }
+  trial.neededBytes =
+      std::min(trial.found.peakBytes,
+               require(model.estimateStep({.overlap = sim::Overlap::None}))
+                   .schedule.peakBytes);
+  constexpr double kUnhiddenShare = 0.15, kRecomputedShare = 0.25, kRisk = 0.03;
+  double filled = static_cast<double>(trial.neededBytes) / getDeviceBytes();
+  trial.scoreUs =
+      trial.found.stepUs *
+          (1 + kRecomputedShare * std::max(filled - kRoomyShare, 0.0)) +
+      kUnhiddenShare * std::max(step.schedule.communicationUs -
+                                    trial.found.exposedCommunicationUs,
+                                0.0);
   trial.roomBytes =
       step.hardware.memoryBytes - step.communicatorBytes - step.libraryBytes;
+  if (trial.found.fits && static_cast<double>(trial.neededBytes) >
+                              kSafeShare * static_cast<double>(trial.roomBytes))
+    trial.scoreUs *= 1 + kRisk;
   for (int node : graph.arguments) {
     const Tensor &tensor = graph.tensors[graph.nodes[node].results[0]];
     trial.stateBytes += tensor.copiesAtPeak *
@@ -187,23 +218,23 @@ const Trial &Search::simulate(Trial trial) {
   return trials.emplace_back(std::move(trial));
 }
 
-void Search::explore(Space &space, double exposure, std::optional<Plan> first) {
-  for (int round = 0; round < kMostBudgets; ++round) {
+void Search::explore(Plan plan, double exposure, bool mayLoosen) {
+  for (int round = 1;; ++round) {
     double budget = getBudget();
-    Plan plan = round == 0 && first ? *first : space.solve(exposure, budget);
     size_t known = trials.size();
     const Trial &trial = simulate({plan, exposure, budget});
     if (!trial.found.fits)
       return;
     roomBytes = std::max<int64_t>(trial.roomBytes, 1);
     // A little less, so that a plan that was just too large is not found again.
-    bytesScale =
-        0.999 * plan.solution.bytes /
-        static_cast<double>(std::max<int64_t>(trial.found.peakBytes, 1));
-    bool isSettled = *trial.found.fits && getBudget() < 1.05 * budget &&
-                     plan.solution.bytes <= getBudget();
-    if (isSettled || (round > 0 && trials.size() == known))
+    bytesScale = 0.999 * plan.solution.bytes /
+                 static_cast<double>(std::max<int64_t>(trial.neededBytes, 1));
+    bool isSettled = *trial.found.fits ? !mayLoosen || getBudget() <= budget
+                                       : plan.solution.bytes > budget;
+    if (isSettled || round == kMostBudgets ||
+        (round > 1 && trials.size() == known))
       return;
+    plan = plan.space->solve(exposure, getBudget());
   }
 }
 
@@ -254,24 +285,22 @@ AutoShardResult Search::run() {
   };
   llvm::sort(firsts, isPromising);
   for (const Plan &first : ArrayRef(firsts).take_front(kMostMeshes))
-    explore(*first.space, kExposures[0], first);
-
-  // A plan with room to spare comes before one that only just fits.
-  auto rank = [](const Trial &trial) {
-    const ShardingPlan &found = trial.found;
-    bool isTight =
-        found.fits && static_cast<double>(found.peakBytes) >
-                          kUsableShare * static_cast<double>(trial.roomBytes);
-    return std::tuple(found.fits == false, isTight, found.stepUs,
-                      found.peakBytes);
-  };
-  auto isBetter = [&](const Trial &a, const Trial &b) {
-    return rank(a) < rank(b);
-  };
-  Space &best = *llvm::min_element(trials, isBetter)->plan.space;
+    explore(first, kExposures[0], /*mayLoosen=*/true);
+  Space &space = *llvm::min_element(trials)->plan.space;
   for (double exposure : llvm::drop_begin(kExposures))
-    explore(best, exposure, std::nullopt);
-  llvm::sort(trials, isBetter);
+    explore(space.solve(exposure, getBudget()), exposure, /*mayLoosen=*/false);
+  for (double bytes : {kSafeShare * static_cast<double>(roomBytes),
+                       kRoomyShare * getDeviceBytes()}) {
+    const Trial &best = *llvm::min_element(trials);
+    if (best.found.fits != true ||
+        static_cast<double>(best.neededBytes) <= bytes)
+      continue;
+    double budget = bytesScale * bytes;
+    if (Plan lean = space.solve(best.exposure, budget);
+        lean.solution.bytes <= budget)
+      simulate({lean, best.exposure, budget});
+  }
+  llvm::sort(trials);
   if (trials.front().found.fits == false)
     throw Error(explainMisfit());
   if (options.runnerUp >= trials.size())
@@ -284,8 +313,8 @@ AutoShardResult Search::run() {
                          .solution = chosen.plan.solution};
   for (const Trial &trial : trials)
     result.plans.push_back(trial.found);
-  if (Space &space = *chosen.plan.space; options.keepsProblem)
-    result.problem = space.makeProblem(chosen.exposure, space.listDomains());
+  if (Space &own = *chosen.plan.space; options.keepsProblem)
+    result.problem = own.makeProblem(chosen.exposure, own.listDomains());
   if (!graph.withoutRules.empty())
     result.warnings.push_back("every device runs these ops whole, since they "
                               "have no sharding rule: " +

@@ -72,11 +72,10 @@ Space::Space(const Graph &graph, const Mesh &mesh, const CostModel &costs)
                              node.type->number, fresh.result, operand},
                             links.size());
       Link &link = isNew ? links.emplace_back(fresh) : links[entry->second];
-      bool isWeight = !producer.followsHeavy && node.feedsHeavy;
-      bool isGradient =
-          !node.feedsHeavy && node.kind != Node::Kind::Result &&
-          (producer.type->role >= Role::Reduce || producer.type->addsPartials);
-      (isWeight || isGradient ? link.hiddenRuns : link.runs) += use.runs;
+      link.runs += use.runs;
+      link.earlyRuns +=
+          !producer.followsHeavy && node.feedsHeavy ? use.runs : 0;
+      link.lateRuns += node.feedsHeavy ? 0 : use.runs;
       link.copies += use.keepsCopy;
     }
   }
@@ -164,8 +163,10 @@ void Space::addLink(const Link &link, double exposure,
                   : link.from < link.to ? row * columns + column
                                         : column * rows + row;
       double timeUs = getReshardUs(type, from, to);
+      double hiddenRuns =
+          link.earlyRuns + (choices[from].partial.empty() ? 0 : link.lateRuns);
       own.timeUs[at] += timeUs * (timeUs < ChoiceProblem::kForbiddenUs
-                                      ? link.runs + exposure * link.hiddenRuns
+                                      ? link.runs - (1 - exposure) * hiddenRuns
                                       : 1);
       if (link.copies > 0 &&
           choices.getLocalBytes(type, to) > choices.getLocalBytes(type, from))

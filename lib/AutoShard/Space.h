@@ -53,7 +53,10 @@ private:
     const NodeType *producer, *consumer;
     /// Among their types' tensors.
     size_t result, operand;
-    double runs = 0, hiddenRuns = 0, copies = 0;
+    /// How often it is taken: in all, to fetch a weight, and after the last
+    /// heavy op that needs the tensor.
+    double runs = 0, earlyRuns = 0, lateRuns = 0;
+    double copies = 0;
   };
 
   double getHeavyUs(const NodeType &type, int number);

@@ -128,8 +128,7 @@ def test_branches_constants_keys_and_unused_arguments(slow_device):
 
     args = jnp.ones((64, 64)), jnp.ones(3), jnp.array(True), jax.random.key(0)
     best = mlir_prof.auto_shard(run, *args, mesh=MESH, device=slow_device, cluster=FAST)
-    assert best.out_shardings[0] != P(None, None)
-    assert_same_results(best, run, *args)
+    assert "all-gather" in assert_same_results(best, run, *args)
     with pytest.raises(mlir_prof.ProfError, match="other shapes"):
         best.function(jnp.ones((8, 8)), *args[1:])
 
@@ -236,10 +235,10 @@ def test_meshes_are_tried_and_more_axes_are_solved_in_pairs():
     step = build_llama(LARGE | {"batch": 4}, True, True)
     best = search_step(step, devices=16)
     assert math.prod(best.mesh.values()) == 16
-    steps = [each["step_time_us"] for each in (best.report, *best.report["runners_up"])]
+    step_us = best.report["step_time_us"]
     assert len({str(each["mesh"]) for each in best.report["runners_up"]}) > 1
-    assert steps[0] == min(steps) <= search_step(step, mesh={"x": 16}).report["step_time_us"]
-    assert search_step(step, mesh={"x": 2, "y": 2, "z": 4}).report["step_time_us"] < 1.1 * steps[0]
+    assert step_us <= search_step(step, mesh={"x": 16}).report["step_time_us"]
+    assert search_step(step, mesh={"x": 2, "y": 2, "z": 4}).report["step_time_us"] < 1.1 * step_us
 
 
 @pytest.mark.skipif(not has_plugin(), reason="needs XLA's GPU plugin")
