@@ -9,7 +9,7 @@ from scipy import optimize, sparse
 FORBIDDEN_US = 1e13
 
 
-def evaluate(problem: Any, choices: Sequence[int]) -> tuple[float, float]:
+def evaluate(problem: dict[str, Any], choices: Sequence[int]) -> tuple[float, float]:
     """Their time and their bytes."""
     nodes = problem["nodes"]
     terms = list(zip(nodes, choices, strict=True))
@@ -19,7 +19,7 @@ def evaluate(problem: Any, choices: Sequence[int]) -> tuple[float, float]:
     return sum(own["time_us"][at] for own, at in terms), sum(own["bytes"][at] for own, at in terms)
 
 
-def solve_with_highs(problem: Any) -> float:
+def solve_with_highs(problem: dict[str, Any]) -> float:
     """A variable for each choice, and one for each pair along an edge, as Alpa has."""
     terms = problem["nodes"] + problem["edges"]
     starts = np.cumsum([0, *(len(each["bytes"]) for each in terms)])

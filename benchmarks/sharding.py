@@ -30,7 +30,7 @@ from mlir_prof.xla.searched import lower_for_search
 
 HARDWARE: dict[str, Any] = {"device": "h100", "cluster": "dgx-h100"}
 GPUS = 64
-# The models constrain their activations on a mesh that has "data", which only hand-written plans do.
+# The models constrain their activations only on a mesh that has "data", as those by hand do.
 MESH = {"x": 8, "y": 8}
 LLAMA = {"layers": 32, "hidden": 4096, "heads": 32, "kv_heads": 8, "ffn": 14336}
 LLAMA |= {"vocabulary": 128256, "batch": GPUS, "sequence": 8192, "recomputes": 1}
@@ -51,7 +51,7 @@ MODELS: dict[str, Callable[[], Step]] = {
 def list_plans(step: Step) -> Iterator[mlir_prof.Plan]:
     """Data parallelism, FSDP, and FSDP with Megatron's tensor parallelism."""
 
-    def split(mesh: dict[str, int], path: tuple[object, ...], leaf: Any) -> P:
+    def split(mesh: dict[str, int], path: tuple[object, ...], leaf: jax.ShapeDtypeStruct) -> P:
         name = jax.tree_util.keystr(path[-1:])
         dims: list[str | None] = [None] * leaf.ndim
         by_rows = any(each in name for each in ("output", "down", "embedding"))

@@ -7,6 +7,7 @@
 #include "mlir/InitAllDialects.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/AnalysisManager.h"
+#include "prof/Sharding/ShardingRule.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -56,6 +57,15 @@ struct PerRow
   }
 };
 
+/// It splits only by rows.
+struct ByRows
+    : ShardingRuleOpInterface::ExternalModel<ByRows,
+                                             UnrealizedConversionCastOp> {
+  void addShardingFactors(Operation *, ShardingRuleBuilder &b) const {
+    b.add(FactorKind::Parallel, {{0, 0}, {b.getResult(), 0}});
+  }
+};
+
 class CostModelTest : public testing::Test {
 protected:
   CostModelTest() {
@@ -63,7 +73,7 @@ protected:
     registerAllDialects(registry);
     registerFrontendDialects(registry);
     context.appendDialectRegistry(registry);
-    UnrealizedConversionCastOp::attachInterface<PerRow>(context);
+    UnrealizedConversionCastOp::attachInterface<PerRow, ByRows>(context);
     module = parseSourceString<ModuleOp>(kModule, &context);
     function = *module->getOps<FunctionOpInterface>().begin();
     ops = llvm::to_vector(llvm::make_pointer_range(function.front()));
@@ -166,6 +176,8 @@ TEST_F(CostModelTest, AsksAHostsOpForItsCost) {
   CostModel model = create();
   EXPECT_EQ(model.getOpCost(ops[4]).timeUs, 256);
   EXPECT_EQ(model.getOpCost({ops[4], {rows}, {rows}}).timeUs, 128);
+  EXPECT_THAT(model.getOpCost({ops[4], {columns}, {columns}}).reason,
+              HasSubstr("impossible sharding"));
 }
 
 TEST_F(CostModelTest, MapsMeshAxesToHosts) {

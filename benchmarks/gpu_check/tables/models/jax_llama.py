@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias
 import jax
 import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct, lax
+from jax.extend.core import Primitive
 
 from ..case import Sizes
 
@@ -137,7 +138,7 @@ def _compute_head(weights: Tree, x: Array) -> Array:
     return _split_batch(_normalize(x, weights["scale"]) @ weights["head"], True)
 
 
-def _is_product(primitive: Any, *_: object, **__: object) -> bool:
+def _is_product(primitive: Primitive, *_: object, **__: object) -> bool:
     return primitive.name == "dot_general" or "attention" in primitive.name
 
 
