@@ -1,9 +1,9 @@
 // Constraints go on both sides of each reshard, and around heavy ops and loops.
 // Shardy's propagation has no choice left for the maps between those.
 
+#include "ManualRegions.h"
 #include "Plans.h"
 
-#include "prof/Dialect/IR/HloAttributes.h"
 #include "prof/Support/Error.h"
 #include "prof/Support/FieldText.h"
 
@@ -95,13 +95,8 @@ private:
   };
 
   void declareMesh();
-  std::string format(Layout layout) const {
-    return "<" + meshSymbol + ", " + choices[layout].formatDims() + ">";
-  }
   Attribute getAttribute(Layout layout);
-  Layout getReduced(int tensor, ArrayRef<Layout> route);
   void addEdits(int id);
-  void makeManual(Operation *op, const Choice &choice);
   void apply(const Edits &own, const IRMapping &mapping);
   void annotateCallees();
 
@@ -153,22 +148,10 @@ void Annotator::declareMesh() {
 Attribute Annotator::getAttribute(Layout layout) {
   Attribute &known = attributes[layout];
   if (!known)
-    known = parseAttribute("#sdy.sharding" + format(layout), b.getContext());
+    known = parseAttribute("#sdy.sharding" +
+                               formatSharding(choices[layout], meshSymbol),
+                           b.getContext());
   return known;
-}
-
-/// A partial sum is annotated with where it goes once it is reduced. For the
-/// terms of a sum that is where the sum goes, and XLA then joins their
-/// reductions.
-Layout Annotator::getReduced(int tensor, ArrayRef<Layout> route) {
-  for (Layout layout : route)
-    if (choices[layout].partial.empty())
-      return layout;
-  int sum = graph.nodes[graph.tensors[tensor].uses[0].first].results[0];
-  if (graph.tensors[sum].uses.empty())
-    return choices.intern(choices[route[0]].dims);
-  auto [user, operand] = graph.tensors[sum].uses[0];
-  return getReduced(sum, plan.getRoute(user, operand).second);
 }
 
 void Annotator::addEdits(int id) {
@@ -184,81 +167,37 @@ void Annotator::addEdits(int id) {
   for (auto [operand, use] : llvm::enumerate(node.operands)) {
     if (!use.source || getDims(use.source->get().getType()).empty())
       continue;
+    // A constraint on a term of a sum would keep XLA from joining the terms'
+    // reductions, or from moving them out of a loop.
+    Layout last = plan.getLayout(id, operand);
+    if (!choices[last].partial.empty())
+      continue;
     if (graph.isConstant(use.tensor)) {
       if (isAnchor(node))
-        edits[use.call].uses.push_back(
-            {use.source, {plan.getLayout(id, operand)}});
+        edits[use.call].uses.push_back({use.source, {last}});
       continue;
     }
     auto [source, route] = plan.getRoute(id, operand);
-    Layout first = getReduced(source, route);
-    bool moves = route.size() > 1 || first != route[0];
+    bool moves = route.size() > 1;
+    // A partial sum is annotated with where it goes once it is reduced. XLA
+    // moves only an all-reduce out of a loop.
+    if (graph.getProducer(source).kind == Node::Kind::Carry)
+      route[0] = choices.intern(choices[route[0]].dims);
+    else if (!choices[route[0]].partial.empty())
+      route.erase(route.begin());
+    route.erase(llvm::unique(route), route.end());
+    Layout first = route[0];
     if (moves || isAnchor(graph.getProducer(source)))
       addPin(graph.tensors[source].value, graph.tensors[source].call, first);
     if (moves || isAnchor(node))
       addPin(use.source->get(), use.call, first);
-    if (const Layout *start = llvm::find(route, first);
-        start != route.end() && start + 1 != route.end())
-      edits[use.call].uses.push_back(
-          {use.source, {start + 1, std::as_const(route).end()}});
+    if (route.size() > 1)
+      edits[use.call].uses.emplace_back(use.source,
+                                        ArrayRef(route).drop_front());
   }
-  // XLA's partitioner knows no way to split cuDNN's calls.
   if (node.type->op && !node.operands.empty() &&
-      hlo::CudnnAttention::read(node.type->op))
+      needsManualRegion(node.type->op))
     edits[node.operands[0].call].manualNodes.push_back(id);
-}
-
-void Annotator::makeManual(Operation *op, const Choice &choice) {
-  ArrayRef<Layout> inputs =
-      ArrayRef(choice.layouts).take_front(op->getNumOperands());
-  SmallVector<OpResult> used;
-  SmallVector<Layout> outputs;
-  for (auto [result, layout] : llvm::zip(
-           op->getResults(), llvm::drop_begin(choice.layouts, inputs.size())))
-    if (!result.use_empty()) {
-      used.push_back(result);
-      outputs.push_back(layout);
-    }
-  auto formatAll = [&](ArrayRef<Layout> layouts) {
-    std::string list = llvm::join(
-        llvm::map_range(layouts, [&](Layout each) { return format(each); }),
-        ", ");
-    return parseAttribute("#sdy.sharding_per_value<[" + list + "]>",
-                          b.getContext());
-  };
-  Sharding all{choices.mesh,
-               {llvm::to_vector<4>(llvm::seq<int>(choices.mesh.axes.size()))}};
-  OperationState state(
-      op->getLoc(), "sdy.manual_computation", op->getOperands(),
-      llvm::map_to_vector(used, [](Value each) { return each.getType(); }),
-      {{"in_shardings", formatAll(inputs)},
-       {"out_shardings", formatAll(outputs)},
-       {"manual_axes",
-        parseAttribute(("#sdy<manual_axes" +
-                        StringRef(all.formatDims()).drop_front().drop_back() +
-                        ">")
-                           .str(),
-                       b.getContext())}});
-  state.addRegion();
-  b.setInsertionPoint(op);
-  Operation *region = b.create(state);
-  Block *body = b.createBlock(&region->getRegion(0));
-  for (auto [type, layout] : llvm::zip(op->getOperandTypes(), inputs))
-    body->addArgument(choices.getLocalType(type, layout), op->getLoc());
-  Operation *local = b.clone(*op);
-  local->setOperands(body->getArguments());
-  for (auto [result, layout] :
-       llvm::zip(local->getResults(),
-                 llvm::drop_begin(choice.layouts, inputs.size())))
-    result.setType(choices.getLocalType(result.getType(), layout));
-  adaptToLocalTypes(local, op);
-  b.create(op->getLoc(), b.getStringAttr("sdy.return"),
-           llvm::map_to_vector(used, [&](OpResult each) -> Value {
-             return local->getResult(each.getResultNumber());
-           }));
-  for (auto [old, fresh] : llvm::zip(used, region->getResults()))
-    old.replaceAllUsesWith(fresh);
-  op->erase();
 }
 
 void Annotator::apply(const Edits &own, const IRMapping &mapping) {
@@ -278,7 +217,7 @@ void Annotator::apply(const Edits &own, const IRMapping &mapping) {
                    FlatSymbolRefAttr::get(callee));
   for (int id : own.manualNodes)
     makeManual(mapping.lookupOrDefault(graph.sites[graph.nodes[id].site].op),
-               plan.get(id));
+               choices, plan.get(id), meshSymbol);
 }
 
 /// A function gets one copy for each way in which its calls are sharded.

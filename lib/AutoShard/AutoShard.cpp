@@ -25,7 +25,7 @@ static constexpr int kMostBudgets = 4;
 /// Above this share of a device's memory, XLA starts to compute tensors again.
 static constexpr double kRoomyShare = 0.75;
 /// Above this share of the room, XLA's own order of ops may not fit.
-static constexpr double kSafeShare = 0.97;
+static constexpr double kSafeShare = 0.9;
 
 llvm::Expected<Mesh> parseMesh(StringRef text) {
   Mesh mesh;
@@ -84,8 +84,6 @@ struct Trial {
   Plan plan;
   double exposure, budgetBytes;
   ShardingPlan found;
-  /// What a device has for tensors.
-  int64_t roomBytes = 0;
   /// The peak if nothing is fetched early, and the arguments' part of that.
   int64_t neededBytes = 0, stateBytes = 0;
   /// Its step, with allowances for where XLA does worse than the simulator.
@@ -175,6 +173,9 @@ const Trial &Search::simulate(Trial trial) {
                  step.schedule.highUs,
                  step.schedule.exposedCommunicationUs,
                  step.schedule.peakBytes,
+                 step.fits() ? step.hardware.memoryBytes -
+                                   step.communicatorBytes - step.libraryBytes
+                             : 0,
                  step.fits(),
                  step.isLowerBound() ? step.explainLowerBound() : "",
                  getShardings(graph.arguments),
@@ -204,10 +205,10 @@ const Trial &Search::simulate(Trial trial) {
       kUnhiddenShare * std::max(step.schedule.communicationUs -
                                     trial.found.exposedCommunicationUs,
                                 0.0);
-  trial.roomBytes =
-      step.hardware.memoryBytes - step.communicatorBytes - step.libraryBytes;
-  if (trial.found.fits && static_cast<double>(trial.neededBytes) >
-                              kSafeShare * static_cast<double>(trial.roomBytes))
+
+  if (trial.found.fits &&
+      static_cast<double>(trial.neededBytes) >
+          kSafeShare * static_cast<double>(trial.found.roomBytes))
     trial.scoreUs *= 1 + kRisk;
   for (int node : graph.arguments) {
     const Tensor &tensor = graph.tensors[graph.nodes[node].results[0]];
@@ -225,7 +226,7 @@ void Search::explore(Plan plan, double exposure, bool mayLoosen) {
     const Trial &trial = simulate({plan, exposure, budget});
     if (!trial.found.fits)
       return;
-    roomBytes = std::max<int64_t>(trial.roomBytes, 1);
+    roomBytes = std::max<int64_t>(trial.found.roomBytes, 1);
     // A little less, so that a plan that was just too large is not found again.
     bytesScale = 0.999 * plan.solution.bytes /
                  static_cast<double>(std::max<int64_t>(trial.neededBytes, 1));
@@ -244,7 +245,7 @@ std::string Search::explainMisfit() const {
         return a.found.peakBytes < b.found.peakBytes;
       });
   int64_t peak = least.found.peakBytes,
-          room = std::max<int64_t>(least.roomBytes, 1),
+          room = std::max<int64_t>(least.found.roomBytes, 1),
           devices = least.found.mesh.getSize();
   std::string text =
       formatv("no plan fits: the smallest that was found, on ({0}), needs {1} "
@@ -272,6 +273,7 @@ std::string Search::explainMisfit() const {
 
 AutoShardResult Search::run() {
   std::vector<Plan> firsts;
+  firsts.reserve(meshes.size());
   for (const Mesh &mesh : meshes)
     firsts.push_back(spaces.emplace_back(graph, mesh, costs)
                          .solve(kExposures[0], getBudget()));

@@ -6,6 +6,7 @@
 #include "prof/Analysis/ErrorCatcher.h"
 #include "prof/Support/Error.h"
 
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -33,6 +34,12 @@ static llvm::hash_code hashOp(Operation *op) {
                          op->getPropertiesAsAttribute(),
                          llvm::hash_combine_range(op->getOperandTypes()),
                          llvm::hash_combine_range(op->getResultTypes()));
+  // A reduction's rule depends on its initial value.
+  if (Operation *init =
+          op->getName().stripDialect() == "reduce" && op->getNumOperands() > 0
+              ? op->getOperands().back().getDefiningOp()
+              : nullptr)
+    hash = llvm::hash_combine(hash, getOpAttribute(init, "value"));
   for (Region &region : op->getRegions())
     for (Operation &inner : region.getOps())
       hash = llvm::hash_combine(hash, hashOp(&inner));
@@ -102,6 +109,8 @@ private:
                                size_t position = 0) const;
   int addNode(Node::Kind kind, const NodeType *type, CallSiteId site,
               Place place, unsigned number = 0);
+  std::optional<Wish> readBoundary(Attribute sharding, Type type) const;
+  void checkType(int node, size_t tensor, Value value) const;
   void addUse(int node, OpOperand &operand, Place place);
   void addResult(int node, Value value, Place place);
   const NodeType *getOpType(Operation *op);
@@ -150,11 +159,21 @@ int Graph::Builder::addNode(Node::Kind kind, const NodeType *type,
   return graph.nodesOfSites[site].emplace_back(graph.nodes.size() - 1);
 }
 
+/// Nothing has verified the ops of a dialect that is not registered.
+void Graph::Builder::checkType(int node, size_t tensor, Value value) const {
+  const Node &own = graph.nodes[node];
+  if (Type type = own.type->types[tensor]; type != value.getType())
+    refuse(graph.sites[own.site].op,
+           llvm::formatv("it has {0} in place of {1}", value.getType(), type));
+}
+
 void Graph::Builder::addUse(int node, OpOperand &operand, Place place) {
   auto found = tensors.find(operand.get());
   if (found == tensors.end())
     refuse(operand.getOwner(),
            "it uses a value from outside its function's body");
+  checkType(node, graph.nodes[node].operands.size(),
+            graph.tensors[found->second].value);
   graph.nodes[node].operands.push_back(
       {found->second, &operand, place.call, place.runs,
        static_cast<int>(graph.nodes.size()) - 1});
@@ -169,6 +188,8 @@ void Graph::Builder::addResult(int node, Value value, Place place) {
                "only tensors of static shapes can be sharded, and it has {0}",
                type));
   SmallVector<int, 1> &results = graph.nodes[node].results;
+  checkType(node, graph.nodes[node].type->rule.numOperands + results.size(),
+            value);
   graph.tensors.push_back(
       {value, place.call, node, static_cast<unsigned>(results.size())});
   tensors[value] = results.emplace_back(graph.tensors.size() - 1);
@@ -217,7 +238,8 @@ void Graph::Builder::addLeaf(CallSiteId id, Place place) {
   Operation *op = graph.sites[id].op;
   if (op->getName().getStringRef() == "sdy.sharding_group")
     return;
-  if (op->getName().stripDialect() == "optimization_barrier") {
+  if (op->getName().stripDialect() == "optimization_barrier" &&
+      op->getNumOperands() == op->getNumResults()) {
     for (auto [operand, result] :
          llvm::zip(op->getOpOperands(), op->getResults())) {
       int node = addNode(Node::Kind::Barrier,
@@ -269,6 +291,11 @@ void Graph::Builder::addLoop(CallSiteId id, Place place) {
     refuse(site.op, "its trip count is not known; give trip-count=");
   Place inside{place.call, place.runs * static_cast<double>(trips.value_or(0))};
   Block &test = *site.bodies[0].block, &body = *site.bodies[1].block;
+  if (!llvm::all_equal({site.op->getNumOperands(), site.op->getNumResults(),
+                        test.getNumArguments(), body.getNumArguments(),
+                        body.back().getNumOperands()}) ||
+      test.back().getNumOperands() != 1)
+    refuse(site.op, "its values do not match its body's");
   for (OpOperand &first : site.op->getOpOperands()) {
     unsigned number = first.getOperandNumber();
     int node = addNode(Node::Kind::Carry,
@@ -335,13 +362,27 @@ void Graph::Builder::addBody(const CallSite::Body &body, Place place) {
   }
 }
 
+/// JAX takes a random key for one element, so its words stay together.
+std::optional<Wish> Graph::Builder::readBoundary(Attribute sharding,
+                                                 Type type) const {
+  std::optional<Wish> wish = readWish(sharding, graph.getEntry(), type);
+  ArrayRef<int64_t> shape = getDims(type);
+  if (wish || shape.empty() || shape.back() > 4 ||
+      !getElementTypeOrSelf(type).isUnsignedInteger(32))
+    return wish;
+  wish = Wish{{mesh, SmallVector<MeshAxes, 4>(shape.size())},
+              {SmallVector<bool>(shape.size(), true)}};
+  wish->open.isOpen.back() = false;
+  return wish;
+}
+
 void Graph::Builder::addEntry() {
   FunctionOpInterface entry = graph.getEntry();
   Place place{0, 1};
   for (BlockArgument argument : entry.getArguments()) {
     unsigned number = argument.getArgNumber();
-    std::optional<Wish> wish = readWish(
-        entry.getArgAttr(number, "sdy.sharding"), entry, argument.getType());
+    std::optional<Wish> wish = readBoundary(
+        entry.getArgAttr(number, "sdy.sharding"), argument.getType());
     addResult(graph.arguments.emplace_back(
                   addNode(Node::Kind::Argument,
                           graph.getPortType(argument.getType(), 0, 1, wish), 0,
@@ -353,7 +394,7 @@ void Graph::Builder::addEntry() {
     unsigned number = result.getOperandNumber();
     Type type = result.get().getType();
     std::optional<Wish> wish =
-        readWish(entry.getResultAttr(number, "sdy.sharding"), entry, type);
+        readBoundary(entry.getResultAttr(number, "sdy.sharding"), type);
     addUse(graph.results.emplace_back(
                addNode(Node::Kind::Result, graph.getPortType(type, 1, 0, wish),
                        0, place, number)),

@@ -18,6 +18,12 @@ namespace mlir::prof::autoshard {
 struct Wish {
   Sharding sharding;
   OpenDims open;
+
+  bool operator==(const Wish &other) const {
+    return sharding.dims == other.sharding.dims &&
+           open.isOpen == other.open.isOpen &&
+           open.replicated == other.open.replicated;
+  }
 };
 
 /// What an op costs like. `Port` is for a node that is no op.
@@ -32,7 +38,7 @@ struct NodeType {
   Operation *op = nullptr;
   /// By tensor. An identity has one at most, and a manual region one for each.
   SmallVector<Wish, 0> wishes;
-  /// Whether it adds partial sums without reducing them first.
+  /// Whether it may take partial sums, and hand them on without reducing them.
   bool addsPartials = false;
   int number = 0;
 };

@@ -55,7 +55,8 @@ void Graph::tieResults() {
     const unsigned *found = llvm::find_if(candidates, [&](unsigned each) {
       const Node &argument = nodes[arguments[each]];
       return argument.operands.empty() && argument.type->types[0] == type &&
-             (argument.type->wishes.empty() || result.type->wishes.empty());
+             (argument.type->wishes.empty() || result.type->wishes.empty() ||
+              argument.type->wishes[0] == result.type->wishes[0]);
     });
     if (found == candidates.end())
       continue;
@@ -103,22 +104,48 @@ void Graph::addForks() {
 }
 
 /// XLA adds the partial sums of several matmuls first, and then reduces once.
+/// It does the same for what a loop accumulates from zero, through views too.
 void Graph::findPartialSums() {
-  auto mayBePartial = [&](const Node::Use &use) {
-    const NodeType &type = *getProducer(use.tensor).type;
-    return type.addsPartials ||
-           (type.op && llvm::is_contained({"dot_general", "convolution"},
-                                          type.op->getName().stripDialect()));
+  auto is = [](const Node &node, ArrayRef<StringRef> names) {
+    return node.type->op && !node.isConstant &&
+           llvm::is_contained(names, node.type->op->getName().stripDialect());
   };
-  for (Node &node : nodes)
-    if (node.type->op && node.type->op->getName().stripDialect() == "add" &&
-        !node.isConstant && node.operands.size() == 2 &&
-        llvm::all_of(node.operands, mayBePartial))
-      node.type = intern(llvm::hash_value(node.type), [&] {
-        NodeType type = *node.type;
-        type.addsPartials = true;
-        return type;
-      });
+  auto mayBePartial = [&](const Node &node) {
+    return node.type->addsPartials || is(node, {"dot_general", "convolution"});
+  };
+  auto allow = [&](int id) {
+    const NodeType *old = nodes[id].type;
+    nodes[id].type = intern(llvm::hash_value(old), [&] {
+      NodeType type = *old;
+      type.addsPartials = true;
+      return type;
+    });
+  };
+  for (auto [id, node] : llvm::enumerate(nodes))
+    if (is(node, {"add"}) && node.operands.size() == 2 &&
+        llvm::all_of(node.operands, [&](const Node::Use &use) {
+          return mayBePartial(getProducer(use.tensor));
+        }))
+      allow(static_cast<int>(id));
+  for (auto [id, carry] : llvm::enumerate(nodes)) {
+    if (carry.kind != Kind::Carry || !isConstant(carry.operands[0].tensor))
+      continue;
+    SmallVector<int> path{static_cast<int>(id),
+                          tensors[carry.operands[1].tensor].node};
+    const Node &add = nodes[path.back()];
+    if (!is(add, {"add"}) || add.operands.size() != 2 ||
+        (add.operands[0].tensor == carry.results[0]) ==
+            (add.operands[1].tensor == carry.results[0]))
+      continue;
+    int term =
+        tensors[add.operands[add.operands[0].tensor == carry.results[0]].tensor]
+            .node;
+    for (; is(nodes[term], {"transpose", "reshape"});
+         term = tensors[nodes[term].operands[0].tensor].node)
+      path.push_back(term);
+    if (mayBePartial(nodes[term]) || is(nodes[term], {"reduce"}))
+      llvm::for_each(path, allow);
+  }
 }
 
 /// One step's state is not taken to follow the step before.

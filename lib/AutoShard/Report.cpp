@@ -23,13 +23,15 @@ static Json toJson(const Sharding &sharding) {
 }
 
 static Json toJson(const ShardingPlan &plan) {
-  Json own{{"mesh", Json::object()},
-           {"step_time_us", plan.stepUs},
-           {"step_time_range_us", {plan.lowUs, plan.highUs}},
-           {"exposed_communication_us", plan.exposedCommunicationUs},
-           {"peak_memory_bytes", plan.peakBytes},
-           {"fits", plan.fits ? Json(*plan.fits) : Json()},
-           {"lower_bound", !plan.lowerBound.empty()}};
+  Json own{
+      {"mesh", Json::object()},
+      {"step_time_us", plan.stepUs},
+      {"step_time_range_us", {plan.lowUs, plan.highUs}},
+      {"exposed_communication_us", plan.exposedCommunicationUs},
+      {"peak_memory_bytes", plan.peakBytes},
+      {"available_memory_bytes", plan.fits ? Json(plan.roomBytes) : Json()},
+      {"fits", plan.fits ? Json(*plan.fits) : Json()},
+      {"lower_bound", !plan.lowerBound.empty()}};
   for (const Mesh::Axis &axis : plan.mesh.axes)
     own["mesh"][axis.name] = axis.size;
   for (auto [name, shardings] :

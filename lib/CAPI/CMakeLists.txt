@@ -23,7 +23,7 @@ find_library(PROF_ZSTD_LIBRARY zstd REQUIRED)
 add_library(ProfSealed SHARED $<TARGET_OBJECTS:ProfSealedAPI>)
 add_dependencies(ProfSealed ProfSealedAPI)
 set_target_properties(ProfSealed PROPERTIES
-  OUTPUT_NAME prof EXPORT_NAME Sealed LINKER_LANGUAGE CXX
+  OUTPUT_NAME prof LINKER_LANGUAGE CXX
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
   LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/Sealed.map;${own}")
 target_include_directories(ProfSealed INTERFACE

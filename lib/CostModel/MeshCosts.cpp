@@ -124,6 +124,8 @@ Cost CostModel::getTransferCost(int64_t fromDevice, int64_t toDevice,
                                 int64_t bytes) const {
   if (std::min({fromDevice, toDevice, bytes}) < 0)
     return Cost::unknown("a device's number or a size cannot be negative");
+  if (std::max(fromDevice, toDevice) >= Mesh::kMaxDevices)
+    return Cost::unknown("a device's number is beyond the limit of 2^20");
   if (fromDevice == toDevice || bytes == 0)
     return getTransferCost(Transfer::OnDevice, bytes);
   if (std::string misfit =

@@ -13,7 +13,8 @@ using enum FactorKind;
 using Dim = ShardingRuleBuilder::Dim;
 using RuleFn = void (*)(ShardingRuleBuilder &);
 
-/// By an op's name. One of StableHLO, CHLO or MHLO goes without its dialect.
+/// By an op's name. One of StableHLO, CHLO or MHLO goes without its dialect,
+/// and a custom call is `@` and its target.
 struct RuleTable : llvm::StringMap<RuleFn> {
   /// `names` is separated by spaces.
   void add(StringRef names, RuleFn rule) {

@@ -2,6 +2,8 @@
 
 #include "Rules.h"
 
+#include "mlir/IR/Matchers.h"
+
 #include <numeric>
 
 namespace mlir::prof::rules {
@@ -81,6 +83,34 @@ static void addBatch(ShardingRuleBuilder &b) {
           }));
 }
 
+/// Each device starts from the initial value, so counting that twice must
+/// change nothing.
+static bool mayRepeatInit(Operation *op) {
+  Operation *counting = nullptr;
+  size_t ops = 0;
+  for (Region &region : op->getRegions())
+    for (Operation &inner : region.getOps()) {
+      ++ops;
+      if (llvm::is_contained({"add", "multiply", "xor"},
+                             inner.getName().stripDialect()))
+        counting = &inner;
+    }
+  if (!counting)
+    return true;
+  Operation *init =
+      op->getNumOperands() == 2 ? op->getOperand(1).getDefiningOp() : nullptr;
+  auto value = dyn_cast_if_present<SplatElementsAttr>(
+      init ? getOpAttribute(init, "value") : nullptr);
+  if (!value || ops != 2)
+    return false;
+  Attribute element = value.getSplatValue<Attribute>();
+  return counting->getName().stripDialect() == "multiply"
+             ? matchPattern(element, m_OneFloat()) ||
+                   matchPattern(element, m_One())
+             : matchPattern(element, m_AnyZeroFloat()) ||
+                   matchPattern(element, m_Zero());
+}
+
 static void addReduce(ShardingRuleBuilder &b) {
   Shape reduced = getList(b, "dimensions");
   int64_t kept = 0;
@@ -93,7 +123,10 @@ static void addReduce(ShardingRuleBuilder &b) {
         dims.push_back({b.getResult(number), kept});
     }
     kept += !isReduced;
-    b.add(isReduced ? Reduction : Parallel, dims);
+    b.add(!isReduced            ? Parallel
+          : mayRepeatInit(b.op) ? Reduction
+                                : Replicated,
+          dims);
   }
 }
 
@@ -160,14 +193,15 @@ void addShapeRules(RuleTable &table) {
       "erf_inv "
       "erfc is_inf is_neg_inf is_pos_inf lgamma mulhi next_after polygamma "
       "sinh "
-      "square zeta constant_like "
+      "uniform_dequantize uniform_quantize square zeta constant_like "
       "broadcast broadcast_in_dim constant iota arith.constant tensor.empty "
-      "tosa.cast sdy.propagation_barrier sdy.reshard sdy.sharding_constraint",
+      "@mhlo.erf @mhlo.tan tosa.cast sdy.propagation_barrier sdy.reshard "
+      "sdy.sharding_constraint",
       addElementwise);
   table.add("transpose", addTranspose);
   table.add("reshape tensor.collapse_shape tensor.expand_shape", addReshape);
   table.add("bitcast_convert fft", addBatch<0>);
-  table.add("top_k", addBatch<1>);
+  table.add("top_k @mhlo.topk", addBatch<1>);
   table.add("cholesky triangular_solve", addBatch<2>);
   table.add("reduce", addReduce);
   table.add("reduce_window select_and_scatter", addWindows);

@@ -96,6 +96,10 @@ static rules::RuleFn findBuiltIn(Operation *op) {
     return own;
   }();
   OperationName name = op->getName();
+  if (auto target = dyn_cast_if_present<StringAttr>(
+          getOpAttribute(op, "call_target_name")))
+    if (rules::RuleFn rule = table.lookup(("@" + target.getValue()).str()))
+      return rule;
   bool isHlo = name.getDialectNamespace().ends_with("hlo");
   if (rules::RuleFn rule =
           table.lookup(isHlo ? name.stripDialect() : name.getStringRef()))

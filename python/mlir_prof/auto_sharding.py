@@ -3,8 +3,10 @@
 import html
 import json
 import os
+import re
 import tempfile
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +24,11 @@ from .views import Json
 
 if TYPE_CHECKING:
     from .xla.searched import Signature
+
+# XLA orders ops in its own way, so its peak may be a tenth or so above the search's.
+TIGHT_SHARE, MOST_SEARCHES = 0.85, 3
+# XLA partitions this many in a few seconds.
+MOST_CHECKED_OPS = 12_000
 
 
 @dataclass(frozen=True)
@@ -76,6 +83,29 @@ class ShardedModel:
         return f"<pre>{html.escape(str(self))}</pre>"
 
 
+def _make_sure(search: Callable[[float], ShardedModel], best: ShardedModel) -> ShardedModel:
+    """A plan that is close to the limit is tried with XLA's partitioner, if that is quick."""
+    room = best.report["available_memory_bytes"]
+    if not room or best.report["peak_memory_bytes"] < TIGHT_SHARE * room:
+        return best
+    if len(re.findall(r"= \"?stablehlo\.", best.sharded_module)) > MOST_CHECKED_OPS:
+        return best
+    for attempt in range(MOST_SEARCHES + 1):
+        if best.result.step["fits"]:
+            return best
+        peak = best.result.peak_memory_bytes
+        if attempt < MOST_SEARCHES:
+            with suppress(ProfError):
+                best = search(0.99 * best.report["peak_memory_bytes"] * room / peak / 2**30)
+                continue
+        break
+    raise ProfError(
+        f"no plan fits after XLA's partitioner: the last that was tried needs {peak / 2**30:.2f} GiB"
+        f" on each device, which is {(peak - room) / 2**30:.2f} GiB too much. It would take more"
+        " devices, a smaller batch, or recomputing"
+    )
+
+
 def auto_shard(
     model: object,
     /,
@@ -107,21 +137,24 @@ def auto_shard(
         module, signature = lower_for_search(model, request, mesh, donated)
 
     costs = {"device": device, "ranks_per_host": ranks_per_host, "db": db, "trip_count": trip_count}
-    with tempfile.TemporaryDirectory() as folder, fitted.as_file() as path:
-        flag = format_pass(
-            "auto-shard",
-            mesh=",".join(f"{name}:{size}" for name, size in mesh.items()) if mesh else None,
-            devices=devices,
-            cluster=path,
-            device_memory_gib=device_memory_gib,
-            file=(report := Path(folder, "report.json")),
-            **costs,
-        )
-        if isinstance(module, Path):
-            sharded = run_program("prof-opt", as_argument(module), flag)
-        else:
-            sharded = run_program("prof-opt", flag, text=module)
-        found = json.loads(report.read_text(encoding="utf-8"))
+
+    def search(memory_gib: float | None) -> ShardedModel:
+        with tempfile.TemporaryDirectory() as folder, fitted.as_file() as path:
+            flag = format_pass(
+                "auto-shard",
+                mesh=",".join(f"{name}:{size}" for name, size in mesh.items()) if mesh else None,
+                devices=devices,
+                cluster=path,
+                device_memory_gib=memory_gib,
+                file=(report := Path(folder, "report.json")),
+                **costs,
+            )
+            if isinstance(module, Path):
+                sharded = run_program("prof-opt", as_argument(module), flag)
+            else:
+                sharded = run_program("prof-opt", flag, text=module)
+            found = json.loads(report.read_text(encoding="utf-8"))
+        return ShardedModel(sharded, found, measure_sharded, signature)
 
     def measure_sharded(text: str) -> Result:
         if runtime != "xla":
@@ -132,4 +165,4 @@ def auto_shard(
             result.with_step(device_memory_gib=device_memory_gib) if device_memory_gib else result
         )
 
-    return ShardedModel(sharded, found, measure_sharded, signature)
+    return _make_sure(search, search(device_memory_gib))

@@ -7,10 +7,12 @@
 #include <stdlib.h>
 
 // The other LLVM's headers need not be installed.
+// NOLINTBEGIN(readability-identifier-naming)
 void *LLVMContextCreate(void);
 void LLVMContextDispose(void *context);
 void LLVMParseCommandLineOptions(int count, const char *const *arguments,
                                  const char *overview);
+// NOLINTEND(readability-identifier-naming)
 
 static void printOutput(const char *data, size_t size, void *file) {
   fwrite(data, 1, size, file);

@@ -36,6 +36,9 @@ func.func private @activate(%x: tensor<64x32768xbf16>) -> tensor<64x32768xbf16> 
 // NO-CLUSTER: there is no cluster
 // RUN: not prof-opt %t.mlir --auto-shard="mesh=data:4 %{options}" 2>&1 | FileCheck %s --check-prefix=OTHER
 // OTHER: its sharding is on the mesh (data=8), and the search is on (data=4)
+// RUN: sed 's/= stablehlo.tanh %%x : .*/= "sdy.sharding_constraint"(%%x) : (tensor<64x32768xbf16>) -> tensor<64xbf16>/; s/return %%0/return %%x/' %s \
+// RUN:   | not prof-opt --auto-shard="mesh=data:8 %{options}" 2>&1 | FileCheck %s --check-prefix=INVALID
+// INVALID: it has tensor<64xbf16> in place of tensor<64x32768xbf16>
 // RUN: not prof-opt %s --auto-shard="mesh=data:8 device-memory-gib=0.1 %{options}" 2>&1 | FileCheck %s --check-prefix=SMALL
 // The weights take 128 MiB on each device, and cuBLAS's workspace 32.
 // SMALL: no plan fits: {{.*}} needs 16{{.*}} MiB on each device, {{.*}} at least 13 of these

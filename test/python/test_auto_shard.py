@@ -133,6 +133,43 @@ def test_branches_constants_keys_and_unused_arguments(slow_device):
         best.function(jnp.ones((8, 8)), *args[1:])
 
 
+@pytest.mark.parametrize(("groups", "batch"), [(3, 4), (2, 8), (12, 2)])
+def test_grouped_convolutions(slow_device, groups, batch):
+    def find_loss(w, x):
+        layouts = "NHWC", "HWIO", "NHWC"
+        return (
+            lax.conv_general_dilated(x, w, (1, 1), "SAME", None, None, layouts, groups) ** 2
+        ).sum()
+
+    rng, run = np.random.default_rng(0), jax.grad(find_loss, (0, 1))
+    args = [rng.normal(size=x).astype("f") for x in ((3, 3, 12 // groups, 12), (batch, 8, 8, 12))]
+    best = mlir_prof.auto_shard(run, *args, mesh=MESH, device=slow_device, cluster=FAST)
+    assert "all-reduce" in assert_same_results(best, run, *args)
+
+
+def test_an_initial_value_counts_once(slow_device):
+    def run(x):
+        return [lax.reduce(jnp.tanh(x), start, lax.add, (0,)) for start in (0.0, 5.0)]
+
+    x = jnp.ones(4096)
+    assert_same_results(
+        mlir_prof.auto_shard(run, x, mesh=MESH, device=slow_device, cluster=FAST), run, x
+    )
+
+
+@pytest.mark.skipif(not has_plugin(), reason="needs XLA's GPU plugin")
+def test_what_a_loop_accumulates_is_reduced_once():
+    def find_loss(w, x):
+        states = lax.scan(lambda h, y: (jnp.tanh(h @ w + y),) * 2, x[0], x)[1]
+        return states.astype(jnp.float32).var()
+
+    args = shaped(2048, 2048), shaped(64, 16384, 2048)
+    best = mlir_prof.auto_shard(jax.grad(find_loss), *args, mesh={"x": 8}, **H100S)
+    assert best.in_shardings[1] == P(None, "x", None)
+    rows = [each for each in best.result.rows if re.search("all_|_scatter", each["op"])]
+    assert {each["executions"] for each in rows} == {1}
+
+
 @pytest.mark.parametrize("memory", [{}, {"device_memory_gib": 1.0}])
 def test_it_finds_what_highs_finds(prof, memory):
     weights = shaped(4096, 16384), shaped(16384, 4096)

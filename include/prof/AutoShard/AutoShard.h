@@ -38,6 +38,8 @@ struct ShardingPlan {
   Mesh mesh;
   double stepUs = 0, lowUs = 0, highUs = 0, exposedCommunicationUs = 0;
   int64_t peakBytes = 0;
+  /// What a device has for tensors; 0 if that is not known.
+  int64_t roomBytes = 0;
   /// None if the device's memory is not known.
   std::optional<bool> fits;
   /// Why the step is a lower bound; empty if it is not.

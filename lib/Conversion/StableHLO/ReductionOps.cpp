@@ -6,6 +6,7 @@
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/OwningOpRef.h"
 #include "mlir/IR/SymbolTable.h"
+#include "mlir/IR/TypeUtilities.h"
 
 namespace mlir::prof::hlo {
 
@@ -277,7 +278,10 @@ static LogicalResult convertTopK(HloOp &op) {
   Value input = op.operands[0];
   int64_t dim = getRank(input) - 1;
   // The custom call states k only in its results' shape.
-  auto declared = dyn_cast<RankedTensorType>(op.op->getResult(0).getType());
+  SmallVector<Type> types = lowerResultTypes(op.op);
+  if (!op.check(types.size() == 2, "it needs two results"))
+    return failure();
+  auto declared = dyn_cast<RankedTensorType>(types[0]);
   int64_t k = op.getInteger("k", declared && declared.getRank() > 0
                                      ? declared.getShape().back()
                                      : -1);
@@ -287,7 +291,7 @@ static LogicalResult convertTopK(HloOp &op) {
       return op.c.unsupported("its k is known only at run time");
     k = given->front();
   }
-  Type indexType = op.getResultElementType(1);
+  Type indexType = getElementTypeOrSelf(types[1]);
   if (!op.checkDims(dim, input) || !op.check(k >= 0, "it needs k"))
     return failure();
   bool isUnsigned = hasUnsignedElements(op.op->getOperand(0).getType());
@@ -359,7 +363,8 @@ void addReductionHandlers(HandlerTable &table) {
   table["select_and_scatter"] = {convertSelectAndScatter, 3};
   table["scan"] = {convertScan, 2};
   table["sort"] = {convertSort, 1};
-  table["top_k"] = table["topk"] = table["@mhlo.topk"] = {convertTopK, 1};
+  table["top_k"] = table["topk"] = table["@mhlo.topk"] =
+      table["@TopK"] = {convertTopK, 1};
   table["@stablehlo.dynamic_reduce_window"] = {convertDynamicReduceWindow, 7};
   table["@stablehlo.dynamic_top_k"] = {convertTopK, 2};
   table["map"] = {convertMap, 1};

@@ -30,9 +30,12 @@ class Signature:
         def make(shapes: Any, shardings: list[list[list[str]]]) -> Any:
             leaves, tree = jax.tree.flatten(shapes)
             # A key has dimensions in the module that JAX hides.
-            return tree.unflatten(
-                PartitionSpec(*(tuple(axes) or None for axes in dims[: len(leaf.shape)]))
-                for leaf, dims in zip(leaves, shardings, strict=True)
+            return jax.tree.unflatten(
+                tree,
+                (
+                    PartitionSpec(*(tuple(axes) or None for axes in dims[: len(leaf.shape)]))
+                    for leaf, dims in zip(leaves, shardings, strict=True)
+                ),
             )
 
         return make(self.arguments, report["arguments"]), make(self.results, report["results"])
@@ -52,7 +55,7 @@ class Signature:
             )
             if given != known:
                 raise ProfError("the plan is for arguments of other shapes or types")
-            return tree.unflatten(call.bind(*jax.tree.leaves(args)))
+            return jax.tree.unflatten(tree, call.bind(*jax.tree.leaves(args)))
 
         return run
 
@@ -61,9 +64,10 @@ def _call(context: Any, text: str, values: tuple[Any, ...]) -> list[Any]:
     module = ir.Module.parse(text)
     main: Any = ir.SymbolTable(module.operation)["main"]
     # Only the outermost function can have donations.
-    del main.attributes["arg_attrs"]
+    if "arg_attrs" in main.attributes:
+        del main.attributes["arg_attrs"]
     name = internals.merge_module(context, module)
-    callee = {"callee": ir.FlatSymbolRefAttr.get(name)}
+    callee: dict[str, ir.Attribute] = {"callee": ir.FlatSymbolRefAttr.get(name)}
     return list(ir.Operation.create("func.call", main.type.results, list(values), callee).results)
 
 
