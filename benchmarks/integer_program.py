@@ -7,6 +7,7 @@ import numpy as np
 from scipy import optimize, sparse
 
 FORBIDDEN_US = 1e13
+MOST_SECONDS = 60
 
 
 def evaluate(problem: dict[str, Any], choices: Sequence[int]) -> tuple[float, float]:
@@ -19,8 +20,11 @@ def evaluate(problem: dict[str, Any], choices: Sequence[int]) -> tuple[float, fl
     return sum(own["time_us"][at] for own, at in terms), sum(own["bytes"][at] for own, at in terms)
 
 
-def solve_with_highs(problem: dict[str, Any]) -> float:
-    """A variable for each choice, and one for each pair along an edge, as Alpa has."""
+def solve_with_highs(problem: dict[str, Any]) -> float | None:
+    """A variable for each choice, and one for each pair along an edge, as Alpa has.
+
+    None if it proves no optimum in time.
+    """
     terms = problem["nodes"] + problem["edges"]
     starts = np.cumsum([0, *(len(each["bytes"]) for each in terms)])
     count = len(problem["nodes"])
@@ -48,8 +52,6 @@ def solve_with_highs(problem: dict[str, Any]) -> float:
         constraints=constraints,
         integrality=np.arange(starts[-1]) < starts[count],
         bounds=optimize.Bounds(0, is_allowed),
-        options={"mip_rel_gap": 1e-7},
+        options={"mip_rel_gap": 1e-7, "time_limit": MOST_SECONDS},
     )
-    if not found.success:
-        raise RuntimeError(found.message)
-    return float(found.fun)
+    return float(found.fun) if found.success else None

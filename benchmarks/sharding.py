@@ -102,7 +102,7 @@ def compare_plans(names: list[str], runtime: str) -> None:
 
 
 def compare_solvers(names: list[str], folder: Path) -> None:
-    """With the device's memory, and with too little for the fastest plan."""
+    """The whole pass, against HiGHS on only the program that gave its plan."""
     print_titles("Model", "Nodes", "--auto-shard", "HiGHS", "Above HiGHS's optimum")
     for name in names:
         step = MODELS[name]()
@@ -120,10 +120,9 @@ def compare_solvers(names: list[str], folder: Path) -> None:
         start = time.perf_counter()
         optimum = solve_with_highs(problem)
         theirs = time.perf_counter() - start
-        excess = evaluate(problem, problem["choices"])[0] / optimum - 1
-        print_cells(
-            name, len(problem["nodes"]), f"{ours:.1f} s", f"{theirs:.1f} s", f"{excess:.4%}"
-        )
+        own = evaluate(problem, problem["choices"])[0]
+        excess = f"{own / optimum - 1:.4%}" if optimum else "HiGHS ran out of time"
+        print_cells(name, len(problem["nodes"]), f"{ours:.1f} s", f"{theirs:.1f} s", excess)
 
 
 def time_queries() -> None:
