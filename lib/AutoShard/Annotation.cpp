@@ -97,7 +97,7 @@ private:
   void declareMesh();
   Attribute getAttribute(Layout layout);
   void addEdits(int id);
-  void apply(const Edits &own, const IRMapping &mapping);
+  void apply(Edits &own, const IRMapping &mapping);
   void annotateCallees();
 
   const Plan &plan;
@@ -160,9 +160,7 @@ void Annotator::addEdits(int id) {
     return each.type->role == Role::Heavy || each.kind == Node::Kind::Carry;
   };
   auto addPin = [&](Value value, CallSiteId call, Layout layout) {
-    auto argument = dyn_cast<BlockArgument>(value);
-    if (!argument || argument.getOwner() != &graph.getEntry().front())
-      edits[call].pins.try_emplace(value, layout);
+    edits[call].pins.try_emplace(value, layout);
   };
   for (auto [operand, use] : llvm::enumerate(node.operands)) {
     if (!use.source || getDims(use.source->get().getType()).empty())
@@ -200,16 +198,35 @@ void Annotator::addEdits(int id) {
     edits[node.operands[0].call].manualNodes.push_back(id);
 }
 
-void Annotator::apply(const Edits &own, const IRMapping &mapping) {
+void Annotator::apply(Edits &own, const IRMapping &mapping) {
+  // So that the first use of a shared reshard is the one that makes it.
+  DenseMap<Operation *, size_t> positions;
+  if (!own.uses.empty())
+    own.uses[0].first->getOwner()->getParentOfType<FunctionOpInterface>().walk(
+        [&](Operation *op) { positions.try_emplace(op, positions.size()); });
+  llvm::sort(own.uses, [&](const auto &first, const auto &second) {
+    auto place = [&](OpOperand *use) {
+      return std::pair(positions.lookup(use->getOwner()),
+                       use->getOperandNumber());
+    };
+    return place(first.first) < place(second.first);
+  });
   for (auto [value, layout] : own.pins)
     pin(mapping.lookupOrDefault(value), getAttribute(layout));
+  // XLA would repeat all but the first step of a reshard that each use had for
+  // itself.
+  DenseMap<std::tuple<Value, Layout, Block *>, Value> shared;
   for (const auto &[source, layouts] : own.uses) {
     Operation *user = mapping.lookupOrDefault(source->getOwner());
     OpOperand &operand = user->getOpOperand(source->getOperandNumber());
     b.setInsertionPoint(user);
-    for (Layout layout : layouts)
-      operand.set(
-          constrain(b, operand.get(), getAttribute(layout), user->getLoc()));
+    for (Layout layout : layouts) {
+      Value &known = shared[{operand.get(), layout, user->getBlock()}];
+      if (!known)
+        known =
+            constrain(b, operand.get(), getAttribute(layout), user->getLoc());
+      operand.set(known);
+    }
   }
   for (auto [call, callee] : own.callees)
     setOpAttribute(mapping.lookupOrDefault(call),
@@ -227,7 +244,7 @@ void Annotator::annotateCallees() {
   // A call's site comes after its caller's.
   while (!edits.empty() && edits.rbegin()->first > 0) {
     auto entry = edits.extract(std::prev(edits.end()));
-    const Edits &own = entry.mapped();
+    Edits &own = entry.mapped();
     const CallSite &site = graph.sites[entry.key()];
     Operation *function = site.bodies[0].block->getParentOp();
     llvm::hash_code key =
