@@ -100,7 +100,7 @@ def _make_sure(search: Callable[[float], ShardedModel], best: ShardedModel) -> S
                 continue
         break
     raise ProfError(
-        f"no plan fits after XLA's partitioner: the last that was tried needs {peak / 2**30:.2f} GiB"
+        f"no plan fits after XLA's partitioner: the last one tried needs {peak / 2**30:.2f} GiB"
         f" on each device, which is {(peak - room) / 2**30:.2f} GiB too much. It would take more"
         " devices, a smaller batch, or recomputing"
     )

@@ -5,6 +5,7 @@ import json
 import math
 import re
 from functools import partial
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +20,7 @@ from gpu_check.tables.case import Case
 from gpu_check.tables.models.jax_step import build, build_llama, make_inputs
 from harness import ROOT, run_tool
 from integer_program import evaluate, solve_with_highs
+from mlir_prof.auto_sharding import _make_sure
 from mlir_prof.xla.compiling import has_plugin
 
 FAST, SLOW = (ROOT / f"examples/auto-parallel/{name}.json" for name in ("fast", "slow"))
@@ -211,6 +213,22 @@ def test_the_plan_follows_the_batch_the_network_and_the_memory():
     tight = search_mlp(64, 1024, cluster=SLOW, device_memory_gib=gib)
     assert tight.report["peak_memory_bytes"] <= gib * 2**30
     assert tight.report["step_time_us"] > alone.report["step_time_us"]
+
+
+def test_a_tight_plan_is_checked_after_partitioning():
+    def search(gib, growth, least):
+        if gib < least:
+            raise mlir_prof.ProfError("no plan fits")
+        peak = growth * gib * 2**30
+        result = SimpleNamespace(step={"fits": peak <= 2**30}, peak_memory_bytes=peak)
+        report = {"available_memory_bytes": 2**30, "peak_memory_bytes": gib * 2**30}
+        return mlir_prof.ShardedModel("", report, lambda _: result, None)
+
+    grows = partial(search, growth=1.25, least=0.5)
+    assert 0.78 < _make_sure(grows, grows(1)).report["peak_memory_bytes"] / 2**30 <= 0.8
+    stuck = partial(search, growth=1.25, least=0.9)
+    with pytest.raises(mlir_prof.ProfError, match=r"0\.25 GiB too much"):
+        _make_sure(stuck, stuck(1))
 
 
 def test_when_nothing_fits_it_says_by_how_much():
