@@ -6,7 +6,7 @@
 #include "Plans.h"
 
 #include "prof/Export/StepReport.h"
-#include "prof/Support/Error.h"
+#include "prof/Support/Expected.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -51,9 +51,7 @@ static std::vector<Mesh> listMeshes(ModuleOp module,
   Mesh mesh = options.mesh;
   for (Operation &op : module.getOps())
     if (mesh.axes.empty() && op.getName().getStringRef() == "sdy.mesh")
-      if (llvm::Error error =
-              parseSdyMesh(getAttributeText(&op, "mesh")).moveInto(mesh))
-        throw Error(toString(std::move(error)));
+      mesh = require(parseSdyMesh(getAttributeText(&op, "mesh")));
   bool isGiven = !mesh.axes.empty();
   if (!isGiven && options.devices == 0)
     throw Error("give mesh=, such as data:8,model:4, or devices=");
@@ -127,13 +125,6 @@ private:
 
 } // namespace
 
-template <typename T>
-static T require(llvm::Expected<T> value) {
-  if (!value)
-    throw Error(toString(value.takeError()));
-  return std::move(*value);
-}
-
 Search::Search(ModuleOp module, const ShardingSearchOptions &options)
     : options(options), meshes(listMeshes(module, options)),
       costs(require(CostModel::create(module, options.costs))),
@@ -182,8 +173,7 @@ const Trial &Search::simulate(Trial trial) {
                  getShardings(graph.results),
                  explainLayers(plan)};
   // Inside a loop, XLA hides about half of what could be hidden, unless its
-  // flags
-  // for pipelining are set.
+  // flags for pipelining are set.
   if (graph.hasLoops) {
     StepEstimate apart = require(model.estimateStep(
         {.memoryBytes = options.memoryBytes, .overlapsInLoops = false}));

@@ -210,7 +210,8 @@ const NodeType *Graph::Builder::getOpType(Operation *op) {
     NodeType type{
         Role::Heavy, {}, SmallVector<Type>(op->getOperandTypes()), op};
     llvm::append_range(type.types, op->getResultTypes());
-    if (rule)
+    bool hasRule = rule.has_value();
+    if (hasRule)
       type.role = findRole(op, *rule);
     else
       rule = ShardingRuleBuilder(op).build();
@@ -225,7 +226,7 @@ const NodeType *Graph::Builder::getOpType(Operation *op) {
                                                           : "out_shardings"),
                      op, own, number < operands ? number : number - operands)
                 .value_or(Wish{{mesh}}));
-      else if (!getDims(own).empty() && !ShardingRule::find(op))
+      else if (!getDims(own).empty() && !hasRule)
         graph.withoutRules.insert(getCustomCallTarget(op).empty()
                                       ? op->getName().getStringRef().str()
                                       : getCustomCallTarget(op).str());

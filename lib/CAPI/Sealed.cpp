@@ -5,7 +5,7 @@
 #include "prof/Frontend/Dialects.h"
 #include "prof/Frontend/InputFile.h"
 #include "prof/Sharding/ShardingRule.h"
-#include "prof/Support/Error.h"
+#include "prof/Support/Expected.h"
 #include "prof/Support/Locale.h"
 #include "prof/Support/Nesting.h"
 #include "prof/Transforms/Passes.h"
@@ -25,13 +25,6 @@
 using namespace mlir;
 using namespace mlir::prof;
 using namespace mlir::prof::capi;
-
-template <typename T>
-static T require(llvm::Expected<T> value) {
-  if (!value)
-    throw Error(toString(value.takeError()));
-  return std::move(*value);
-}
 
 struct ProfModule {
   ProfModule(StringRef data, CostModelOptions given);
