@@ -33,6 +33,13 @@ std::string quoteCsv(std::string_view text) {
                                                             : '"' + cell + '"';
 }
 
+std::string quoteForShell(const std::string &word) {
+  std::string quoted = "'";
+  for (char letter : word)
+    quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return quoted + "'";
+}
+
 void printTable(std::ostream &out, std::string_view alignments,
                 const std::vector<std::vector<std::string>> &rows) {
   std::vector<size_t> widths(alignments.size());

@@ -1,16 +1,24 @@
 add_prof_library(ProfTrace
-  SOURCES Advice.cpp Digest.cpp Intervals.cpp Matmuls.cpp Phases.cpp Places.cpp
-          RuleSets.cpp Runs.cpp StepColumns.cpp Summary.cpp Timeline.cpp
+  SOURCES Digest.cpp Intervals.cpp KernelKeys.cpp Operands.cpp Phases.cpp Places.cpp
+          RuleSets.cpp Runs.cpp ShapedCalls.cpp StepColumns.cpp Summary.cpp
+          Timeline.cpp Verdicts.cpp
           Read/Builder.cpp Read/ChromeEvents.cpp Read/ChromeFile.cpp
-          Read/Classify.cpp Read/CutFiles.cpp Read/Exported.cpp Read/HloProto.cpp
+          Read/Classify.cpp Read/CutFiles.cpp Read/Exported.cpp
+          Read/GraphKernels.cpp Read/HloProto.cpp
           Read/Input.cpp Read/JsonRepair.cpp Read/Links.cpp Read/LostRecords.cpp
-          Read/Names.cpp
+          Read/Names.cpp Read/Nsight.cpp Read/WarmUp.cpp
           Read/PyTorchLinks.cpp Read/Readers.cpp Read/Repeats.cpp Read/Steps.cpp
           Read/Splitting.cpp Read/XSpace.cpp Read/XlaLinks.cpp
           Views/Cells.cpp Views/Diff.cpp Views/Ops.cpp Views/Perfetto.cpp
           Views/Phases.cpp Views/Report.cpp Views/Steps.cpp
-  LINK ProfCost ProfSupport)
-target_link_libraries(ProfTrace PRIVATE simdjson::simdjson ZLIB::ZLIB)
+          Views/Collectives.cpp Views/CriticalPath.cpp Views/Replay.cpp
+          Replay/Advice.cpp Replay/CriticalPath.cpp Replay/Exchanges.cpp
+          Replay/Gloo.cpp Replay/Graph.cpp Replay/HostWaits.cpp Replay/Joining.cpp
+          Replay/Labels.cpp Replay/Meetings.cpp Replay/OtherDevice.cpp
+          Replay/Replay.cpp Replay/Stragglers.cpp Replay/StreamWaits.cpp
+          Replay/Threads.cpp Replay/WhatIf.cpp Replay/Work.cpp
+  LINK ProfComm ProfCost ProfSim ProfSupport)
+target_link_libraries(ProfTrace PRIVATE simdjson::simdjson SQLite::SQLite3 ZLIB::ZLIB)
 prof_link_re2(ProfTrace)
 # libstdc++ 12's stable_sort calls a function that it marks as deprecated.
 target_compile_options(ProfTrace PRIVATE -Wno-deprecated-declarations)

@@ -71,12 +71,13 @@ static void addPlaces(Digest &digest, const Timeline &timeline,
         formatFixed(100 * namelessMs / totalMs, 0) +
         "% of the work does not say which op it is of, so its phase is "
         "other; " +
-        (timeline.origin.producer == Producer::PyTorch
+        (isKineto(timeline.origin.producer)
              ? "record the CPU's activity too, and without CUDA graphs"
          : timeline.hloModules.empty() || timeline.origin.hardware == "CPU"
              ? "the .xplane.pb file has the names"
-             : "record with XLA_FLAGS=--xla_gpu_enable_command_buffer= to keep "
-               "kernels out of CUDA graphs"));
+             : "record whole steps, or with "
+               "XLA_FLAGS=--xla_gpu_enable_command_buffer= to keep kernels out "
+               "of CUDA graphs"));
 }
 
 Digest makeDigest(const Timeline &timeline, const PhaseRules *rules) {
@@ -86,6 +87,7 @@ Digest makeDigest(const Timeline &timeline, const PhaseRules *rules) {
                 .excludedEvents = timeline.excludedEvents,
                 .excludedTime = timeline.excludedTime,
                 .steps = breakDownSteps(timeline),
+                .choice = StepChoice(timeline.steps),
                 .use = measureDeviceUse(timeline)};
   for (const Event &event : timeline.events)
     if (event.isWork) {
@@ -93,14 +95,14 @@ Digest makeDigest(const Timeline &timeline, const PhaseRules *rules) {
       __builtin_add_overflow(digest.workTime, event.getDuration(),
                              &digest.workTime);
     }
-  digest.areAllFlagged = !digest.steps.empty() && digest.countSteps() == 0;
-  digest.areAllIncomplete =
-      std::ranges::all_of(digest.steps, &Step::isIncomplete);
-  if (digest.areAllFlagged)
+  if (digest.choice.areAllFlagged)
     digest.warnings.emplace_back(
         "every step is flagged, so the summary takes them anyway");
+  if (timeline.process || !timeline.origin.device)
+    digest.graph = buildGraph(timeline.process ? *timeline.process : timeline);
   if (rules) {
     addPlaces(digest, timeline, *rules);
+    digest.shapedCalls = findShapedCalls(timeline);
     digest.matmuls = findMatmuls(timeline);
   }
   return digest;

@@ -97,7 +97,7 @@ void PlaceFinder::addChain(Place &place, uint32_t position,
   for (; position != kNone && chain.size() < kMostScopes;
        position = timeline.parents[position])
     chain.push_back(&timeline.events[position]);
-  bool isPyTorch = timeline.origin.producer == Producer::PyTorch;
+  bool isPyTorch = isKineto(timeline.origin.producer);
   int depth = 0;
   for (auto event = chain.rbegin(); event != chain.rend(); ++event) {
     const Op &op = timeline.getOp(**event);

@@ -259,6 +259,34 @@ static void countMissingRanks(Run &run, const Warn &warn) {
        std::to_string(first) + ", so the straggler may be missing");
 }
 
+static void moveGraphsToRun(Run &run) {
+  std::vector<Graph> graphs;
+  bool isIncomplete = false;
+  for (Digest &rank : run.ranks)
+    if (std::optional<Graph> graph = std::exchange(rank.graph, std::nullopt)) {
+      graph->ranks[0].rank = rank.origin.rank;
+      graphs.push_back(std::move(*graph));
+      isIncomplete |= rank.choice.areAllIncomplete;
+    }
+  if (!graphs.empty() && !isIncomplete)
+    run.graph = std::make_shared<Graph>(joinGraphs(std::move(graphs)));
+}
+
+const Graph &requireGraph(const Run &run) {
+  if (run.graph)
+    return *run.graph;
+  throw Error(
+      "'" + run.name + "' cannot be replayed: " +
+      (run.ranks[0].origin.producer == Producer::Prof
+           ? "it is a timeline that prof exported, which has no launches"
+       : std::ranges::any_of(
+             run.ranks,
+             [](const Digest &rank) { return rank.choice.areAllIncomplete; })
+           ? "it has no step whose records are whole; record fewer steps, and "
+             "synchronise before the profiler stops"
+           : "its events are more than a month apart"));
+}
+
 std::vector<Run> readRuns(const std::vector<std::string> &paths,
                           const ReadOptions &options, const PhaseRules *rules,
                           const Warn &warn,
@@ -310,8 +338,10 @@ std::vector<Run> readRuns(const std::vector<std::string> &paths,
   std::ranges::stable_sort(
       runs, {}, [&](const Run &run) { return getPlace(run.ranks[0]); });
   nameRuns(runs);
-  for (Run &run : runs)
+  for (Run &run : runs) {
     countMissingRanks(run, warn);
+    moveGraphsToRun(run);
+  }
   return runs;
 }
 

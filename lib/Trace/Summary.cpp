@@ -15,7 +15,8 @@ static Statistics describe(const std::vector<double> &values) {
   for (double value : values)
     squares += (value - mean) * (value - mean);
   return {mean, count > 1 ? std::sqrt(squares / (count - 1)) : 0,
-          std::ranges::min(values), std::ranges::max(values)};
+          std::ranges::min(values), std::ranges::max(values),
+          getMedian(values)};
 }
 
 double Summary::getPercent(Column column) const {

@@ -6,13 +6,19 @@
 namespace mlir::prof::trace {
 
 const char *getName(Producer producer) {
-  return std::array{"pytorch", "jax", "tensorflow", "tensorflow1",
-                    "prof"}[static_cast<size_t>(producer)];
+  return std::array{"pytorch",     "jax",    "tensorflow",
+                    "tensorflow1", "nsight", "prof"}[static_cast<size_t>(
+      producer)];
 }
 
-const HloInstruction *Timeline::findInstruction(const Op &op) const {
-  if (op.hloOp.empty())
-    return nullptr;
+StepChoice::StepChoice(const std::vector<Step> &steps)
+    : areAllFlagged(
+          !steps.empty() &&
+          std::ranges::none_of(
+              steps, [](const Step &step) { return step.flag.empty(); })),
+      areAllIncomplete(std::ranges::all_of(steps, &Step::isIncomplete)) {}
+
+const HloModule *Timeline::findModule(const Op &op) const {
   auto module = hloModules.find(op.hloModule + "(" + op.programId + ")");
   if (module == hloModules.end() && op.programId.empty()) {
     // With no program id, the module's name has to be unique.
@@ -24,10 +30,15 @@ const HloInstruction *Timeline::findInstruction(const Op &op) const {
         fits(first) && !fits(std::next(first)))
       module = first;
   }
-  if (module == hloModules.end())
+  return module == hloModules.end() ? nullptr : &module->second;
+}
+
+const HloInstruction *Timeline::findInstruction(const Op &op) const {
+  const HloModule *module = op.hloOp.empty() ? nullptr : findModule(op);
+  if (!module)
     return nullptr;
-  auto found = module->second.find(op.hloOp);
-  return found == module->second.end() ? nullptr : &found->second;
+  auto found = module->instructions.find(op.hloOp);
+  return found == module->instructions.end() ? nullptr : &found->second;
 }
 
 std::unordered_map<uint32_t, double> shareHostTime(const Timeline &timeline) {

@@ -55,13 +55,6 @@ static void replaceLiveGroup(pid_t from, pid_t to) {
   }
 }
 
-std::string quoteForShell(const std::string &word) {
-  std::string quoted = "'";
-  for (char letter : word)
-    quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
-  return quoted + "'";
-}
-
 Process::Process(const std::string &command) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)

@@ -2,6 +2,7 @@
 
 #include "prof/Support/Host.h"
 #include "prof/Support/RankFiles.h"
+#include "prof/Support/Text.h"
 #include "prof/Worker/JobFile.h"
 #include "prof/Worker/Process.h"
 

@@ -19,6 +19,9 @@ std::string formatFixed(double value, int decimals);
 /// an apostrophe in front.
 std::string quoteCsv(std::string_view text);
 
+/// One word of a shell's command, whatever it holds.
+std::string quoteForShell(const std::string &word);
+
 /// Lines up rows in columns. `alignments` has an `l` or an `r` for each.
 void printTable(std::ostream &out, std::string_view alignments,
                 const std::vector<std::vector<std::string>> &rows);

@@ -5,6 +5,7 @@
 #define PROF_TRACE_DIGEST_H
 
 #include "prof/Cost/MatmulShape.h"
+#include "prof/Trace/Graph.h"
 #include "prof/Trace/Phases.h"
 
 #include <array>
@@ -66,6 +67,15 @@ struct KernelRow {
   std::vector<Nanoseconds> durations;
 };
 
+/// An op with recorded shapes, over the steps that count.
+struct ShapedCall {
+  Op op;
+  /// The longest of those that it launches itself.
+  std::string kernel;
+  /// Of all of those together, for each call.
+  std::vector<Nanoseconds> durations;
+};
+
 struct PhaseRow {
   std::string name;
   /// Over the whole trace, and over the steps that count.
@@ -74,12 +84,7 @@ struct PhaseRow {
 
 /// What the reports need of a timeline, which can then be dropped.
 struct Digest {
-  /// The steps that summaries take: the unflagged ones, or else the complete
-  /// ones, or else all.
-  bool counts(const Step &step) const {
-    return step.flag.empty() ||
-           (areAllFlagged && (!step.isIncomplete || areAllIncomplete));
-  }
+  bool counts(const Step &step) const { return choice.counts(step); }
   int64_t countSteps() const;
 
   Origin origin;
@@ -88,13 +93,17 @@ struct Digest {
   int64_t excludedEvents = 0, workEvents = 0;
   Nanoseconds excludedTime = 0, workTime = 0;
   std::vector<StepRow> steps;
-  bool areAllFlagged = false, areAllIncomplete = false;
+  StepChoice choice;
   DeviceUse use;
+
+  /// Until its run is put together.
+  std::optional<Graph> graph;
 
   /// These are filled only if rules were given.
   std::vector<PhaseRow> phases;
   std::vector<KernelRow> kernels;
   std::map<MatmulShape, std::vector<Nanoseconds>> matmuls;
+  std::vector<ShapedCall> shapedCalls;
 };
 
 /// With null `rules`, it looks at the steps alone, which is faster.
@@ -107,6 +116,8 @@ DeviceUse measureDeviceUse(const Timeline &timeline);
 /// shapes.
 std::map<MatmulShape, std::vector<Nanoseconds>>
 findMatmuls(const Timeline &timeline);
+
+std::vector<ShapedCall> findShapedCalls(const Timeline &timeline);
 
 } // namespace mlir::prof::trace
 

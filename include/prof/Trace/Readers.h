@@ -18,6 +18,9 @@ struct ReadOptions {
   std::string stepMarker;
   /// Whether each device gets a timeline of its own.
   bool perDevice = false;
+  /// Whether all of PyTorch's ops keep their shapes, which is slower. Matmuls
+  /// and collectives always do.
+  bool keepsShapes = false;
 };
 
 /// The file may be sound, but it is something else than a trace.

@@ -19,7 +19,12 @@ struct Run {
   std::vector<Digest> ranks;
   /// How many ranks of the job have no trace here.
   int missingRanks = 0;
+  /// Null for a predicted step, and where no step has all its records.
+  std::shared_ptr<const Graph> graph;
 };
+
+/// The run's graph. Throws `Error`, which says why there is none.
+const Graph &requireGraph(const Run &run);
 
 /// Reads files, and folders with all that is in them, a timeline at a time.
 /// `visit` may be null, and sees each that counts. Throws `Error`.

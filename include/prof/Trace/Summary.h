@@ -3,6 +3,7 @@
 #ifndef PROF_TRACE_SUMMARY_H
 #define PROF_TRACE_SUMMARY_H
 
+#include "prof/Trace/Replay.h"
 #include "prof/Trace/Runs.h"
 
 #include <span>
@@ -11,7 +12,7 @@ namespace mlir::prof::trace {
 
 /// In milliseconds. The deviation is the sample's.
 struct Statistics {
-  double mean = 0, deviation = 0, min = 0, max = 0;
+  double mean = 0, deviation = 0, min = 0, max = 0, median = 0;
 };
 
 /// The rank that the others wait for.
@@ -65,10 +66,16 @@ struct Bottlenecks {
   const Verdict &get(std::string_view topic) const;
 
   std::vector<Verdict> verdicts;
+  /// For one recorded run.
+  std::vector<Advice> changes;
   std::string nextStep;
 };
 
-Bottlenecks findBottlenecks(const Summary &summary);
+/// `summary` is that of the runs.
+Bottlenecks findBottlenecks(const Summary &summary, std::span<const Run> runs);
+
+/// All that it says, and what it saves.
+std::string showAdvice(const Advice &advice);
 
 /// Each phase's total, and its mean for one step of one rank.
 struct PhaseTimes {

@@ -54,6 +54,15 @@ enum class Activity : uint8_t {
   Ignored,
 };
 
+/// What PyTorch says of a collective, each as text, and empty if it does not.
+struct Message {
+  /// Such as "allreduce" and "Float".
+  std::string collective, type;
+  std::string inElements, outElements;
+  /// The ranks are a list such as "[0, 1]", whose middle may be left out.
+  std::string groupSize, groupRanks;
+};
+
 /// What many events have in common.
 struct Op {
   std::string name, category;
@@ -64,18 +73,21 @@ struct Op {
   std::string hloModule, hloOp, hloCategory, programId;
   /// The step's number, on a marker.
   std::string stepNumber;
-  /// A name scope's depth, where the trace gives it.
+  /// A name scope's depth, or the stream that a synchronisation waits for.
   std::string level;
-  /// A matmul's operands, as JSON.
-  std::string inputDims, inputTypes;
+  /// The operands, as JSON. See `ReadOptions::keepsShapes`.
+  std::string inputDims, inputTypes, inputStrides, inputValues;
   /// Which ranks a collective kernel joins, where the trace says.
   std::string processGroup;
+  std::shared_ptr<const Message> message;
 };
 
 struct Lane {
   std::string process, thread;
   /// Negative on the host.
   int device = -1;
+  /// The thread's or the stream's number in the file, if it has one.
+  int64_t number = -1;
 };
 
 struct Event {
@@ -109,6 +121,23 @@ struct Arrow {
   Nanoseconds start;
 };
 
+/// One of the user's Python functions, while it ran.
+struct Frame {
+  Nanoseconds start, end;
+  uint32_t op, lane;
+};
+
+/// What CUPTI says that a call waits for, or makes a stream wait for.
+struct Sync {
+  static constexpr uint32_t kUnknown = Event::kNoLink;
+
+  /// The positions of the call, and of the one that recorded its event. While a
+  /// file is read, their numbers.
+  uint32_t call, record = kUnknown;
+  /// Lanes. None waits if the host does.
+  uint32_t waiting = kUnknown, awaited = kUnknown;
+};
+
 struct Step {
   std::string name;
   Nanoseconds start = 0, end = 0;
@@ -116,6 +145,22 @@ struct Step {
   std::string flag;
   /// Whether records of it are missing, so that its columns are wrong.
   bool isIncomplete = false;
+  /// When the host was done with it, if the host's events delimit it.
+  std::optional<Nanoseconds> hostEnd;
+};
+
+/// The steps that summaries take: the unflagged ones, or else the complete
+/// ones, or else all.
+struct StepChoice {
+  StepChoice() = default;
+  explicit StepChoice(const std::vector<Step> &steps);
+
+  bool counts(const Step &step) const {
+    return step.flag.empty() ||
+           (areAllFlagged && (!step.isIncomplete || areAllIncomplete));
+  }
+
+  bool areAllFlagged = false, areAllIncomplete = false;
 };
 
 /// An instruction of a compiled XLA module.
@@ -125,6 +170,8 @@ struct HloInstruction {
   std::string position;
   /// The number of elements of its first result; negative if unknown.
   int64_t elements = -1;
+  /// Of all its results, and of a collective's message; 0 if unknown.
+  int64_t bytes = 0, messageBytes = 0;
   /// For a fusion, the paths of what it holds.
   std::vector<std::string> fusedPaths;
   /// Its path, or if it has none, that of an op that it works for.
@@ -133,6 +180,19 @@ struct HloInstruction {
   std::vector<uint64_t> parameters;
   /// Whether it is or holds a matmul, a convolution or a library's call.
   bool multiplies = false;
+  /// Fusions that XLA may give one kernel have the same.
+  uint64_t fingerprint = 0;
+  /// The computations that it runs, if it is a loop, a branch or a call.
+  std::vector<uint64_t> bodies;
+  /// How often it runs each of those; 0 if that is not known.
+  int64_t trips = 0;
+};
+
+struct HloModule {
+  std::map<std::string, HloInstruction> instructions;
+  /// By computation, its instructions' names in the order in which they run.
+  std::map<uint64_t, std::vector<std::string>> schedules;
+  uint64_t entry = 0;
 };
 
 enum class Producer : uint8_t {
@@ -140,10 +200,15 @@ enum class Producer : uint8_t {
   Jax,
   TensorFlow,
   TensorFlow1,
+  Nsight,
   /// A predicted step, or an exported timeline.
   Prof
 };
 const char *getName(Producer producer);
+/// Whether its events are Kineto's, or are read as if they were.
+inline bool isKineto(Producer producer) {
+  return producer == Producer::PyTorch || producer == Producer::Nsight;
+}
 
 /// Where a timeline came from.
 struct Origin {
@@ -153,6 +218,8 @@ struct Origin {
   std::string hardware = "CPU", deviceModel;
   std::string host;
   std::optional<int> rank, worldSize;
+  /// Whether every collective is of all the job's ranks.
+  bool hasOneGroup = false;
   /// Set if the timeline is of one device of the host.
   std::optional<int> device;
   /// Whether the file holds other ranks too.
@@ -168,6 +235,7 @@ struct Timeline {
   const Op &getOp(const Event &event) const { return ops[event.op]; }
   int getDevice(const Event &event) const { return lanes[event.lane].device; }
   /// Null if the trace does not hold the op's module.
+  const HloModule *findModule(const Op &op) const;
   const HloInstruction *findInstruction(const Op &op) const;
 
   Origin origin;
@@ -178,8 +246,11 @@ struct Timeline {
   /// For each event, the position of the one that holds it, or `kNoLink`.
   std::vector<uint32_t> parents;
   std::vector<Arrow> arrows;
-  /// By "module(program id)", then by name.
-  std::map<std::string, std::map<std::string, HloInstruction>> hloModules;
+  /// In the order of `events`.
+  std::vector<Frame> frames;
+  std::vector<Sync> syncs;
+  /// By "module(program id)".
+  std::map<std::string, HloModule> hloModules;
 
   std::vector<Step> steps;
   /// How the steps were found, in a few words.
@@ -197,6 +268,8 @@ struct Timeline {
   /// For one device of a host, which holds only the host's events that concern
   /// it: when the others were active.
   std::shared_ptr<const HostActivity> hostActivity;
+  /// For the first of those devices: all of the process, which a replay needs.
+  std::shared_ptr<const Timeline> process;
 };
 
 /// The time of each piece of work that ran on the host's cores, by its

@@ -17,8 +17,22 @@ Format chooseFormat(const std::string &name, const std::string &file,
 
 std::string showSteps(const std::vector<Run> &runs, Format format);
 std::string showPhases(const std::vector<Run> &runs, Format format);
-/// Text has the `top` rows of each table; 0 is all.
-std::string showOps(const std::vector<Run> &runs, Format format, size_t top);
+/// Text has the `top` rows of each table; 0 is all. `device` names the
+/// description that kernels are set against, if not that of the trace's GPU.
+std::string showOps(const std::vector<Run> &runs, Format format, size_t top,
+                    const std::string &device = "");
+
+/// These three throw `Error` for a run that has no graph.
+std::string showReplay(const std::vector<Run> &runs, const WhatIf &whatIf,
+                       Format format, const Warn &warn);
+std::string showCriticalPath(const std::vector<Run> &runs, Format format,
+                             size_t top);
+/// `cluster` is a file or a built-in name; if empty, the one of the trace's
+/// GPU.
+std::string showCollectives(const std::vector<Run> &runs,
+                            const std::string &cluster, Format format,
+                            size_t top);
+
 std::string showDiff(const Run &good, const Run &bad, Format format,
                      size_t top);
 

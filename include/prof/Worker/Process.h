@@ -8,9 +8,6 @@
 
 namespace mlir::prof::worker {
 
-/// `word` as one word of a shell command.
-std::string quoteForShell(const std::string &word);
-
 /// A shell command whose standard input and output are a socket. It ends,
 /// with its children, when this object or this process does.
 class Process {

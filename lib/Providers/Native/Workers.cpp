@@ -5,6 +5,7 @@
 #include "prof/Support/Host.h"
 #include "prof/Worker/Process.h"
 
+#include "prof/Support/Text.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Program.h"
 
@@ -90,7 +91,7 @@ std::string WorkerChoice::getFrameworkCommand() const {
       throw Error("prof-worker-" + framework +
                   " is neither beside this program nor on PATH; give its "
                   "command with worker=");
-    own = "exec " + worker::quoteForShell(path);
+    own = "exec " + quoteForShell(path);
   }
   return own + " --device " +
          (isGpu()        ? "cuda:" + std::to_string(index)
@@ -107,7 +108,7 @@ std::string WorkerChoice::getCommand() const {
   if (!isLocal())
     return command + arguments;
   if (std::string path = findLocalWorker(kind); !path.empty())
-    return "exec " + worker::quoteForShell(path) + arguments;
+    return "exec " + quoteForShell(path) + arguments;
   throw Error(findObstacle(*findTarget(kind)));
 }
 

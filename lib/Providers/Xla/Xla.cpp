@@ -7,6 +7,7 @@
 #include "prof/Trace/Readers.h"
 #include "prof/Worker/Process.h"
 
+#include "prof/Support/Text.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FileUtilities.h"
 
@@ -51,7 +52,7 @@ static std::string getCommand(const MeasureOptions &options) {
   if (path.empty())
     throw Error("prof-worker-xla is neither beside this program nor on PATH; "
                 "give its command with worker=");
-  return "exec " + worker::quoteForShell(path);
+  return "exec " + quoteForShell(path);
 }
 
 static trace::Timeline readProfile(StringRef bytes) {

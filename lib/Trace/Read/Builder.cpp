@@ -1,5 +1,6 @@
 #include "Builder.h"
 
+#include "Names.h"
 #include "prof/Support/Error.h"
 
 #include <charconv>
@@ -30,14 +31,31 @@ RawEvent::Argument RawEvent::findArgument(std::string_view key) {
       {"copy kind", CopyKind},
       {"Process Group Name", ProcessGroupName},
       {"Process Group Ranks", ProcessGroupRanks},
+      {"Input Strides", InputStrides},
+      {"Concrete Inputs", InputValues},
+      {"Collective name", CollectiveName},
+      {"dtype", ElementType},
+      {"In msg nelems", InElements},
+      {"Out msg nelems", OutElements},
+      {"Group size", GroupSize},
+      {"wait_on_stream", AwaitedStream},
+      {"wait_on_cuda_event_record_corr_id", RecordCorrelation},
       // On the steps of an exported timeline.
       {"step_basis", HloModule},
       {"step_flag", HloOp},
       {"run_id", RunId},
       {"group_id", GroupId}};
-  for (auto [name, argument] : kNames)
-    if (name.size() == key.size() && name[0] == key[0] && name == key)
-      return argument;
+  // Every argument of every event is looked up, so few may be compared.
+  static const auto kByLength = [] {
+    std::array<std::vector<std::pair<std::string_view, Argument>>, 64> lists;
+    for (auto entry : kNames)
+      lists[entry.first.size()].push_back(entry);
+    return lists;
+  }();
+  if (key.size() < kByLength.size())
+    for (auto [name, argument] : kByLength[key.size()])
+      if (name[0] == key[0] && name == key)
+        return argument;
   return kNumArguments;
 }
 
@@ -52,10 +70,23 @@ std::pair<uint32_t, bool> Interner::intern(std::string_view text) {
 bool TimelineBuilder::isRedundant(std::string_view category,
                                   std::string_view name) {
   if (category == "python_function")
-    return !name.starts_with("nn.Module: ");
+    return !name.starts_with("nn.Module: ") && !isUsersFrame(name);
   return category == "gpu_user_annotation" || category == "Trace" ||
-         category == "overhead" || category == "cuda_sync" ||
-         category == "cuda_profiler_range" || category == "cuda_event";
+         category == "overhead" || category == "cuda_profiler_range" ||
+         category == "cuda_event";
+}
+
+void TimelineBuilder::dropShapes(RawEvent &raw) const {
+  std::string_view name = raw.name;
+  bool isAten = name.starts_with("aten::");
+  if (isAten && keepsShapes)
+    return;
+  raw.arguments[RawEvent::InputStrides] =
+      raw.arguments[RawEvent::InputValues] = {};
+  if (isAten ? !name.ends_with("mm") && !name.ends_with("mm_v2")
+             : !namesCollective(name))
+    raw.arguments[RawEvent::InputDims] =
+        raw.arguments[RawEvent::InputTypes] = {};
 }
 
 uint32_t TimelineBuilder::addLane(Lane lane) {
@@ -107,11 +138,18 @@ static Op makeOp(const RawEvent &raw) {
         .hloCategory = get(RawEvent::HloCategory),
         .programId = get(RawEvent::ProgramId),
         .stepNumber = get(RawEvent::StepNumber),
-        .level = get(RawEvent::Level),
+        .level = get(RawEvent::Level) + get(RawEvent::AwaitedStream),
         .inputDims = get(RawEvent::InputDims),
         .inputTypes = get(RawEvent::InputTypes),
+        .inputStrides = get(RawEvent::InputStrides),
+        .inputValues = get(RawEvent::InputValues),
         .processGroup =
             get(RawEvent::ProcessGroupName) + get(RawEvent::ProcessGroupRanks)};
+  if (!raw.arguments[RawEvent::CollectiveName].empty())
+    op.message = std::make_shared<Message>(
+        get(RawEvent::CollectiveName), get(RawEvent::ElementType),
+        get(RawEvent::InElements), get(RawEvent::OutElements),
+        get(RawEvent::GroupSize), get(RawEvent::ProcessGroupRanks));
   // From PyTorch 2.15, a copy's direction may be only in its arguments.
   if (op.name == "Memcpy" && !raw.arguments[RawEvent::CopyKind].empty())
     op.name += " " + get(RawEvent::CopyKind);
@@ -147,8 +185,12 @@ Event TimelineBuilder::makeEvent(const RawEvent &raw) {
     event.link = *number > 0 ? *number & kMask : Event::kNoLink;
   else if (auto run = readNumber(raw.arguments[RawEvent::RunId]))
     event.link = kRunBit | ((*run & kMask) % kMask);
-  // Kineto has no groups, so the field can hold its external id.
-  for (RawEvent::Argument source : {RawEvent::GroupId, RawEvent::ExternalId})
+  // Kineto has no groups, so the field can hold its external id, or for a
+  // synchronisation the number of the call that recorded its event.
+  for (RawEvent::Argument source :
+       {RawEvent::GroupId, raw.category == "cuda_sync"
+                               ? RawEvent::RecordCorrelation
+                               : RawEvent::ExternalId})
     if (auto number = readNumber(raw.arguments[source]); number && *number >= 0)
       event.step = static_cast<int32_t>(*number & kMask);
   return event;

@@ -26,14 +26,23 @@ struct RawEvent {
     Level,
     InputDims,
     InputTypes,
+    InputStrides,
+    InputValues,
     CopyKind,
     ProcessGroupName,
     ProcessGroupRanks,
+    CollectiveName,
+    ElementType,
+    InElements,
+    OutElements,
+    GroupSize,
+    AwaitedStream,
     /// From here on they differ between events of one `Op`.
     Correlation,
     RunId,
     GroupId,
     ExternalId,
+    RecordCorrelation,
     kNumArguments
   };
   /// `kNumArguments` for one that does not matter.
@@ -64,11 +73,15 @@ public:
   /// Whether Kineto's events of this category and name tell nothing that others
   /// do not.
   static bool isRedundant(std::string_view category, std::string_view name);
+  /// Empties the shapes of an event that needs none. Each distinct shape costs
+  /// an `Op`.
+  void dropShapes(RawEvent &raw) const;
 
   uint32_t addLane(Lane lane);
   Event makeEvent(const RawEvent &raw);
 
   Timeline timeline;
+  bool keepsShapes = false;
 
 private:
   Interner ops;

@@ -130,14 +130,12 @@ uint32_t ChromeEvents::getLane(std::string_view process,
                                std::string_view thread) {
   laneKey.assign(process).append(1, '\0').append(thread);
   auto [lane, isNew] = laneNumbers.intern(laneKey);
-  if (isNew)
-    builder.addLane({std::string(process), std::string(thread)});
+  if (isNew) {
+    Lane own{std::string(process), std::string(thread)};
+    std::from_chars(thread.begin(), thread.end(), own.number);
+    builder.addLane(std::move(own));
+  }
   return lane;
-}
-
-static bool isMatmul(std::string_view name) {
-  return name.starts_with("aten::") &&
-         (name.ends_with("mm") || name.ends_with("mm_v2"));
 }
 
 void ChromeEvents::add(Fields &fields) {
@@ -146,8 +144,9 @@ void ChromeEvents::add(Fields &fields) {
   if (phase == 'M' && fields.name == "process_name")
     processNames[std::string(fields.process)] =
         fields.arguments[RawEvent::Path];
-  isKineto |= fields.category == "Trace" || fields.category == "cpu_op" ||
-              fields.category == "Operator";
+  hasKinetoEvents |= fields.category == "Trace" ||
+                     fields.category == "cpu_op" ||
+                     fields.category == "Operator";
   if (phase == 'M' && fields.name == "thread_name")
     threadNames[getLane(fields.process, fields.thread)] =
         fields.arguments[RawEvent::Path];
@@ -171,9 +170,7 @@ void ChromeEvents::add(Fields &fields) {
     fields.duration = *duration;
   else
     withoutDuration += phase == 'X';
-  if (!isMatmul(fields.name))
-    fields.arguments[RawEvent::InputDims] =
-        fields.arguments[RawEvent::InputTypes] = {};
+  builder.dropShapes(fields);
   fields.lane = getLane(fields.process, fields.thread);
   if (phase == 'X')
     builder.timeline.events.push_back(builder.makeEvent(fields));
@@ -277,10 +274,10 @@ void ChromeEvents::describeCut() {
   }
   timeline.isInTimeOrder = lag <= (latest - first) / 2;
   // XProf names only the lanes that it has events for, and names them first.
-  timeline.lacksLanes =
-      !isKineto && std::ranges::any_of(threadNames, [&](const auto &lane) {
-        return !isUsed[lane.first];
-      });
+  timeline.lacksLanes = !hasKinetoEvents &&
+                        std::ranges::any_of(threadNames, [&](const auto &lane) {
+                          return !isUsed[lane.first];
+                        });
 }
 
 void ChromeEvents::finish() {

@@ -38,7 +38,7 @@ private:
   /// Begin and end events; true for a begin.
   std::vector<std::pair<Event, bool>> edges;
   int64_t withoutDuration = 0, withoutTime = 0;
-  bool isKineto = false;
+  bool hasKinetoEvents = false;
 };
 
 } // namespace mlir::prof::trace

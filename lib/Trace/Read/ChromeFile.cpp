@@ -13,8 +13,10 @@ namespace {
 
 class ChromeFile {
 public:
-  ChromeFile(Input &input, std::string text)
-      : input(input), text(std::move(text)) {}
+  ChromeFile(Input &input, std::string text, bool keepsShapes)
+      : input(input), text(std::move(text)) {
+    events.builder.keepsShapes = keepsShapes;
+  }
 
   Timeline read();
 
@@ -168,6 +170,7 @@ void ChromeFile::readHeaderField(const std::string &key,
     Json info = parse();
     origin.rank = getCount(info, "rank");
     origin.worldSize = getCount(info, "world_size");
+    origin.hasOneGroup = getCount(info, "pg_count") == 1;
   } else if (key == "\"deviceProperties\"") {
     if (Json all = parse(); all.is_array() && !all.empty() &&
                             all[0].contains("name") &&
@@ -254,8 +257,8 @@ Timeline ChromeFile::read() {
   return std::move(timeline);
 }
 
-Timeline readChromeTrace(Input &input, std::string text) {
-  return ChromeFile(input, std::move(text)).read();
+Timeline readChromeTrace(Input &input, std::string text, bool keepsShapes) {
+  return ChromeFile(input, std::move(text), keepsShapes).read();
 }
 
 } // namespace mlir::prof::trace

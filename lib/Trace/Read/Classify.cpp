@@ -2,6 +2,7 @@
 
 #include "../Pattern.h"
 #include "Formats.h"
+#include "Links.h"
 #include "Names.h"
 
 #include <algorithm>
@@ -67,6 +68,8 @@ static bool isKinetoRuntime(std::string_view category) {
 }
 
 static Producer findProducer(const Timeline &timeline) {
+  if (timeline.origin.producer == Producer::Nsight)
+    return Producer::Nsight;
   auto has = [&](auto test) { return std::ranges::any_of(timeline.ops, test); };
   if (has([](const Op &op) {
         return isKinetoDeviceWork(op.category) ||
@@ -183,7 +186,11 @@ Verdict Classifier::classifyDeviceWork(const Op &op) const {
 Verdict Classifier::classifyKineto(const Op &op) const {
   if (isKinetoDeviceWork(op.category))
     return classifyDeviceWork(op);
-  if (markers.isEmpty() ? op.name.starts_with("ProfilerStep#")
+  static const Pattern kNvtxStep(
+      R"((?i)(train(ing)?[ _-]?)?(step|iter(ation)?|batch)[ _#:=-]*\d*)");
+  if (markers.isEmpty() ? op.name.starts_with("ProfilerStep#") ||
+                              (timeline.origin.producer == Producer::Nsight &&
+                               kNvtxStep.matchesAll(op.name))
                         : markers.matchesPart(op.name))
     return {Activity::Marker};
   if (op.name.starts_with("ProfilerStep#"))
@@ -281,8 +288,8 @@ Verdict Classifier::classifyOnLane(Op &op, LaneRole role) const {
     }
   switch (role) {
   case LaneRole::Host:
-    return timeline.origin.producer == Producer::PyTorch ? classifyKineto(op)
-                                                         : classifyHost(op);
+    return isKineto(timeline.origin.producer) ? classifyKineto(op)
+                                              : classifyHost(op);
   case LaneRole::Dispatch:
     return {Activity::Launch};
   case LaneRole::Stream:
@@ -308,10 +315,12 @@ Verdict Classifier::classifyOnLane(Op &op, LaneRole role) const {
 
 void Classifier::run() {
   timeline.origin.producer = findProducer(timeline);
-  if (timeline.origin.producer == Producer::PyTorch)
+  if (isKineto(timeline.origin.producer)) {
+    setAsideFramesAndSyncs(timeline);
     findKinetoDevices();
-  else
+  } else {
     findLaneRoles();
+  }
   std::unordered_map<uint64_t, Verdict> verdicts;
   for (Event &event : timeline.events) {
     LaneRole role = roles[event.lane];

@@ -31,8 +31,8 @@ static int32_t countOutlived(const Timeline &timeline, bool hasHostMarkers) {
   int32_t whole = std::min(host, expectsDevice ? devices : all);
   for (auto &[lane, counts] : lanes) {
     // Kineto lists all of the host's ops before any launch.
-    bool isListedFirst = !lane.second && expectsDevice &&
-                         timeline.origin.producer == Producer::PyTorch;
+    bool isListedFirst =
+        !lane.second && expectsDevice && isKineto(timeline.origin.producer);
     auto [last, count] = *counts.rbegin();
     if (!timeline.isInTimeOrder && !isListedFirst)
       whole = std::min(whole, last + (last > 0 && counts[last - 1] == count));
@@ -84,7 +84,7 @@ static int32_t countLaunched(const Timeline &timeline) {
 void dropIncompleteSteps(Timeline &timeline, bool hasHostMarkers) {
   int32_t whole =
       timeline.lacksLanes ? 0 : countOutlived(timeline, hasHostMarkers);
-  if (timeline.origin.producer == Producer::PyTorch)
+  if (isKineto(timeline.origin.producer))
     whole = std::min(whole, countLaunched(timeline));
   timeline.warnings.push_back(std::to_string(whole) + " of the " +
                               std::to_string(timeline.steps.size()) +

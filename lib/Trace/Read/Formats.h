@@ -10,11 +10,14 @@ namespace mlir::prof::trace {
 
 /// Each takes the file's first block in `text`, and gives events that are
 /// neither classified nor sorted.
-Timeline readChromeTrace(Input &input, std::string text);
+Timeline readChromeTrace(Input &input, std::string text, bool keepsShapes);
 Timeline readXSpace(Input &input, std::string text);
 
-/// The instructions of a serialized `HloProto`, by name.
-std::map<std::string, HloInstruction> readHloProto(std::string_view bytes);
+/// The same for each process in Nsight Systems' SQLite export.
+std::vector<Timeline> readNsight(const std::string &path);
+
+/// Takes a serialized `HloProto`.
+HloModule readHloProto(std::string_view bytes);
 
 /// An exported timeline's categories are this and an activity's name.
 inline constexpr const char *kExportedPrefix = "prof.";
@@ -41,6 +44,9 @@ void linkEvents(Timeline &timeline);
 /// Fills in the steps, and each event's step.
 void findSteps(Timeline &timeline);
 
+/// Flags the first steps if they are far slower than the others.
+void flagWarmUp(Timeline &timeline);
+
 /// Passes on an error or a warning that the profiler wrote into its file.
 void addProfilerMessage(Timeline &timeline, const std::string &message);
 
@@ -50,6 +56,10 @@ void findUntimedWork(Timeline &timeline);
 
 /// Sets `lacksWork`. It takes linked events.
 void findLaunchesWithoutWork(Timeline &timeline);
+
+/// For a trace that is one step for want of markers: what was still queued when
+/// the recording stopped is not lost.
+void forgetQueuedLaunches(Timeline &timeline);
 
 /// Flags the steps that have lost records.
 void flagIncompleteSteps(Timeline &timeline);

@@ -1,6 +1,8 @@
 // The names in the compiled modules that an XPlane file carries.
 
+#include "../Pattern.h"
 #include "Formats.h"
+#include "Names.h"
 #include "Protobuf.h"
 
 #include <algorithm>
@@ -9,14 +11,16 @@ namespace mlir::prof::trace {
 
 /// Field numbers, from XLA's hlo.proto and xla_data.proto.
 namespace field {
-constexpr uint32_t kModule = 1, kComputations = 3, kEntryId = 6,
+constexpr uint32_t kModule = 1, kComputations = 3, kEntryId = 6, kSchedule = 7,
                    kStackFrameIndex = 17;
 constexpr uint32_t kInstructions = 2, kComputationId = 5;
 constexpr uint32_t kName = 1, kOpcode = 2, kShape = 3, kMetadata = 7,
-                   kParameterNumber = 9, kId = 35, kOperands = 36, kCalled = 38;
+                   kParameterNumber = 9, kId = 35, kOperands = 36, kCalled = 38,
+                   kBackendConfig = 43;
+constexpr uint32_t kSequences = 1, kMapKey = 1, kMapValue = 2, kSequenceIds = 1;
 constexpr uint32_t kOpName = 2, kSourceFile = 3, kSourceLine = 4,
                    kStackFrameId = 15;
-constexpr uint32_t kDimensions = 3, kTupleShapes = 4;
+constexpr uint32_t kElementType = 2, kDimensions = 3, kTupleShapes = 4;
 constexpr uint32_t kFileNames = 1, kFileLocations = 3, kStackFrames = 4;
 constexpr uint32_t kFileNameId = 1, kLine = 3, kColumn = 4, kFileLocationId = 1;
 } // namespace field
@@ -48,6 +52,22 @@ static int64_t countElements(std::string_view shape) {
   return static_cast<int64_t>(count);
 }
 
+/// Of all its tensors; 0 for a type that is not known.
+static int64_t countBytes(std::string_view shape, int depth = 0) {
+  // By XLA's `PrimitiveType`, up to its first 8-bit floats.
+  constexpr std::array<uint64_t, 21> kTypeBytes{
+      0, 1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 4, 8, 0, 0, 8, 2, 0, 16, 1, 1};
+  uint64_t type = getProtoField(shape, field::kElementType).integer,
+           bytes = type < kTypeBytes.size() ? kTypeBytes[type] : 0;
+  for (uint64_t size : getIntegers(shape, field::kDimensions))
+    bytes *= size;
+  if (depth < 2)
+    forEachProtoField(shape, field::kTupleShapes, [&](std::string_view part) {
+      bytes += countBytes(part, depth + 1);
+    });
+  return bytes >> 50 == 0 ? static_cast<int64_t>(bytes) : 0;
+}
+
 /// "file:line:column" for each stack frame. Ids count from 1.
 static std::vector<std::string> readFrames(std::string_view index) {
   std::vector<std::string> files{""}, locations{""}, frames{""};
@@ -77,7 +97,17 @@ static HloInstruction readInstruction(std::string_view message,
   HloInstruction instruction{
       std::string(getProtoField(message, field::kOpcode).bytes),
       std::string(getProtoField(metadata, field::kOpName).bytes), "",
-      countElements(getProtoField(message, field::kShape).bytes)};
+      countElements(getProtoField(message, field::kShape).bytes),
+      countBytes(getProtoField(message, field::kShape).bytes)};
+  static const Pattern kTrips(R"(known_trip_count":\{"n":"?(\d{1,12}))");
+  if (instruction.opcode == "while")
+    instruction.trips = std::stoll(
+        "0" + kTrips.find(getProtoField(message, field::kBackendConfig).bytes));
+  else if (instruction.opcode == "call" || instruction.opcode == "async-start")
+    instruction.trips = 1;
+  if (instruction.trips > 0 || instruction.opcode == "while" ||
+      instruction.opcode == "conditional")
+    instruction.bodies = getIntegers(message, field::kCalled);
   uint64_t frame = getProtoField(metadata, field::kStackFrameId).integer;
   std::string file(getProtoField(metadata, field::kSourceFile).bytes);
   if (frame > 0 && frame < frames.size())
@@ -97,6 +127,7 @@ struct Node {
 /// By id, and in an order in which operands come first.
 struct Computation {
   std::map<uint64_t, HloInstruction *> byId;
+  std::map<uint64_t, std::string> names;
   std::vector<Node> nodes;
   std::string callerPath;
 };
@@ -111,6 +142,45 @@ static void addParameters(const Node &node, const Computation &computation) {
         if (const HloInstruction &source = *operand->second;
             source.opcode == view && source.parameters.size() == 1)
           node.instruction->parameters.push_back(source.parameters[0]);
+}
+
+/// A collective's size is the larger of what goes in and what comes out. Its
+/// start has both in its result, or for an all-reduce just the one.
+static void setMessageBytes(const Node &node, const Computation &computation) {
+  HloInstruction &own = *node.instruction;
+  int64_t given = 0;
+  for (uint64_t id : node.operands)
+    if (auto operand = computation.byId.find(id);
+        operand != computation.byId.end())
+      given = std::min(given + operand->second->bytes, int64_t{1} << 50);
+  // What wraps a reduce-scatter or an all-to-all, neither of which grows.
+  bool isWrapper = own.opcode == "async-start";
+  own.messageBytes = own.opcode == "all-gather-start" ? own.bytes - given
+                     : isWrapper || own.opcode == "collective-permute-start"
+                         ? given
+                         : std::max(own.bytes, given);
+}
+
+/// What is in a fusion, and the size of each part, whatever their order.
+static uint64_t makeFingerprint(const Computation &fused) {
+  uint64_t sum = 0;
+  for (const Node &member : fused.nodes)
+    sum += std::hash<std::string>()(member.instruction->opcode +
+                                    std::to_string(member.instruction->bytes));
+  return sum;
+}
+
+static void readSchedules(std::string_view schedule,
+                          std::map<uint64_t, Computation> &computations,
+                          HloModule &module) {
+  forEachProtoField(schedule, field::kSequences, [&](std::string_view entry) {
+    uint64_t id = getProtoField(entry, field::kMapKey).integer;
+    std::map<uint64_t, std::string> &names = computations[id].names;
+    for (uint64_t own : getIntegers(
+             getProtoField(entry, field::kMapValue).bytes, field::kSequenceIds))
+      if (auto name = names.find(own); name != names.end())
+        module.schedules[id].push_back(name->second);
+  });
 }
 
 /// XLA's own copies have no name, but they are made for an op that has.
@@ -132,12 +202,12 @@ static void addNearPaths(Computation &computation,
   }
 }
 
-std::map<std::string, HloInstruction> readHloProto(std::string_view bytes) {
+HloModule readHloProto(std::string_view bytes) {
   std::string_view module = getProtoField(bytes, field::kModule).bytes;
   std::vector<std::string> frames =
       readFrames(getProtoField(module, field::kStackFrameIndex).bytes);
   uint64_t entry = getProtoField(module, field::kEntryId).integer;
-  std::map<std::string, HloInstruction> instructions;
+  HloModule result{.entry = entry};
   std::map<uint64_t, Computation> computations;
   // A computation comes before those that call it.
   std::vector<Computation *> order;
@@ -156,6 +226,12 @@ std::map<std::string, HloInstruction> readHloProto(std::string_view bytes) {
               if (!inner.path.empty() && inner.opcode != "parameter")
                 instruction.fusedPaths.push_back(inner.path);
             }
+          if (instruction.opcode == "fusion" && !node.called.empty())
+            instruction.fingerprint =
+                makeFingerprint(computations[node.called[0]]);
+          if (isHloCollective(instruction.opcode) ||
+              instruction.opcode == "async-start")
+            setMessageBytes(node, own);
           instruction.multiplies |= instruction.opcode == "dot" ||
                                     instruction.opcode == "convolution" ||
                                     instruction.opcode == "custom-call";
@@ -164,7 +240,9 @@ std::map<std::string, HloInstruction> readHloProto(std::string_view bytes) {
                 getProtoField(message, field::kParameterNumber).integer};
           addParameters(node, own);
           std::string name(getProtoField(message, field::kName).bytes);
-          node.instruction = &(instructions[name] = std::move(instruction));
+          node.instruction =
+              &(result.instructions[name] = std::move(instruction));
+          own.names[getProtoField(message, field::kId).integer] = name;
           own.byId[getProtoField(message, field::kId).integer] =
               node.instruction;
           own.nodes.push_back(std::move(node));
@@ -173,7 +251,9 @@ std::map<std::string, HloInstruction> readHloProto(std::string_view bytes) {
   for (auto computation = order.rbegin(); computation != order.rend();
        ++computation)
     addNearPaths(**computation, computations);
-  return instructions;
+  readSchedules(getProtoField(module, field::kSchedule).bytes, computations,
+                result);
+  return result;
 }
 
 } // namespace mlir::prof::trace

@@ -74,10 +74,14 @@ static void linkLaunches(Timeline &timeline) {
     if (event.link == kNone || !event.isWork ||
         event.activity == Activity::ToHost)
       continue;
-    if (Event &launch = events[event.link]; launch.activity != Activity::Marker)
-      launch.activity = event.activity == Activity::ToDevice
-                            ? Activity::ToDevice
-                            : Activity::Launch;
+    Event &launch = events[event.link];
+    bool isCopy = event.activity == Activity::ToDevice;
+    // A call that mostly waits for its stream is a synchronisation, not input.
+    constexpr Nanoseconds kLongestCopyCall = 1'000'000;
+    if (launch.activity != Activity::Marker &&
+        (!isCopy || std::min(event.start, launch.end) - launch.start <=
+                        std::max(event.getDuration(), kLongestCopyCall)))
+      launch.activity = isCopy ? Activity::ToDevice : Activity::Launch;
   }
 }
 
@@ -94,15 +98,17 @@ static void demoteOuterEvents(Timeline &timeline) {
 }
 
 void linkEvents(Timeline &timeline) {
-  bool isPyTorch = timeline.origin.producer == Producer::PyTorch,
+  bool isPyTorch = isKineto(timeline.origin.producer),
        isCpu = timeline.origin.hardware == "CPU";
   if (isPyTorch)
     splitClosures(timeline);
   else if (isCpu)
     extendHostKernels(timeline);
   sortAndNest(timeline);
-  if (isPyTorch)
+  if (isPyTorch) {
     adoptStrayLaunches(timeline);
+    linkSyncs(timeline);
+  }
   linkLaunches(timeline);
   demoteOuterEvents(timeline);
   if (!isPyTorch)

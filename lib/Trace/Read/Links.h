@@ -7,16 +7,23 @@
 
 namespace mlir::prof::trace {
 
+// Before the events are classified.
+void setAsideFramesAndSyncs(Timeline &timeline);
+
 // Before the events are sorted.
 void splitClosures(Timeline &timeline);
 void extendHostKernels(Timeline &timeline);
 
 // Before launches are linked.
 void adoptStrayLaunches(Timeline &timeline);
+void linkSyncs(Timeline &timeline);
 
 // Last.
 void findHostWork(Timeline &timeline);
 void linkXlaEvents(Timeline &timeline);
+
+/// Part of that: finds the instructions of the kernels in CUDA graphs.
+void nameGraphKernels(Timeline &timeline);
 
 } // namespace mlir::prof::trace
 

@@ -4,6 +4,7 @@
 
 #include "../Intervals.h"
 #include "../Pattern.h"
+#include "Builder.h"
 #include "Formats.h"
 #include "Names.h"
 
@@ -54,7 +55,7 @@ void findLaunchesWithoutWork(Timeline &timeline) {
     if (event.link != Event::kNoLink && timeline.getDevice(event) >= 0) {
       events[event.link].lacksWork = false;
       // XProf names a launch after its kernel.
-      if (event.isWork && timeline.origin.producer != Producer::PyTorch &&
+      if (event.isWork && !isKineto(timeline.origin.producer) &&
           timeline.getOp(event).name == timeline.getOp(events[event.link]).name)
         launches[events[event.link].op] = true;
     }
@@ -83,6 +84,29 @@ void findLaunchesWithoutWork(Timeline &timeline) {
     if (timeline.getDevice(event) < 0)
       event.lacksWork = event.lacksWork && launches[event.op] &&
                         capturing.measure(event.start, event.start + 1) == 0;
+}
+
+void forgetQueuedLaunches(Timeline &timeline) {
+  const Event *last = nullptr;
+  for (const Event &event : timeline.events)
+    if (event.isWork && timeline.getDevice(event) >= 0 &&
+        event.link != Event::kNoLink && (!last || event.end > last->end))
+      last = &event;
+  const Step &step = timeline.steps[0];
+  if (!last || toMs(step.end) - toMs(last->end) >
+                   (toMs(step.end) - toMs(step.start)) / 50)
+    return;
+  int64_t count = 0;
+  for (Event &event : timeline.events)
+    if (event.lacksWork && timeline.getDevice(event) < 0 &&
+        event.start > timeline.events[last->link].start) {
+      event.lacksWork = false;
+      ++count;
+    }
+  if (count > 0)
+    timeline.warnings.push_back(
+        std::to_string(count) +
+        " kernels and copies were still queued when the recording stopped");
 }
 
 static void flag(Step &step, std::string reason) {
@@ -209,15 +233,21 @@ static void findOpsWithoutLaunches(Timeline &timeline) {
     return event.step >= 0 &&
            (event.start > lastLaunch || !stepHasWork[event.step]);
   };
+  // An op is the same whatever its shapes.
+  Interner interner;
+  std::vector<uint32_t> names;
+  names.reserve(timeline.ops.size());
+  for (const Op &op : timeline.ops)
+    names.push_back(interner.intern(op.name).first);
   std::vector<bool> hasLaunched(timeline.ops.size()),
       hasRunAlone(timeline.ops.size());
   for (size_t i = 0; i < events.size(); ++i)
     if (events[i].activity == Activity::Host && !isInGap(events[i]))
-      (hasLaunch[i] ? hasLaunched : hasRunAlone)[events[i].op] = true;
+      (hasLaunch[i] ? hasLaunched : hasRunAlone)[names[events[i].op]] = true;
   for (size_t i = 0; i < events.size(); ++i)
     if (Event &event = events[i];
         event.activity == Activity::Host && isInGap(event) && !hasLaunch[i] &&
-        hasLaunched[event.op] && !hasRunAlone[event.op])
+        hasLaunched[names[event.op]] && !hasRunAlone[names[event.op]])
       event.lacksWork = true;
 }
 
@@ -246,7 +276,7 @@ static bool flagStepsAfterLastWork(Timeline &timeline) {
 void flagIncompleteSteps(Timeline &timeline) {
   std::vector<Step> &steps = timeline.steps;
   bool hasStopped = flagStepsAfterLastWork(timeline);
-  if (timeline.origin.producer == Producer::PyTorch)
+  if (isKineto(timeline.origin.producer))
     findOpsWithoutLaunches(timeline);
   std::vector<int64_t> lost(steps.size());
   int64_t allLost = 0, recorded = 0;

@@ -75,6 +75,17 @@ bool compiles(std::string_view name) {
   return kCompile.matchesPart(name);
 }
 
+bool namesCollective(std::string_view name) {
+  return name.starts_with("nccl:") || name.starts_with("gloo:") ||
+         name.starts_with("c10d::") || name.starts_with("symm_mem::");
+}
+
+bool isUsersFrame(std::string_view name) {
+  return !name.starts_with('<') && !name.starts_with("torch/") &&
+         name.find("): ") != std::string::npos &&
+         name.find("/torch/") == std::string::npos;
+}
+
 std::string getModuleKey(std::string_view name) {
   static const Pattern kName(
       R"(^(?:PjitFunction\(|JaxCompiledFunction\()?(?:p?jit[(_])?(.*?)(?:\(\d+\))?$)");

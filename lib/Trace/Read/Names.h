@@ -27,6 +27,12 @@ bool compiles(std::string_view name);
 /// The same text for a module, its runs and the host's calls of it.
 std::string getModuleKey(std::string_view name);
 
+/// Whether a host event of PyTorch's stands for a collective.
+bool namesCollective(std::string_view name);
+
+/// Whether Kineto's Python frame is of a file outside PyTorch.
+bool isUsersFrame(std::string_view name);
+
 } // namespace mlir::prof::trace
 
 #endif // PROF_LIB_TRACE_READ_NAMES_H

@@ -1,5 +1,6 @@
 #include "../Pattern.h"
 #include "Formats.h"
+#include "prof/Support/Text.h"
 
 #include <algorithm>
 #include <set>
@@ -17,14 +18,26 @@ static bool startsLikeXSpace(std::string_view text) {
          (text[next + 1] == 0x08 || text[next + 1] == 0x12);
 }
 
-static Timeline readFile(const std::string &path) {
+/// One timeline, unless the format keeps processes apart.
+static std::vector<Timeline> readFile(const std::string &path,
+                                      bool keepsShapes) {
+  if (path.ends_with(".nsys-rep") || path.ends_with(".qdrep"))
+    throw Error("'" + path +
+                "' is Nsight Systems' own format; export it with `nsys export "
+                "--type sqlite " +
+                quoteForShell(path) + "`, and give the .sqlite file");
   Input input(path);
   std::string text;
   if (!input.append(text))
     throw NotATrace("'" + path + "' is not a trace: it is empty");
-  if (startsLikeXSpace(text))
-    return readXSpace(input, std::move(text));
-  return readChromeTrace(input, std::move(text));
+  if (text.starts_with("SQLite format 3"))
+    return readNsight(path);
+  std::vector<Timeline> timelines;
+  timelines.push_back(
+      startsLikeXSpace(text)
+          ? readXSpace(input, std::move(text))
+          : readChromeTrace(input, std::move(text), keepsShapes));
+  return timelines;
 }
 
 /// XProf's JSON lacks the compiled modules, which name the kernels' ops.
@@ -35,7 +48,8 @@ static void borrowModules(Timeline &timeline) {
     return;
   try {
     timeline.hloModules =
-        readFile(path.substr(0, path.size() - kEnding.size()) + ".xplane.pb")
+        readFile(path.substr(0, path.size() - kEnding.size()) + ".xplane.pb",
+                 /*keepsShapes=*/false)[0]
             .hloModules;
   } catch (const Error &) {
     timeline.hloModules.clear();
@@ -85,19 +99,24 @@ static void readProcess(Timeline whole, const ReadOptions &options,
   linkEvents(whole);
   if (!options.perDevice)
     return findSteps(timelines.emplace_back(std::move(whole)));
-  for (Timeline &part : splitDevices(std::move(whole)))
+  auto process = std::make_shared<Timeline>(whole);
+  findSteps(*process);
+  for (Timeline &part : splitDevices(std::move(whole))) {
+    part.process = std::exchange(process, nullptr);
     findSteps(timelines.emplace_back(std::move(part)));
+  }
 }
 
 std::vector<Timeline> readTrace(const std::string &path,
                                 const ReadOptions &options) {
-  Timeline file = readFile(path);
-  if (readExported(file))
-    return {file};
-  borrowModules(file);
   std::vector<Timeline> timelines;
-  for (Timeline &rank : splitMergedRanks(std::move(file)))
-    readProcess(std::move(rank), options, timelines);
+  for (Timeline &file : readFile(path, options.keepsShapes)) {
+    if (readExported(file))
+      return {file};
+    borrowModules(file);
+    for (Timeline &rank : splitMergedRanks(std::move(file)))
+      readProcess(std::move(rank), options, timelines);
+  }
   return timelines;
 }
 

@@ -180,6 +180,14 @@ static std::vector<size_t> cutAround(std::span<const Kernel> kernels,
              : std::vector<size_t>();
 }
 
+/// A short loop at the end of a long step is not a series of steps.
+static bool holdsMostTime(std::span<const Kernel> kernels, size_t first) {
+  double lead = 0;
+  for (size_t i = 0; i < kernels.size(); ++i)
+    lead += (i < first ? -1 : 1) * toMs(kernels[i].duration);
+  return lead >= 0;
+}
+
 static std::vector<Marker> repeatKernels(Timeline &timeline) {
   std::vector<Kernel> kernels = listKernels(timeline);
   std::map<uint32_t, std::vector<size_t>> positions;
@@ -197,7 +205,7 @@ static std::vector<Marker> repeatKernels(Timeline &timeline) {
   int attemptsLeft = 8;
   for (auto [count, anchors] : byCount) {
     std::vector<size_t> cuts = cutAround(kernels, *anchors);
-    if (cuts.size() < 3) {
+    if (cuts.size() < 3 || !holdsMostTime(kernels, cuts[0])) {
       if (--attemptsLeft == 0)
         break;
       continue;

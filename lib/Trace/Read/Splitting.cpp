@@ -173,6 +173,8 @@ std::vector<Timeline> splitDevices(Timeline whole) {
     host->upTo[i].unite(i > 0 ? host->upTo[i - 1] : Intervals());
   common.push_back(earliest);
   whole.hostActivity = host;
+  whole.frames.clear();
+  whole.syncs.clear();
   Extractor extractor(std::move(whole));
   std::vector<int> takenFor(extractor.events.size(), -1);
   for (int device : working) {

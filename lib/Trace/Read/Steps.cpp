@@ -25,6 +25,7 @@ private:
   void setSpans();
 
   void reportExcludedWork();
+  void reportWorkOutsideSteps();
   void flagEmptyLastStep();
   void flagUntimedMarkers();
 
@@ -170,7 +171,12 @@ int32_t StepFinder::findOwner(const Event &event) const {
 
 void StepFinder::setSpans() {
   for (const Marker &marker : markers)
-    timeline.steps.push_back({marker.name, marker.start, marker.end});
+    timeline.steps.push_back({.name = marker.name,
+                              .start = marker.start,
+                              .end = marker.end,
+                              .hostEnd = marker.device < 0
+                                             ? std::optional(marker.end)
+                                             : std::nullopt});
   for (const Event &event : timeline.events)
     if (event.step >= 0 && event.activity < Activity::CollectiveSpan &&
         (isQueued(event) || (event.isWork && !areRecorded)))
@@ -210,6 +216,23 @@ void StepFinder::reportExcludedWork() {
     timeline.steps[0].flag = "it waits on work that was launched before it";
 }
 
+/// Markers say what the user means by the steps. Repeats do not.
+void StepFinder::reportWorkOutsideSteps() {
+  Intervals outside;
+  int64_t count = 0;
+  for (const Event &event : timeline.events)
+    if (event.isWork && event.step == Event::kNoStep) {
+      ++count;
+      outside.add(event.start, event.end);
+    }
+  if (count > 0 && !areRecorded)
+    timeline.warnings.push_back(
+        std::to_string(count) + " kernels and copies (" +
+        formatFixed(toMs(outside.normalize().measure()), 3) +
+        " ms) come before the first repeat or after the last, and are in no "
+        "step; step-marker can say where the steps are");
+}
+
 /// Stopping the profiler leaves a last marker with nothing in it.
 void StepFinder::flagEmptyLastStep() {
   std::vector<Step> &steps = timeline.steps;
@@ -247,11 +270,15 @@ void StepFinder::run() {
     event.step = findOwner(event);
   setSpans();
   reportExcludedWork();
+  reportWorkOutsideSteps();
   flagUntimedMarkers();
   if (timeline.isCut)
     dropIncompleteSteps(timeline, /*hasHostMarkers=*/markers[0].device < 0);
   flagEmptyLastStep();
+  if (!areRecorded && timeline.steps.size() == 1)
+    forgetQueuedLaunches(timeline);
   flagIncompleteSteps(timeline);
+  flagWarmUp(timeline);
 }
 
 void findSteps(Timeline &timeline) { StepFinder(timeline).run(); }

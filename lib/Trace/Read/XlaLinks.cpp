@@ -200,33 +200,6 @@ static void readPythonFrames(Timeline &timeline) {
   }
 }
 
-/// In a CUDA graph, XLA's kernels do not name their instructions, but most are
-/// named after them. One that runs twice is shared by instructions unknown.
-static void nameGraphKernels(Timeline &timeline) {
-  std::map<std::pair<uint32_t, uint32_t>, int> launchCounts;
-  for (const Event &event : timeline.events)
-    if (event.isWork &&
-        timeline.getOp(event).hloOp.starts_with("command_buffer"))
-      ++launchCounts[{event.op, event.link}];
-  std::map<uint32_t, bool> isShared;
-  for (auto [key, count] : launchCounts)
-    isShared[key.first] |= count > 1;
-  std::map<std::pair<std::string, std::string>, int> uses;
-  for (auto [op, shared] : isShared)
-    uses[{timeline.ops[op].programId, timeline.ops[op].name}] += 1 + shared;
-  for (auto [number, shared] : isShared) {
-    Op &op = timeline.ops[number];
-    op.path.clear();
-    Op named = op;
-    named.hloOp = op.name;
-    if (size_t last = op.name.rfind('_');
-        !timeline.findInstruction(named) && last != std::string::npos)
-      named.hloOp[last] = '.';
-    if (uses[{op.programId, op.name}] == 1 && timeline.findInstruction(named))
-      op = named;
-  }
-}
-
 void linkXlaEvents(Timeline &timeline) {
   keepOuterDispatches(timeline);
   linkRuns(timeline);

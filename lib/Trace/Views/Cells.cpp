@@ -59,4 +59,19 @@ std::string shorten(const std::string &name, size_t length) {
   return line;
 }
 
+void printOmitted(std::ostream &out, size_t rows, size_t top) {
+  if (top > 0 && rows > top)
+    out << "... and " << rows - top << " more (--top 0 shows all)\n";
+}
+
+std::string toJsonText(const std::vector<Run> &runs,
+                       const std::function<Json(const Run &)> &describe) {
+  if (runs.size() == 1)
+    return toJsonText(describe(runs[0]));
+  Json all = Json::array();
+  for (const Run &run : runs)
+    all.push_back(describe(run));
+  return toJsonText({{"runs", all}});
+}
+
 } // namespace mlir::prof::trace

@@ -18,6 +18,8 @@ std::string toJsonText(const Json &value);
 /// are the header.
 std::string toCsv(const Json &rows, const std::string &columns);
 
+Json orNull(const auto &value) { return value ? Json(*value) : Json(); }
+
 /// To the nanosecond.
 double roundMs(double timeMs);
 
@@ -25,6 +27,16 @@ std::string formatPercent(double part, double whole);
 
 /// One line, for a table.
 std::string shorten(const std::string &name, size_t length);
+
+/// Says how many rows a table of the `top` ones leaves out.
+void printOmitted(std::ostream &out, size_t rows, size_t top);
+
+/// One run's object, or for several a list of them under "runs".
+std::string toJsonText(const std::vector<Run> &runs,
+                       const std::function<Json(const Run &)> &describe);
+
+Json toJson(const std::vector<Advice> &changes);
+void printAdvice(std::ostream &out, const std::vector<Advice> &changes);
 
 } // namespace mlir::prof::trace
 

@@ -4,8 +4,6 @@
 
 namespace mlir::prof::trace {
 
-static Json orNull(const auto &value) { return value ? Json(*value) : Json(); }
-
 static Json listSteps(const std::vector<Run> &runs) {
   Json rows = Json::array();
   for (const Run &run : runs)
@@ -42,7 +40,8 @@ static Json toJson(const Summary &summary) {
                               : Json{{"mean", roundMs(times.mean)},
                                      {"stddev", roundMs(times.deviation)},
                                      {"min", times.min},
-                                     {"max", times.max}};
+                                     {"max", times.max},
+                                     {"median", roundMs(times.median)}};
   };
   Json fields{{"steps", summary.steps}, {"step_ms", describe(summary.step)}};
   for (size_t i = 0; i < kColumns.size(); ++i)
@@ -69,6 +68,7 @@ static Json toJson(const Bottlenecks &found) {
   }
   fields["advice"] = advice;
   fields["next_step"] = found.nextStep;
+  fields["changes"] = toJson(found.changes);
   return fields;
 }
 
@@ -90,24 +90,29 @@ static Json toJson(const Digest &rank) {
 
 static Json makeJson(const std::vector<Run> &runs) {
   Summary whole = summarize(runs);
+  Json pooled = toJson(findBottlenecks(whole, runs));
   Json report{{"steps", listSteps(runs)},
               {"summary", toJson(whole)},
-              {"bottlenecks", toJson(findBottlenecks(whole))}};
+              {"bottlenecks", pooled}};
   for (const Run &run : runs) {
     Summary summary = summarize({&run, 1});
     Json ranks;
     for (const Digest &rank : run.ranks)
       ranks.push_back(toJson(rank));
-    report["runs"].push_back({{"name", run.name},
-                              {"summary", toJson(summary)},
-                              {"bottlenecks", toJson(findBottlenecks(summary))},
-                              {"ranks", ranks}});
+    report["runs"].push_back(
+        {{"name", run.name},
+         {"summary", toJson(summary)},
+         {"bottlenecks", runs.size() == 1
+                             ? pooled
+                             : toJson(findBottlenecks(summary, {&run, 1}))},
+         {"ranks", ranks}});
   }
   return report;
 }
 
-static Json makeChartProperties(const Summary &summary) {
-  Bottlenecks found = findBottlenecks(summary);
+static Json makeChartProperties(const std::vector<Run> &runs) {
+  Summary summary = summarize(runs);
+  Bottlenecks found = findBottlenecks(summary, runs);
   Json properties{{"hardware_type",
                    summary.hardware == "CPU" ? "CPU_ONLY" : summary.hardware},
                   {"input_conclusion", found.get("input").advice},
@@ -165,9 +170,7 @@ static Json makeChart(const std::vector<Run> &runs) {
                                      : tooltip + "\nFlagged: " + step.flag}});
         rows.push_back({{"c", cells}});
       }
-  return {{"cols", columns},
-          {"rows", rows},
-          {"p", makeChartProperties(summarize(runs))}};
+  return {{"cols", columns}, {"rows", rows}, {"p", makeChartProperties(runs)}};
 }
 
 static void printSteps(std::ostream &out, const Run &run,
@@ -196,6 +199,7 @@ static void printSteps(std::ostream &out, const Run &run,
   if (hidden > 0)
     table.push_back({"(" + std::to_string(hidden) + " more in CSV)"});
   for (auto [title, field] : {std::pair("mean", &Statistics::mean),
+                              {"median", &Statistics::median},
                               {"deviation", &Statistics::deviation},
                               {"minimum", &Statistics::min},
                               {"maximum", &Statistics::max}}) {
@@ -236,13 +240,14 @@ static void printRun(std::ostream &out, const Run &run) {
         << late->name << ", with " << formatFixed(late->ownMs, 3)
         << " ms a step outside collectives against "
         << formatFixed(late->othersMs, 3) << " ms for the others\n";
-  Bottlenecks found = findBottlenecks(summary);
+  Bottlenecks found = findBottlenecks(summary, {&run, 1});
   Table table;
   for (const Verdict &verdict : found.verdicts)
     table.push_back({"  " + verdict.topic, verdict.level, verdict.advice});
   out << "Bottlenecks:\n";
   printTable(out, "lll", table);
-  out << "Next step: " << found.nextStep << "\n";
+  out << "Next step: " << makePrintable(found.nextStep) << "\n";
+  printAdvice(out, found.changes);
 }
 
 std::string showSteps(const std::vector<Run> &runs, Format format) {

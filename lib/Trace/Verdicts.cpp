@@ -1,4 +1,7 @@
-// The verdicts, by XProf's thresholds, and what to do about each.
+// The verdicts, by XProf's thresholds. A column says what ran at an instant,
+// and not what was waited for, so a recording's advice comes from its replay.
+// Only a predicted step, in which the two are the same, is advised by its
+// columns.
 
 #include "prof/Support/Text.h"
 #include "prof/Trace/Summary.h"
@@ -14,6 +17,8 @@ struct Topic {
   /// Whether its words are host, both and device.
   bool isTransfer;
   const char *problem, *remedy;
+  /// The topic of the advice that a replay gives on it.
+  const char *cause;
 };
 
 } // namespace
@@ -21,23 +26,29 @@ struct Topic {
 static constexpr std::array<Topic, 6> kTopics{
     {{"input", Column::Input, true, "waits for input",
       "Load batches ahead, with more workers and prefetching, and copy them "
-      "from pinned memory."},
+      "from pinned memory.",
+      "input"},
      {"output", Column::Output, true, "copies results to the host",
-      "Fetch losses and metrics less often, and keep the rest on the device."},
+      "Fetch losses and metrics less often, and keep the rest on the device.",
+      "copy"},
      {"kernel_launch", Column::KernelLaunch, false,
       "passes while the host launches kernels",
       "Launch fewer and larger ones: compile the step, capture a CUDA graph or "
-      "raise the batch size."},
+      "raise the batch size.",
+      "launch"},
      {"device_collectives", Column::DeviceCollectives, false,
       "is communication that no compute hides",
       "Start collectives earlier so that they overlap, send fewer bytes, or "
-      "keep groups within a host."},
+      "keep groups within a host.",
+      "collective"},
      {"all_other", Column::Other, false, "has no event at all",
       "Look for Python code, file access or locks between the ops, and "
-      "annotate them."},
+      "annotate them.",
+      "no_event"},
      {"compile", Column::Compile, false, "goes to compiling",
       "Record after warming up; if it recurs, pad inputs so that their shapes "
-      "stay the same."}}};
+      "stay the same.",
+      "compile"}}};
 
 const Verdict &Bottlenecks::get(std::string_view topic) const {
   return *std::ranges::find(verdicts, topic, &Verdict::topic);
@@ -45,6 +56,18 @@ const Verdict &Bottlenecks::get(std::string_view topic) const {
 
 static std::string describeShare(double percent, const std::string &problem) {
   return formatFixed(percent, 1) + "% of the step " + problem + ". ";
+}
+
+std::string showAdvice(const Advice &advice) {
+  bool isUnknown = std::ranges::any_of(
+      std::span(kCauses).subspan(static_cast<size_t>(Cause::Peers)),
+      [&](const CauseNames &cause) { return advice.topic == cause.key; });
+  return advice.finding + " " + advice.change +
+         (isUnknown ? " A replay without that time is "
+                    : " In a replay, that saves ") +
+         formatFixed(advice.savesMs, advice.savesMs < 1 ? 3 : 1) +
+         " ms a step (" + formatFixed(100 * advice.savesMs / advice.stepMs, 1) +
+         (isUnknown ? "%) shorter." : "%).");
 }
 
 static std::string chooseNextStep(const Summary &summary,
@@ -56,8 +79,6 @@ static std::string chooseNextStep(const Summary &summary,
   double percent = summary.getPercent(largest.column),
          hostPercent = summary.getPercent(Column::HostCompute),
          copyPercent = summary.getPercent(Column::DeviceToDevice);
-  if (summary.step.mean <= 0)
-    return "There is no whole step. Record at least two, after warming up.";
   std::string advice;
   if (summary.hardware != "CPU" &&
       hostPercent >= std::max({percent, copyPercent, 15.0}))
@@ -87,7 +108,7 @@ static std::string chooseNextStep(const Summary &summary,
          "phases` show on what.";
 }
 
-Bottlenecks findBottlenecks(const Summary &summary) {
+Bottlenecks findBottlenecks(const Summary &summary, std::span<const Run> runs) {
   Bottlenecks found;
   if (summary.isIncomplete) {
     for (const Topic &topic : kTopics)
@@ -98,6 +119,18 @@ Bottlenecks findBottlenecks(const Summary &summary) {
         "Record fewer steps, and synchronise before the profiler stops.";
     return found;
   }
+  bool isRecorded = std::ranges::any_of(
+      runs, [](const Run &run) { return run.graph != nullptr; });
+  if (isRecorded && runs.size() == 1)
+    found.changes = advise(*runs[0].graph);
+  auto getRemedy = [&](const Topic &topic) -> std::string {
+    auto own = std::ranges::find(found.changes, std::string_view(topic.cause),
+                                 &Advice::topic);
+    return !isRecorded                  ? topic.remedy
+           : own != found.changes.end() ? own->change
+           : runs.size() == 1           ? "A replay finds the cause elsewhere."
+                                        : "Each run has its own advice.";
+  };
   double otherPercent = summary.getPercent(Column::Other);
   // A loader that leaves no event is the usual cause of empty time.
   bool suspectsInput =
@@ -112,7 +145,7 @@ Bottlenecks findBottlenecks(const Summary &summary) {
         {topic.name,
          (topic.isTransfer ? std::array{"device", "both", "host"}
                            : std::array{"no", "moderate", "high"})[level],
-         level > 0 ? describeShare(percent, topic.problem) + topic.remedy
+         level > 0 ? describeShare(percent, topic.problem) + getRemedy(topic)
                    : ""});
   }
   Verdict &input = found.verdicts[0];
@@ -120,17 +153,26 @@ Bottlenecks findBottlenecks(const Summary &summary) {
     input = {"input", "unknown",
              "No step was found, so nothing is known of the input."};
   else if (suspectsInput)
-    input = {"input", "both",
-             describeShare(
-                 otherPercent,
-                 "has no event at all, which may be input or Python code") +
-                 "Annotate the loader and the code between steps, and record "
-                 "again."};
+    input = {
+        "input", "both",
+        describeShare(
+            otherPercent,
+            "has no op or annotation, so its cause is unknown to the columns") +
+            "XProf's rule counts that against the input."};
   else if (input.advice.empty())
     input.advice = "Input keeps up: the step waits for it " +
                    formatFixed(summary.getPercent(Column::Input), 1) +
                    "% of the time.";
-  found.nextStep = chooseNextStep(summary, found);
+  found.nextStep =
+      summary.step.mean <= 0
+          ? "There is no whole step. Record at least two, after warming up."
+      : !isRecorded     ? chooseNextStep(summary, found)
+      : runs.size() > 1 ? "These are " + std::to_string(runs.size()) +
+                              " runs, and each has its own advice."
+      : found.changes.empty()
+          ? "No one change saves 1% of the step. `prof-trace critical-path` "
+            "shows what it is spent on."
+          : showAdvice(found.changes[0]);
   return found;
 }
 

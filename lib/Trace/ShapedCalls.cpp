@@ -1,60 +1,23 @@
-// PyTorch's matmuls, from a trace into the cost database.
+// The times of PyTorch's ops with shapes, and its matmuls' way into the cost
+// database.
 
-#include "Pattern.h"
+#include "Operands.h"
 #include "prof/Cost/CostDB.h"
 #include "prof/Support/Host.h"
-#include "prof/Support/Json.h"
 #include "prof/Support/Statistics.h"
 #include "prof/Trace/Runs.h"
 
-#include <nlohmann/json.hpp>
-
 namespace mlir::prof::trace {
 
-using Json = nlohmann::json;
+namespace {
+struct Call {
+  Nanoseconds busy = 0;
+  const Event *longest = nullptr;
+};
+} // namespace
 
-static std::optional<MatmulShape> readShape(const Op &op) {
-  static const std::map<std::string, size_t> kFirstOperands{
-      {"aten::mm", 0},         {"aten::bmm", 0},           {"aten::_int_mm", 0},
-      {"aten::_scaled_mm", 0}, {"aten::_scaled_mm_v2", 0}, {"aten::addmm", 1},
-      {"aten::baddbmm", 1}};
-  static const std::map<std::string, std::string> kTypes{
-      {"double", "f64"},
-      {"float", "f32"},
-      {"c10::Half", "f16"},
-      {"c10::BFloat16", "bf16"},
-      {"signed char", "i8"},
-      {"c10::Float8_e4m3fn", "f8E4M3FN"},
-      {"c10::Float8_e5m2", "f8E5M2"}};
-  try {
-    size_t first = kFirstOperands.at(op.name);
-    Json dims = parseJson(op.inputDims);
-    std::vector<int64_t> lhs, rhs;
-    readJson(dims.at(first), lhs);
-    readJson(dims.at(first + 1), rhs);
-    size_t rank = lhs.size();
-    if (rank < 2 || rank > 3 || rhs.size() != rank ||
-        lhs.back() != rhs[rank - 2])
-      return std::nullopt;
-    Json types = parseJson(op.inputTypes);
-    const std::string &type = kTypes.at(types.at(first));
-    MatmulShape shape{
-        MatmulShape::nameType(type, kTypes.at(types.at(first + 1)),
-                              MatmulShape::getUsualResultType(type)),
-        rank == 3 ? lhs[0] : 1, lhs[rank - 2], rhs.back(), lhs.back()};
-    return shape.isValid() ? std::optional(shape) : std::nullopt;
-  } catch (const std::exception &) {
-    return std::nullopt;
-  }
-}
-
-std::map<MatmulShape, std::vector<Nanoseconds>>
-findMatmuls(const Timeline &timeline) {
-  struct Call {
-    Nanoseconds busy = 0;
-    bool usesTensorCores = false;
-  };
-  static const Pattern kTensorFloat("tf32|tensorop_s1688");
+/// By the op's position.
+static std::map<uint32_t, Call> sumCalls(const Timeline &timeline) {
   std::map<uint32_t, Call> calls;
   for (const Event &event : timeline.events) {
     // A copy that makes an operand dense is launched from an op of its own.
@@ -65,18 +28,41 @@ findMatmuls(const Timeline &timeline) {
     if (holder == Event::kNoLink ||
         timeline.getOp(timeline.events[holder]).inputDims.empty())
       continue;
-    calls[holder].busy += event.getDuration();
-    calls[holder].usesTensorCores |=
-        kTensorFloat.matchesPart(timeline.getOp(event).name);
+    Call &call = calls[holder];
+    call.busy += event.getDuration();
+    if (!call.longest || event.getDuration() > call.longest->getDuration())
+      call.longest = &event;
   }
+  return calls;
+}
+
+std::vector<ShapedCall> findShapedCalls(const Timeline &timeline) {
+  StepChoice choice(timeline.steps);
+  std::map<uint32_t, size_t> numbers;
+  std::vector<ShapedCall> all;
+  for (auto [holder, call] : sumCalls(timeline)) {
+    if (int32_t step = call.longest->step;
+        step < 0 || !choice.counts(timeline.steps[step]))
+      continue;
+    uint32_t op = timeline.events[holder].op;
+    auto [entry, isNew] = numbers.try_emplace(op, all.size());
+    if (isNew)
+      all.push_back({timeline.ops[op], timeline.getOp(*call.longest).name});
+    all[entry->second].durations.push_back(call.busy);
+  }
+  return all;
+}
+
+std::map<MatmulShape, std::vector<Nanoseconds>>
+findMatmuls(const Timeline &timeline) {
   std::map<uint32_t, std::optional<MatmulShape>> shapes;
   std::map<MatmulShape, std::vector<Nanoseconds>> matmuls;
-  for (auto [holder, call] : calls) {
+  for (auto [holder, call] : sumCalls(timeline)) {
     uint32_t op = timeline.events[holder].op;
     if (!shapes.contains(op))
-      shapes[op] = readShape(timeline.ops[op]);
+      shapes[op] = readMatmul(timeline.ops[op]);
     if (std::optional<MatmulShape> shape = shapes[op]; shape && call.busy > 0) {
-      if (shape->type == "f32" && call.usesTensorCores)
+      if (shape->type == "f32" && usesTf32(timeline.getOp(*call.longest).name))
         shape->type = "tf32";
       matmuls[*shape].push_back(call.busy);
     }
