@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <future>
 
 namespace mlir::prof::trace {
 
@@ -81,6 +82,14 @@ static void addPlaces(Digest &digest, const Timeline &timeline,
 }
 
 Digest makeDigest(const Timeline &timeline, const PhaseRules *rules) {
+  // Reading is over, so a core is free. For a large trace, memory matters more.
+  constexpr size_t kMostEventsAtOnce = 200'000;
+  std::future<std::optional<Graph>> graph;
+  if (timeline.process || !timeline.origin.device)
+    graph = std::async(
+        timeline.events.size() <= kMostEventsAtOnce ? std::launch::async
+                                                    : std::launch::deferred,
+        buildGraph, std::cref(timeline.process ? *timeline.process : timeline));
   Digest digest{.origin = timeline.origin,
                 .stepBasis = timeline.stepBasis,
                 .warnings = timeline.warnings,
@@ -98,13 +107,13 @@ Digest makeDigest(const Timeline &timeline, const PhaseRules *rules) {
   if (digest.choice.areAllFlagged)
     digest.warnings.emplace_back(
         "every step is flagged, so the summary takes them anyway");
-  if (timeline.process || !timeline.origin.device)
-    digest.graph = buildGraph(timeline.process ? *timeline.process : timeline);
   if (rules) {
     addPlaces(digest, timeline, *rules);
     digest.shapedCalls = findShapedCalls(timeline);
     digest.matmuls = findMatmuls(timeline);
   }
+  if (graph.valid())
+    digest.graph = graph.get();
   return digest;
 }
 

@@ -15,7 +15,9 @@ void Intervals::add(Nanoseconds start, Nanoseconds end) {
 }
 
 Intervals &Intervals::normalize() {
-  std::ranges::sort(pieces);
+  // They come in long sorted runs, which merging makes use of.
+  if (!std::ranges::is_sorted(pieces))
+    std::ranges::stable_sort(pieces);
   Intervals merged;
   for (auto [start, end] : pieces)
     merged.add(start, end);

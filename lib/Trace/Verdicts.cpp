@@ -155,10 +155,9 @@ Bottlenecks findBottlenecks(const Summary &summary, std::span<const Run> runs) {
   else if (suspectsInput)
     input = {
         "input", "both",
-        describeShare(
-            otherPercent,
-            "has no op or annotation, so its cause is unknown to the columns") +
-            "XProf's rule counts that against the input."};
+        describeShare(otherPercent,
+                      "has no op or annotation, so its cause is unknown") +
+            "XProf's rule counts it as input, which the trace does not show."};
   else if (input.advice.empty())
     input.advice = "Input keeps up: the step waits for it " +
                    formatFixed(summary.getPercent(Column::Input), 1) +

@@ -71,12 +71,20 @@ static void lowerHlo(const std::string &path) {
 
 static void breakDown(const std::string &path) {
   static const trace::PhaseRules rules;
-  std::vector<trace::Run> runs = trace::readRuns({path}, {}, &rules, ignore);
+  std::vector<trace::Run> runs =
+      trace::readRuns({path}, {.keepsShapes = true}, &rules, ignore);
   for (trace::Format format : {trace::Format::Text, trace::Format::Json}) {
     trace::showSteps(runs, format);
     trace::showPhases(runs, format);
-    trace::showOps(runs, format, /*top=*/0);
+    trace::showOps(runs, format, /*top=*/0, "h100");
+    trace::showCriticalPath(runs, format, /*top=*/0);
+    trace::showCollectives(runs, "dgx-h100", format, /*top=*/0);
   }
+  trace::showReplay(runs,
+                    {.without = {"input", "stragglers"},
+                     .device = "h100",
+                     .recordedDevice = "a100"},
+                    trace::Format::Text, ignore);
 }
 
 static void applyRules(const std::string &path) {
@@ -152,6 +160,7 @@ const std::map<std::string, FuzzTarget> &getFuzzTargets() {
       {"lowering", lowerModule},
       {"hlo", lowerHlo},
       {"trace", breakDown},
+      {"nsight", breakDown},
       {"xplane", breakDown},
       {"rules", applyRules},
       {"sweep", fitSweep},

@@ -18,6 +18,8 @@ from mlir_prof.exporters import Request
 from mlir_prof.xla.compiling import has_plugin
 from mlir_prof.xla.runtime import schedule
 from samples import make_samples
+from test_trace_nsight import export
+from test_trace_replay import overlapped_step, run_program
 from trace_builder import XProf
 
 RULE_SETS = ROOT / "lib/Trace/RuleSets.cpp"
@@ -115,10 +117,13 @@ def make_seeds(folder):
             samples["trace"],
             gzip.compress(samples["trace"].encode()),
             gzip.decompress(chrome.read_bytes()),
+            overlapped_step(records=True).text(),
+            run_program(0, 1, actions=8).text(),
             *map(make_xprof_trace, ("GPU", "TPU")),
             run_tool("prof-opt", folder / "sample.mlir", *predicted).stdout,
         ],
         "xplane": [xplane.read_bytes()],
+        "nsight": [export(folder / "nsight.sqlite", page_size=512).read_bytes()],
         "rules": [
             samples["rules"],
             *re.findall(r'(?s)R"json\((.*?)\)json"', RULE_SETS.read_text()),

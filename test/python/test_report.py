@@ -120,7 +120,7 @@ def assert_no_broken_numbers(page):
 def test_verdict_comes_first(show, starved_report):
     page = show(starved_report)
     assert sections(page)[:2] == ["verdict", "steps"]
-    expect(page.locator(".next-step")).to_contain_text("40.0% of the step waits for input")
+    expect(page.locator(".next-step")).to_contain_text("40.0% of the critical path waits for input")
     expect(page.locator(".verdicts li").first).to_contain_text("highInput")
     expect(figure(page, "Step time")).to_have_text("1 ms")
     expect(figure(page, "Measured")).to_have_text("100.0%")

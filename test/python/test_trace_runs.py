@@ -76,7 +76,7 @@ def test_the_straggler_waits_least(tmp_path, compute, matters):
         "others_ms": 0.51,
         "matters": matters,
     }
-    assert ("rank 2" in report["bottlenecks"]["next_step"]) == matters
+    assert any("rank 2" in change["finding"] for change in report["advice"]) == matters
 
 
 def test_a_straggler_does_not_hide_a_slow_host(tmp_path):
@@ -84,9 +84,9 @@ def test_a_straggler_does_not_hide_a_slow_host(tmp_path):
         trace = Kineto(rank, 2).step(0, 1000).op("aten::item", 0, 600)
         trace.kernel("gemm", 600, ready, 599).kernel(ALL_REDUCE, ready, 1000, 599, stream=20)
         trace.save(tmp_path / f"{rank}.json")
-    advice = ask("steps", tmp_path)["bottlenecks"]["next_step"]
-    assert advice.startswith("60.0% of the step is host code")
-    assert "The others wait for rank 1" in advice
+        changes = {change["topic"]: change for change in ask("steps", tmp_path)["advice"]}
+    assert next(iter(changes)) == "host"
+    assert "The others wait for rank 1" in changes["stragglers"]["finding"]
 
 
 def test_a_collectives_time_leaves_out_the_wait_for_peers(tmp_path):

@@ -190,3 +190,33 @@ def test_the_passes_print_what_prof_trace_does(prof, view, form):
     exported = run_tool("prof-opt", prof.write("empty.mlir", "module {}"), *flags).stdout
     assert exported == run_tool("prof-trace", f"{view}s", *files, "--format", form).stdout
     assert "128ranks" in exported
+
+
+@pytest.mark.parametrize("name", ORIGINS)
+def test_a_replay_and_the_critical_path_give_the_recorded_step(name):
+    recorded_ms = ask("steps", trace(name))["summary"]["step_ms"]["mean"]
+    assert ask("replay", trace(name))["replayed_ms"] == pytest.approx(recorded_ms, rel=1e-4)
+    path = ask("critical-path", trace(name))["path"]
+    assert sum(row["ms"] for row in path) == pytest.approx(recorded_ms, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "topic", "named"),
+    [
+        ("kineto_a100_ddp2_nccl_args_rank0.json.gz", "host", "aten::batch_norm"),
+        ("kineto_a100_16ranks_cudagraph_rank0.json.gz", "queued", "cudaMemcpyAsync in aten::to"),
+        ("kineto_sglang_decode.json.gz", "earlier_work", "cuda_graph_runner.py(276)"),
+        ("kineto_sglang_prefill.json.gz", "earlier_work", "hipMemcpyWithStream in aten::to"),
+        (f"{RESNET}.pt.trace.json.gz", "input", "DataLoader"),
+        ("kineto2024_v100_ns_resolution.json.gz", "kernel", "aten::convolution_backward"),
+    ],
+)
+def test_the_first_advice_is_what_the_trace_shows(name, topic, named):
+    first = ask("steps", trace(name))["advice"][0]
+    assert first["topic"] == topic
+    assert named in first["finding"]
+
+
+def test_matmuls_on_an_older_gpus_kernels_stand_out():
+    rows = ask("ops", trace("kineto_h100_owlv2_shapes.json.gz"))["against_model"]
+    assert all(row["is_slow"] and "cutlass_75" in row["kernel"] for row in rows[:2])

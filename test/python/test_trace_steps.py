@@ -164,6 +164,7 @@ def test_work_with_no_launch_is_excluded(steps, stray, is_flagged):
             "stddev": statistics.stdev(counted),
             "min": min(counted),
             "max": max(counted),
+            "median": statistics.median(counted),
         },
         abs=1e-6,
     )
@@ -270,7 +271,6 @@ def test_verdicts_at_their_thresholds(steps, column, middle, top, levels):
         assert found[topic] == levels[level], length
         if level > 0:
             assert f"{length / 100:.1f}%" in found["advice"][topic]
-    assert found["next_step"] == found["advice"][topic]
 
 
 @pytest.mark.parametrize(("other", "verdict"), [(299, "device"), (300, "both"), (5000, "both")])
@@ -334,3 +334,39 @@ def test_the_chart_has_xprofs_columns_and_properties(tmp_path):
     sentences += "kernel_launch_statement", "all_other_statement"
     assert all(chart["p"].pop(key).endswith(".") for key in sentences)
     assert chart["p"] == expected
+
+
+@pytest.mark.parametrize(
+    ("lengths_us", "warm_ups"),
+    [
+        ([1000, 10, 10, 10], 1),
+        ([1000, 300, 10, 11, 10, 12], 2),
+        ([1000, 10], 1),
+        ([30, 10], 0),
+        ([49, 14, 27, 3, 46], 0),
+        ([10, 10, 1000, 10], 0),
+    ],
+)
+def test_warm_up_steps_are_left_out(steps, lengths_us, warm_ups):
+    trace, start = Kineto(), 0
+    for length in lengths_us:
+        trace.step(start, start + length).kernel("gemm", start, start + length, launch=start)
+        start += length
+    report = steps(trace)
+    assert sum("warm-up" in (step["flag"] or "") for step in report["steps"]) == warm_ups
+    median = statistics.median(lengths_us[warm_ups:]) / 1e3
+    assert report["summary"]["step_ms"]["median"] == pytest.approx(median)
+
+
+@pytest.mark.parametrize(("first_us", "count"), [(900, 1), (1, 20)])
+def test_work_before_the_repeats_is_counted_or_announced(steps, first_us, count):
+    trace = Kineto()
+    for i in range(3):
+        trace.kernel(f"once{i}", 1000 * i, 1000 * i + first_us, launch=1000 * i)
+    for i in range(60):
+        trace.kernel("abc"[i % 3], 3000 + 10 * i, 3005 + 10 * i, launch=3000 + 10 * i)
+    report = steps(trace)
+    assert len(report["steps"]) == count
+    assert any("3 kernels" in text for text in report["runs"][0]["ranks"][0]["warnings"]) == (
+        count > 1
+    )

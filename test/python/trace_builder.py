@@ -66,6 +66,11 @@ class Kineto(Trace):
     def op(self, name, start, end, thread=1, args=None):
         return self.add(name, start, end, 4000, thread, args or {}, cat="cpu_op")
 
+    def call(self, name, start, end, number=None):
+        """One of CUDA's that launches nothing."""
+        link = {"correlation": number or next(self.ids)}
+        return self.add(name, start, end, 4000, 1, link, cat="cuda_runtime")
+
     def kernel(self, name, start, end, launch, launch_us=0, thread=1, device=0, stream=7):
         """A kernel, copy or memset, by its name. With `launch=None`, the launch is missing."""
         category, call = {

@@ -13,8 +13,6 @@
 
 namespace mlir::prof {
 
-using worker::quoteForShell;
-
 namespace {
 struct TemporaryFolder {
   TemporaryFolder()

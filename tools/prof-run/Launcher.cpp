@@ -1,6 +1,7 @@
 #include "Launcher.h"
 
 #include "prof/Support/Error.h"
+#include "prof/Support/Text.h"
 #include "prof/Worker/Process.h"
 
 #include <unistd.h>
@@ -25,7 +26,7 @@ WorkerChoice chooseWorker(const LaunchedRank &rank, StringRef device,
           : device.contains(':') ? device.str()
                                  : "cuda:" + std::to_string(rank.getGpu()),
           "OMP_NUM_THREADS=" + std::to_string(threads) + " exec " +
-              worker::quoteForShell(program)};
+              quoteForShell(program)};
 }
 
 std::string getOwnFolder(const LaunchedRank &rank, StringRef folder) {

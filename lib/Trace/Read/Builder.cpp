@@ -173,11 +173,16 @@ Event TimelineBuilder::makeEvent(const RawEvent &raw) {
   for (int which = 0; which < RawEvent::Correlation; ++which)
     if (!raw.arguments[which].empty())
       key.append(1, static_cast<char>(which)).append(raw.arguments[which]);
-  auto [op, isNew] = ops.intern(key);
-  if (isNew)
-    timeline.ops.push_back(makeOp(raw));
+  // Polls, and the calls around a launch, come in long runs of one name.
+  if (key != lastKey) {
+    auto [op, isNew] = ops.intern(key);
+    if (isNew)
+      timeline.ops.push_back(makeOp(raw));
+    lastOp = op;
+    key.swap(lastKey);
+  }
 
-  Event event{raw.start, raw.start + raw.duration, op};
+  Event event{raw.start, raw.start + raw.duration, lastOp};
   event.lane = raw.lane;
   // The top bit keeps runs apart from launches.
   constexpr uint32_t kRunBit = 1U << 31, kMask = kRunBit - 1;

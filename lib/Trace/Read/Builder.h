@@ -85,7 +85,8 @@ public:
 
 private:
   Interner ops;
-  std::string key;
+  std::string key, lastKey;
+  uint32_t lastOp = 0;
 };
 
 } // namespace mlir::prof::trace

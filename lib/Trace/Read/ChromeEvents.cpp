@@ -11,6 +11,8 @@ namespace mlir::prof::trace {
 namespace json = simdjson::ondemand;
 
 struct ChromeEvents::Fields : RawEvent {
+  bool isFlow() const { return phase == "s" || phase == "f"; }
+
   std::string_view phase, process, thread, time, length;
 };
 
@@ -51,12 +53,20 @@ static bool isShallow(std::string_view text) {
 }
 
 /// A string's content, or any other value's JSON.
-static bool readText(json::value value, std::string_view &text) {
+[[gnu::always_inline]] static inline bool readText(json::value value,
+                                                   std::string_view &text) {
   json::json_type type = json::json_type::null;
   if (value.type().get(type))
     return false;
-  if (type == json::json_type::string)
-    return !value.get_string().get(text);
+  if (type == json::json_type::string) {
+    // Most strings have no escapes, and need not be copied.
+    text = value.raw_json_token();
+    size_t end = text.rfind('"');
+    if (end == 0 || text.find('\\') != std::string::npos)
+      return !value.get_string().get(text);
+    text = text.substr(1, end - 1);
+    return true;
+  }
   if (json::array array; type == json::json_type::array)
     return !value.get_array().get(array) && !array.raw_json().get(text) &&
            isShallow(text);
@@ -107,19 +117,24 @@ bool ChromeEvents::readArguments(json::value value, Fields &fields) {
 
 bool ChromeEvents::readEvent(json::object object) {
   Fields fields;
-  if (!forEachField(object, [&](std::string_view key, json::value value) {
-        std::string_view *text = key == "ph"     ? &fields.phase
-                                 : key == "cat"  ? &fields.category
-                                 : key == "name" ? &fields.name
-                                 : key == "pid"  ? &fields.process
-                                 : key == "tid"  ? &fields.thread
-                                 : key == "ts"   ? &fields.time
-                                 : key == "dur"  ? &fields.length
-                                                 : nullptr;
-        return text            ? readText(value, *text)
-               : key == "args" ? readArguments(value, fields)
-                               : skip(value);
-      }))
+  if (!forEachField(object,
+                    [&](std::string_view key, json::value value) {
+                      std::string_view *text = key == "ph"    ? &fields.phase
+                                               : key == "cat" ? &fields.category
+                                               : key == "name" ? &fields.name
+                                               : key == "pid"  ? &fields.process
+                                               : key == "tid"  ? &fields.thread
+                                               : key == "ts"   ? &fields.time
+                                               : key == "dur"  ? &fields.length
+                                                               : nullptr;
+                      if (!text)
+                        return key == "args" ? readArguments(value, fields)
+                                             : skip(value);
+                      // Flows are half of Kineto's events, and say what
+                      // correlations do.
+                      return readText(value, *text) && !fields.isFlow();
+                    }) &&
+      !fields.isFlow())
     return false;
   if (fields.phase.size() == 1)
     add(fields);
@@ -128,6 +143,10 @@ bool ChromeEvents::readEvent(json::object object) {
 
 uint32_t ChromeEvents::getLane(std::string_view process,
                                std::string_view thread) {
+  if (const std::vector<Lane> &lanes = builder.timeline.lanes;
+      lastLane < lanes.size() && lanes[lastLane].thread == thread &&
+      lanes[lastLane].process == process)
+    return lastLane;
   laneKey.assign(process).append(1, '\0').append(thread);
   auto [lane, isNew] = laneNumbers.intern(laneKey);
   if (isNew) {
@@ -135,7 +154,7 @@ uint32_t ChromeEvents::getLane(std::string_view process,
     std::from_chars(thread.begin(), thread.end(), own.number);
     builder.addLane(std::move(own));
   }
-  return lane;
+  return lastLane = lane;
 }
 
 void ChromeEvents::add(Fields &fields) {

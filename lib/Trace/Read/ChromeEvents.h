@@ -33,6 +33,7 @@ private:
   simdjson::ondemand::parser parser;
   Interner laneNumbers;
   std::string laneKey;
+  uint32_t lastLane = 0;
   std::map<std::string, std::string> processNames;
   std::map<uint32_t, std::string> threadNames;
   /// Begin and end events; true for a begin.

@@ -52,6 +52,7 @@ private:
   Timeline &timeline;
   Pattern collectives, inputs, markers;
   std::vector<LaneRole> roles;
+  mutable std::unordered_map<std::string_view, bool> communicates;
 };
 
 } // namespace
@@ -177,10 +178,12 @@ Verdict Classifier::classifyDeviceWork(const Op &op) const {
     return {*copy, *copy != Activity::Host};
   if (op.category == "gpu_memcpy" || op.category == "Memcpy")
     return {Activity::OnDevice, true};
-  return {isCollectiveKernel(op.name) || collectives.matchesPart(op.name)
-              ? Activity::Collective
-              : Activity::Compute,
-          true};
+  // Thousands of ops share a few long names.
+  auto [entry, isNew] = communicates.try_emplace(op.name);
+  if (isNew)
+    entry->second =
+        isCollectiveKernel(op.name) || collectives.matchesPart(op.name);
+  return {entry->second ? Activity::Collective : Activity::Compute, true};
 }
 
 Verdict Classifier::classifyKineto(const Op &op) const {

@@ -155,7 +155,9 @@ static void shareOut(const Timeline &timeline,
         kernels[i]->own = calls[std::min(turns[i], calls.size() - 1)];
 }
 
+/// A fusion of a family that has no kernels is a copy, or a library's call.
 static void findLibraryCalls(const Timeline &timeline, const Sequence &sequence,
+                             const std::set<uint64_t> &withKernels,
                              std::vector<Kernel> &kernels) {
   size_t length = sequence.instructions.size(), next = 0;
   std::vector<Kernel *> between;
@@ -165,9 +167,10 @@ static void findLibraryCalls(const Timeline &timeline, const Sequence &sequence,
     size_t end = place < next ? place + length : place;
     for (; next < end && calls.size() <= between.size(); ++next) {
       const Instruction *own = sequence.instructions[next % length];
-      if (own->second.opcode == "fusion")
+      if (own->second.opcode == "fusion" &&
+          withKernels.contains(own->second.fingerprint))
         break;
-      if (isLibraryCall(own->second))
+      if (own->second.multiplies)
         calls.push_back(own);
     }
     if (next == end && calls.size() <= between.size())
@@ -178,7 +181,9 @@ static void findLibraryCalls(const Timeline &timeline, const Sequence &sequence,
   for (Kernel &kernel : kernels)
     if (kernel.place)
       reach(*kernel.place);
-    else if (kernel.event->activity == Activity::Compute)
+    else if (kernel.event->activity == Activity::Compute &&
+             !timeline.getOp(*kernel.event)
+                  .name.starts_with("__amd_rocclr_copy"))
       between.push_back(&kernel);
   reach(length);
 }
@@ -211,10 +216,13 @@ static void findInstructions(const Timeline &timeline, const HloModule &module,
     families[family].push_back(&kernel);
   }
   families.erase(kNoFamily);
-  for (const auto &[family, members] : families)
+  std::set<uint64_t> withKernels;
+  for (const auto &[family, members] : families) {
     takeTurns(sequence, places[family], members);
+    withKernels.insert(family);
+  }
   if (!sequence.instructions.empty())
-    findLibraryCalls(timeline, sequence, kernels);
+    findLibraryCalls(timeline, sequence, withKernels, kernels);
 }
 
 void nameGraphKernels(Timeline &timeline) {
@@ -229,7 +237,9 @@ void nameGraphKernels(Timeline &timeline) {
   }
   std::map<std::pair<const HloModule *, int>, std::vector<Kernel>> groups;
   for (Event &event : timeline.events)
-    if (event.isWork && modules[event.op])
+    if (event.isWork && modules[event.op] &&
+        (event.activity == Activity::Compute ||
+         event.activity == Activity::Collective))
       groups[{modules[event.op], timeline.getDevice(event)}].push_back(
           {&event});
   std::map<std::pair<uint32_t, const Instruction *>, uint32_t> numbers;

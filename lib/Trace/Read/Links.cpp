@@ -58,7 +58,8 @@ static void linkLaunches(Timeline &timeline) {
   auto getKey = [&](std::pair<uint32_t, uint32_t> launch) {
     return std::pair(launch.first, events[launch.second].start);
   };
-  std::ranges::sort(launches, {}, getKey);
+  // Each thread's are in order, which merging makes use of.
+  std::ranges::stable_sort(launches, {}, getKey);
   for (Event &event : events) {
     if (event.link == kNone || event.activity == Activity::HostKernel)
       continue;

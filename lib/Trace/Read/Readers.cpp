@@ -1,9 +1,9 @@
 #include "../Pattern.h"
+#include "Builder.h"
 #include "Formats.h"
 #include "prof/Support/Text.h"
 
 #include <algorithm>
-#include <set>
 
 namespace mlir::prof::trace {
 
@@ -67,13 +67,15 @@ static void warnOfLikelyMistakes(Timeline &timeline, size_t eventsInFile,
         "so; the .xplane.pb file is whole");
   static const Pattern kCommunicates(
       "(?i)all_?(reduce|gather|to_?all)|reduce_?scatter|cross_device_reduce");
-  std::set<uint32_t> kernels;
+  std::vector<bool> isKernel(timeline.ops.size());
   for (const Event &event : timeline.events)
     if (event.activity == Activity::Compute)
-      kernels.insert(event.op);
-  for (uint32_t op : kernels)
+      isKernel[event.op] = true;
+  Interner names;
+  for (size_t op = 0; op < isKernel.size(); ++op)
     if (const std::string &name = timeline.ops[op].name;
-        timeline.origin.hardware == "GPU" && kCommunicates.matchesPart(name))
+        isKernel[op] && timeline.origin.hardware == "GPU" &&
+        names.intern(name).second && kCommunicates.matchesPart(name))
       return timeline.warnings.push_back(
           "kernels such as '" + name.substr(0, 80) +
           "' count as compute; if they communicate, name them with "

@@ -170,13 +170,19 @@ int32_t StepFinder::findOwner(const Event &event) const {
 }
 
 void StepFinder::setSpans() {
+  // A marker that is made for the whole trace may outlast the host's events.
+  Nanoseconds hostEnd = markers[0].start;
+  for (const Event &event : timeline.events)
+    if (timeline.getDevice(event) < 0 && event.activity != Activity::HostKernel)
+      hostEnd = std::max(hostEnd, event.end);
   for (const Marker &marker : markers)
-    timeline.steps.push_back({.name = marker.name,
-                              .start = marker.start,
-                              .end = marker.end,
-                              .hostEnd = marker.device < 0
-                                             ? std::optional(marker.end)
-                                             : std::nullopt});
+    timeline.steps.push_back(
+        {.name = marker.name,
+         .start = marker.start,
+         .end = marker.end,
+         .hostEnd = marker.device < 0
+                        ? std::optional(std::min(marker.end, hostEnd))
+                        : std::nullopt});
   for (const Event &event : timeline.events)
     if (event.step >= 0 && event.activity < Activity::CollectiveSpan &&
         (isQueued(event) || (event.isWork && !areRecorded)))

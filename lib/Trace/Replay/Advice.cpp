@@ -12,7 +12,7 @@ namespace {
 class Adviser {
 public:
   explicit Adviser(const Graph &graph)
-      : graph(graph), path(graph), stepMs(playInOnePass(graph, {graph, {}})),
+      : graph(graph), path(graph), stepMs(path.stepMs),
         isCpu(graph.ranks[0].hardware == "CPU") {}
 
   std::vector<Advice> run();
@@ -23,17 +23,18 @@ private:
   /// No change saves more than its time on the path.
   bool matters(double timeMs) const { return timeMs >= stepMs / 100; }
   std::string showShare(double timeMs) const {
-    return formatPercent(timeMs, path.stepMs) + " of the step";
+    return formatPercent(timeMs, path.stepMs) + " of the critical path";
   }
   Rows listNames(std::initializer_list<Cause> causes) const;
   /// Such as "a (3.1 ms), b (2.0 ms)".
   std::string showTop(const Rows &rows) const;
   /// The call that was blocked longest on this cause, or on any.
   std::string findBlockedCall(std::optional<Cause> cause) const;
-  /// The host's time on the path within what has this name or source.
-  double sumInside(uint32_t name) const;
+  /// Whether the host's time under this name could go without other time, and
+  /// without kernels that the step needs.
+  bool standsAlone(uint32_t name, double timeMs) const;
   /// Returns what it saves.
-  double add(Advice advice);
+  double add(Advice advice, double leastShare = 0.01);
   double addWithout(Cause cause, const std::string &finding,
                     const std::string &change);
 
@@ -76,8 +77,7 @@ Adviser::Rows Adviser::listNames(std::initializer_list<Cause> causes) const {
     // A launch's latency is named after its kernel.
     if (own.cause == Cause::Launch && own.op != 0)
       own.name = own.op;
-    return Naming{*causes.begin(), own.name, 0, 0,
-                  own.name == 0 || own.name == own.scope ? own.source : 0};
+    return Naming{*causes.begin(), own.name};
   });
 }
 
@@ -87,11 +87,8 @@ std::string Adviser::showTop(const Rows &rows) const {
        std::span(rows).first(std::min<size_t>(rows.size(), 3)))
     if (text.empty() || matters(timeMs))
       text += (text.empty() ? "" : ", ") +
-              shorten(naming.name == 0 && naming.source != 0
-                          ? graph.texts[naming.source]
-                          : showName(graph, naming),
-                      kLongestName) +
-              " (" + showMs(timeMs) + ")";
+              shorten(showName(graph, naming), kLongestName) + " (" +
+              showMs(timeMs) + ")";
   return text;
 }
 
@@ -114,24 +111,25 @@ std::string Adviser::findBlockedCall(std::optional<Cause> cause) const {
                   })->first);
 }
 
-double Adviser::sumInside(uint32_t name) const {
+bool Adviser::standsAlone(uint32_t name, double timeMs) const {
   std::vector<bool> isInside;
-  double sum = 0;
+  double insideMs = 0;
   for (const Label &label : graph.labels) {
     bool own = label.name == name || label.source == name ||
                (label.parent != Label::kNone && isInside[label.parent]);
-    if (own && (isCpu || label.cause >= Cause::Launch))
-      sum += path.byLabel[isInside.size()];
+    if (own && !isCpu && label.role == Label::Role::Work)
+      return false;
+    insideMs += own ? path.byLabel[isInside.size()] : 0;
     isInside.push_back(own);
   }
-  return sum;
+  return name != 0 && insideMs <= 1.5 * timeMs;
 }
 
-double Adviser::add(Advice advice) {
+double Adviser::add(Advice advice, double leastShare) {
   advice.stepMs = stepMs;
   double savesMs = advice.savesMs =
       stepMs - playInOnePass(graph, {graph, advice.whatIf});
-  if (matters(savesMs))
+  if (savesMs >= leastShare * stepMs)
     all.push_back(std::move(advice));
   return savesMs;
 }
@@ -148,34 +146,36 @@ double Adviser::addWithout(Cause cause, const std::string &finding,
 void Adviser::adviseOnHost() {
   double bestMs = 0;
   if (matters(path.get(Cause::Input)))
-    addWithout(Cause::Input,
-               "waits for input, in " + showTop(listNames({Cause::Input})),
-               "Load batches ahead, with more workers and prefetching.");
+    bestMs =
+        addWithout(Cause::Input,
+                   "waits for input, in " + showTop(listNames({Cause::Input})),
+                   "Load batches ahead, with more workers and prefetching.");
   if (matters(path.get(Cause::Compile)))
     addWithout(
         Cause::Compile, "goes to compiling",
         "Record after warming up; if it recurs, pad inputs so that their "
         "shapes stay the same.");
   if (matters(path.get(Cause::Launch)))
-    bestMs =
+    bestMs = std::max(
+        bestMs,
         addWithout(Cause::Launch,
-                   "goes to launching kernels, most of it in " +
+                   "goes to launching kernels, led by " +
                        showTop(listNames({Cause::Launch})),
                    "Launch fewer and larger ones: compile the step, capture "
-                   "a CUDA graph or raise the batch size.");
+                   "a CUDA graph or raise the batch size."));
   Rows rows = listNames({Cause::Host});
-  for (auto [naming, timeMs] :
-       std::span(rows).first(std::min<size_t>(rows.size(), 2))) {
-    uint32_t name = naming.name != 0 ? naming.name : naming.source;
-    // What holds other ops would take them with it.
-    if (name == 0 || timeMs < stepMs / 20 || sumInside(name) > 1.5 * timeMs)
+  for (auto [naming, timeMs] : rows) {
+    if (timeMs < stepMs / 20)
+      break;
+    if (!standsAlone(naming.name, timeMs))
       continue;
-    bestMs = std::max(bestMs,
-                      add({"host",
-                           showShare(timeMs) + " is the host's time in " +
-                               showTop({{naming, timeMs}}) + ".",
-                           "Do that less often, or outside the step.",
-                           {.hostScales = {makeScale(graph.texts[name], 0)}}}));
+    bestMs = std::max(
+        bestMs,
+        add({"host",
+             showShare(timeMs) + " is the host's time in " +
+                 showTop({{naming, timeMs}}) + ".",
+             "Do that less often, or outside the step.",
+             {.hostScales = {makeScale(graph.texts[naming.name], 0)}}}));
   }
   double hostMs = path.get(Cause::Host) + path.get(Cause::Launch);
   size_t count = all.size();
@@ -184,13 +184,13 @@ void Adviser::adviseOnHost() {
            showShare(hostMs) +
                (isCpu ? " is code between the ops"
                       : " is host code that the device waits for") +
-               ", most of it in " +
-               showTop(listNames({Cause::Host, Cause::Launch})) + ".",
+               ", led by " + showTop(listNames({Cause::Host, Cause::Launch})) +
+               ".",
            isCpu ? "Compile the step."
                  : "Compile the step or capture a CUDA graph, so that the host "
                    "runs ahead.",
            {.without = {"host"}}}) < 1.5 * bestMs)
-    // One of its parts saves most of that, and says more.
+    // A smaller change saves most of that.
     all.resize(count);
 }
 
@@ -213,16 +213,18 @@ void Adviser::adviseOnCommunication() {
     const Naming &slowest = path.namings[late->catchUp(graph, factors)];
     std::string name =
         "rank " + std::to_string(graph.ranks[late->rank].rank.value_or(0));
-    size_t count = all.size();
+    bool lacksRanks =
+        std::ssize(graph.ranks) < graph.ranks[0].worldSize.value_or(0);
     // Ranks always differ a little.
-    if (add({"stragglers",
-             "The others wait for " + name + ", which loses most in " +
-                 shorten(showName(graph, slowest), kLongestName) + ".",
-             "Make it as fast as they are; `prof-trace diff` compares its "
-             "trace "
-             "with another's.",
-             {.without = {"stragglers"}}}) <= 0.03 * stepMs)
-      all.resize(count);
+    add({"stragglers",
+         (lacksRanks ? "Of the ranks that have a trace, the latest is "
+                     : "The others wait for ") +
+             name + ", which loses most in " +
+             shorten(showName(graph, slowest), kLongestName) + ".",
+         "Make it as fast as they are; `prof-trace diff` compares its trace "
+         "with another's.",
+         {.without = {"stragglers"}}},
+        /*leastShare=*/0.03);
   }
   if (matters(path.get(Cause::Collective)))
     addWithout(Cause::Collective, "is communication that no compute hides",
@@ -251,7 +253,9 @@ void Adviser::adviseOnWork() {
              : "Donate buffers, and update them in place.",
          {.kernelScales = {makeScale(name, 0)}}});
   }
-  // One op's kernels differ by shape, and are one thing to change.
+  // One op's kernels differ by shape, and are one thing to change. A stall can
+  // go entirely and a kernel cannot, so a modest gain is set against the
+  // stalls.
   Rows ops = path.sum([](Naming own) -> std::optional<Naming> {
     if (own.cause != Cause::Kernel)
       return std::nullopt;
@@ -263,9 +267,10 @@ void Adviser::adviseOnWork() {
       add({"kernel",
            showShare(timeMs) + " is spent computing " +
                shorten(graph.texts[naming.name], kLongestName) + ".",
-           "Make that twice as fast, with a narrower type, other shapes or a "
+           "Take a tenth off that, with a narrower type, other shapes or a "
            "fused kernel.",
-           {.kernelScales = {makeScale(graph.texts[naming.name], 0.5)}}});
+           {.kernelScales = {makeScale(graph.texts[naming.name], 0.9)}}},
+          /*leastShare=*/0.002);
 }
 
 void Adviser::adviseOnUnexplained() {

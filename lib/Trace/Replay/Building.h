@@ -39,6 +39,7 @@ enum class CallKind : uint8_t {
   Query,
   /// A framework's event whose name says that it waits.
   Wait,
+  Semaphore,
   Autograd,
   /// The call of a collective, and one that gloo runs.
   CollectiveCall,
@@ -58,7 +59,7 @@ public:
   uint32_t ofWork(uint32_t position, uint32_t launch);
   /// For time in which the host is in that event and in none inside it.
   uint32_t ofHostTime(uint32_t position, uint32_t lane, Nanoseconds start,
-                      Nanoseconds end, bool followsWait);
+                      Nanoseconds end, bool followsGuess);
   uint32_t ofGap(uint32_t parent, Cause cause, uint32_t source = 0);
 
 private:
@@ -124,6 +125,8 @@ struct HostWait {
   std::vector<Point> awaited;
   /// The event that waits, if the host asked to wait for a device.
   std::optional<uint32_t> call;
+  /// Whether only the timing says that it was a wait.
+  bool isGuess = false;
 };
 
 /// A thread that the steps depend on.

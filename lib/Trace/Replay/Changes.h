@@ -5,6 +5,8 @@
 
 #include "prof/Trace/Replay.h"
 
+#include <set>
+
 namespace mlir::prof::trace {
 
 struct Changes {
@@ -35,11 +37,13 @@ void changeDevice(const Graph &graph, const WhatIf &whatIf, Changes &changes);
 struct LateRank {
   static std::optional<LateRank> find(const Graph &graph);
 
-  /// Makes each of its ops take what the others' median does. Returns the label
+  /// Makes each of its ops take what its peers' median does. Returns the label
   /// that gains most.
   uint32_t catchUp(const Graph &graph, std::vector<double> &factors) const;
 
   uint32_t rank;
+  /// Those that it has collectives with. A pipeline's other stages are not.
+  std::set<uint32_t> peers;
 };
 
 /// The mean step in milliseconds. Nothing in a replay contends, so the

@@ -21,7 +21,12 @@ std::vector<Naming> nameLabels(const Graph &graph) {
     own.source = label.source;
     if (label.role == Role::Work && !ops.isInWork) {
       own.name = label.name;
-      own.op = label.path != 0 ? label.path : ops.innermost;
+      // XLA's host events are its runtime's, and no op of the model.
+      own.op = label.path != 0 || !isKineto(graph.ranks[label.rank].producer)
+                   ? label.path
+                   : ops.innermost;
+      // On a CPU, the op is the work.
+      own.op = graph.ranks[label.rank].hardware == "CPU" ? label.path : own.op;
       ops.isInWork = true;
     } else if (label.role != Role::Gap && !ops.isInWork) {
       if (label.role == Role::Op) {
@@ -38,6 +43,9 @@ std::vector<Naming> nameLabels(const Graph &graph) {
                        ? label.name
                        : ops.outermost;
     }
+    if (label.role == Role::Gap && label.cause == Cause::Host &&
+        label.source != 0 && ops.outermost == 0)
+      own.name = label.source;
     allOps.push_back(ops);
     namings.push_back(own);
   }

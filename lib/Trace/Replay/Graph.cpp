@@ -77,12 +77,27 @@ static std::pair<uint32_t, Nanoseconds> addFirstStart(Building &building) {
     if (building.timeline.events[work.event].step == 0 &&
         (!first || work.start < first->start))
       first = &work;
-  uint32_t node = first && first->gate != kNone ? first->gate : 0;
-  if (first && node == 0 &&
-      first != &building.work[building.queues[first->queue].first])
-    node = (first - 1)->node;
-  return {node,
-          step.start - building.graph.zero - building.graph.nodes[node].end};
+  Graph &graph = building.graph;
+  if (!first)
+    return {0, step.start - graph.zero};
+  // A node that waits for all that the work does, and takes no time.
+  auto exchange =
+      std::ranges::find(graph.exchanges, first->node, &Graph::Exchange::node);
+  uint32_t entry = exchange == graph.exchanges.end() ? first->node
+                                                     : exchange->arrival,
+           node = graph.addNode(0);
+  Nanoseconds &ready = graph.nodes[node].end;
+  for (size_t i = 0, count = graph.edges.size(); i < count; ++i)
+    if (Graph::Edge edge = graph.edges[i]; edge.to == entry) {
+      ready = std::max(ready, graph.nodes[edge.from].end);
+      graph.edges.push_back({edge.from, node});
+    }
+  if (first->gate == kNone && first->launch != kNone) {
+    ready = std::max(ready, first->submitted - graph.zero);
+    building.connect({building.getThread(first->launch), first->submitted},
+                     node);
+  }
+  return {node, step.start - graph.zero - ready};
 }
 
 static void findIdleGaps(Building &building) {
@@ -166,6 +181,11 @@ std::optional<Graph> buildGraph(const Timeline &timeline) {
   if (toMs(last) - toMs(first) > kLongestMs)
     return std::nullopt;
   Graph graph{.ranks = {timeline.origin}, .zero = first};
+  // Untouched pages cost nothing, whereas growing would hold two copies.
+  graph.nodes.reserve(timeline.events.size());
+  graph.parts.reserve(2 * timeline.events.size());
+  graph.edges.reserve(timeline.events.size());
+  graph.idleGaps.reserve(timeline.events.size() / 2);
   graph.addNode(0);
   Building building(timeline, graph);
   findThreads(building);
@@ -173,6 +193,8 @@ std::optional<Graph> buildGraph(const Timeline &timeline) {
   addWorkNodes(building);
   findHostWaits(building);
   addSteps(building);
+  // The threads' nodes can then have its memory.
+  building.work = std::vector<Work>();
   addThreadNodes(building);
   return graph;
 }

@@ -42,7 +42,7 @@ private:
   bool drains(const Work &work, Nanoseconds time) const;
   /// `call` is set if the host chose to wait.
   void add(uint32_t lane, Nanoseconds start, std::vector<Point> awaited,
-           std::optional<uint32_t> call = std::nullopt);
+           std::optional<uint32_t> call = std::nullopt, bool isGuess = false);
   static Point getEnd(const Work &work) { return {kNone, work.end, work.node}; }
 
   void addCopyWait(const Work &work);
@@ -63,6 +63,8 @@ private:
   std::vector<Burst> autogradBursts, otherBursts;
   /// By end; of gloo.
   std::vector<const Work *> collectives;
+  /// The length of each wait for one, by its end.
+  std::map<Nanoseconds, Nanoseconds> semaphores;
   bool recordsSyncs = false;
   /// The last batch that the host had to wait for, and the batches since.
   std::optional<Point> lastBatch;
@@ -78,13 +80,14 @@ bool WaitFinder::drains(const Work &work, Nanoseconds time) const {
 }
 
 void WaitFinder::add(uint32_t lane, Nanoseconds start,
-                     std::vector<Point> awaited, std::optional<uint32_t> call) {
+                     std::vector<Point> awaited, std::optional<uint32_t> call,
+                     bool isGuess) {
   if (auto thread = building.threads.find(lane);
       !awaited.empty() && thread != building.threads.end())
     thread->second.waits.push_back(
         {start,
          std::max(start, std::ranges::max(awaited, {}, &Point::time).time),
-         std::move(awaited), call});
+         std::move(awaited), call, isGuess});
 }
 
 /// The call of a large pageable copy returns with the last piece under way, so
@@ -172,6 +175,8 @@ void WaitFinder::readCalls() {
       calls.push_back(i);
       if (kind == CallKind::Launch)
         launchTimes.push_back(events[i].getDuration());
+    } else if (kind == CallKind::Semaphore) {
+      semaphores[events[i].end] = events[i].getDuration();
     }
   // Most launches may be blocked, and none takes long that is not.
   constexpr double kLongestUsualLaunch = 10'000;
@@ -311,7 +316,11 @@ void WaitFinder::waitForDevice(uint32_t lane, const Stretch &stretch,
                     building.getThread(work.launch) != lane ||
                     events[work.launch].activity == Activity::Dispatch);
           }))
-    add(lane, stretch.start, {getEnd(*last)}, stretch.event);
+    add(lane, stretch.start, {getEnd(*last)},
+        polls || getKind(stretch.event) == CallKind::Wait
+            ? std::optional(stretch.event)
+            : std::nullopt,
+        /*isGuess=*/!saysItWaits && !polls);
 }
 
 /// Workers that cannot keep up deliver at their own pace, however soon the host
@@ -353,7 +362,12 @@ void WaitFinder::readStretch(uint32_t lane, Stretch stretch) {
       (label.role == Label::Role::Op && kind != CallKind::Wait &&
        isKineto(timeline.origin.producer)))
     return;
-  bool saysItWaits = kind == CallKind::Wait;
+  // XLA lets only so many runs be under way, and another thread waits for room.
+  auto room = semaphores.upper_bound(stretch.end);
+  bool saysItWaits =
+      kind == CallKind::Wait ||
+      (room != semaphores.begin() && (--room)->first > stretch.start &&
+       room->second > (stretch.end - stretch.start) / 2);
   if (lane == building.mainLane)
     stretch.start = waitForThreads(stretch, saysItWaits);
   if (stretch.end - stretch.start >= kLongestHandOver)

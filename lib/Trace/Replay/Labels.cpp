@@ -36,6 +36,7 @@ static CallKind findKind(const std::string &name) {
       kWaits(R"((?i)(^|[^a-z])(a?wait|block_until|try_to_block|synchroni[sz]e|)"
              R"(BlockHostUntil|device_get$|_value$|__array__$|ToLiteral)|)"
              R"((?-i:Wait|Await))");
+  // These are most names, and the expressions are slow to start.
   if (name.starts_with("aten::"))
     return CallKind::Other;
   if (kRuntime.matchesPart(name))
@@ -48,6 +49,8 @@ static CallKind findKind(const std::string &name) {
     return CallKind::Gloo;
   if (name.starts_with("enumerate(DataLoader)#_MultiProcessing"))
     return CallKind::WorkerBatch;
+  if (name == "Acquire semaphore" || name == "ComputeSemaphoreAcquire")
+    return CallKind::Semaphore;
   return kWaits.matchesPart(name) ? CallKind::Wait : CallKind::Other;
 }
 
@@ -58,11 +61,16 @@ Labeller::Labeller(const Timeline &timeline, Graph &graph)
       opTexts(timeline.ops.size(), kNone) {
   texts.intern("");
   graph.labels.emplace_back();
-  kinds.reserve(timeline.ops.size());
-  for (const Op &op : timeline.ops)
-    kinds.push_back(op.category == "kernel" || op.category == "python_function"
-                        ? CallKind::Other
-                        : findKind(op.name));
+  kinds.resize(timeline.ops.size());
+  std::vector<bool> isKnown(timeline.ops.size());
+  for (const Event &event : timeline.events)
+    if (!isKnown[event.op] && timeline.getDevice(event) < 0) {
+      isKnown[event.op] = true;
+      // XProf names a launch after its kernel.
+      const Op &op = timeline.getOp(event);
+      if (event.activity != Activity::Label && op.path.empty())
+        kinds[event.op] = findKind(op.name);
+    }
   const std::vector<Frame> &frames = timeline.frames;
   for (uint32_t inner = 1; inner < frames.size(); ++inner) {
     uint32_t outer =
@@ -223,7 +231,7 @@ uint32_t Labeller::ofGap(uint32_t parent, Cause cause, uint32_t source) {
 
 uint32_t Labeller::ofHostTime(uint32_t position, uint32_t lane,
                               Nanoseconds start, Nanoseconds end,
-                              bool followsWait) {
+                              bool followsGuess) {
   uint32_t label = ofHostEvent(position);
   bool isLong = end - start > kLongestHandOver;
   const Label &own = graph.labels[label];
@@ -242,8 +250,8 @@ uint32_t Labeller::ofHostTime(uint32_t position, uint32_t lane,
     return ofGap(label, Cause::Host, source);
   // Short gaps between ops are the interpreter's, but a long one may be
   // anything's, and so may the rest of one that was taken for a wait.
-  return label == root && (isLong || followsWait) ? ofGap(root, Cause::NoEvent)
-                                                  : label;
+  return label == root && (isLong || followsGuess) ? ofGap(root, Cause::NoEvent)
+                                                   : label;
 }
 
 } // namespace mlir::prof::trace

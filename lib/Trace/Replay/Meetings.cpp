@@ -10,6 +10,7 @@
 #include "prof/Support/Statistics.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <set>
 
@@ -213,7 +214,10 @@ static void limitTransfers(Graph &graph) {
   for (Graph::Meeting &meeting : graph.meetings) {
     const Exchange &own = graph.exchanges[std::ranges::min(meeting.members)];
     Key key{getMember(own), own.kind, own.key, own.group, own.bytes, 0};
-    if (own.bytes == 0)
+    // An all-to-all's size may differ a little in each step.
+    if (own.kind == "all_to_all")
+      std::get<int64_t>(key) = std::bit_width(static_cast<uint64_t>(own.bytes));
+    if (own.bytes == 0 || own.kind == "all_to_all")
       std::get<int>(key) = counts[{key, own.step}]++;
     Nanoseconds &time = least.try_emplace(key, INT64_MAX).first->second;
     time = std::min(time, meeting.transfer);

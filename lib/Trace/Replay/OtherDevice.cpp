@@ -38,15 +38,16 @@ static std::string findMatmulType(const std::string &kernel) {
       kFp8("(?i)e4m3|e5m2|fp8|nvjet_(sm\\d+_)?[qr]"),
       kHalf("(?i)bf16|bfloat|fp?16|half|h\\d{3,}|hgemm|hcudnn|nvjet|flash|_[BH]"
             "[BH]S_"),
-      kDouble("(?i)dgemm|f64|d884");
+      kDouble("(?i)dgemm|f64|d884"), kConvolves("(?i)cudnn|conv|grad|fprop");
   if (!kMultiplies.matchesPart(kernel) || kMoves.matchesPart(kernel))
     return "";
   // Every GPU with bf16 multiplies f16 as fast.
   return kFp8.matchesPart(kernel)      ? "f8E4M3FN"
          : kHalf.matchesPart(kernel)   ? "f16"
-         : usesTf32(kernel)            ? "tf32"
          : kDouble.matchesPart(kernel) ? "f64"
-                                       : "f32";
+         // By default, cuDNN takes TF32 on a GPU that has it.
+         : usesTf32(kernel) || kConvolves.matchesPart(kernel) ? "tf32"
+                                                              : "f32";
 }
 
 /// A square matmul, or a plain map, that takes about so long on the device.

@@ -13,7 +13,8 @@ std::optional<LateRank> LateRank::find(const Graph &graph) {
   std::vector<double> waited(graph.ranks.size());
   for (const Graph::Meeting &meeting : graph.meetings)
     if (const Graph::Exchange &last = graph.exchanges[meeting.members.back()];
-        last.step >= 0 && graph.steps[last.step].counts)
+        last.kind != "send_recv" && last.step >= 0 &&
+        graph.steps[last.step].counts)
       for (uint32_t member : meeting.members)
         if (const Graph::Exchange &own = graph.exchanges[member];
             own.rank != last.rank)
@@ -21,7 +22,14 @@ std::optional<LateRank> LateRank::find(const Graph &graph) {
   auto most = std::ranges::max_element(waited);
   if (*most == 0)
     return std::nullopt;
-  return LateRank{static_cast<uint32_t>(most - waited.begin())};
+  LateRank late{static_cast<uint32_t>(most - waited.begin())};
+  for (const Graph::Meeting &meeting : graph.meetings)
+    if (const Graph::Exchange &last = graph.exchanges[meeting.members.back()];
+        last.kind != "send_recv" && last.rank == late.rank)
+      for (uint32_t member : meeting.members)
+        late.peers.insert(graph.exchanges[member].rank);
+  late.peers.erase(late.rank);
+  return late;
 }
 
 /// By label, in a mean step of its rank.
@@ -63,9 +71,9 @@ uint32_t LateRank::catchUp(const Graph &graph,
       continue;
     std::vector<double> others;
     for (auto [other, time] : sums)
-      if (other != rank)
+      if (peers.contains(other))
         others.push_back(time);
-    others.resize(graph.ranks.size() - 1);
+    others.resize(peers.size());
     // Where the others are slower, they may only be waiting for this one.
     ratios[key] = std::min(getMedian(std::move(others)) / own->second,
                            key.first == Cause::Kernel ? 2.0 : 1.0);

@@ -119,7 +119,8 @@ ThreadCutter::ThreadCutter(Building &building, uint32_t lane,
     : building(building), graph(building.graph), lane(lane),
       cuts(std::move(allCuts)), waits(building.threads.at(lane).waits),
       nodes{{graph.zero, 0}} {
-  std::ranges::sort(cuts);
+  std::ranges::stable_sort(cuts);
+  nodes.reserve(2 * (cuts.size() + waits.size()));
   Nanoseconds until = cuts.empty() ? graph.zero : cuts.back();
   building.sweep(lane, until,
                  [&](Nanoseconds start, Nanoseconds end, uint32_t event,
@@ -189,7 +190,8 @@ void ThreadCutter::addStretch(Nanoseconds start, Nanoseconds end,
         nextWait < waits.size() ? std::min(end, waits[nextWait].start) : end;
     if (label == kNone)
       label = building.labeller.ofHostTime(event, lane, now, until,
-                                           /*followsWait=*/now > start);
+                                           /*followsGuess=*/now > start &&
+                                               waits[nextWait - 1].isGuess);
     if (nextCut < cuts.size())
       until = std::min(until, cuts[nextCut]);
     addTime(label, until - now);

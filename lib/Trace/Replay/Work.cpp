@@ -45,6 +45,8 @@ static void setSubmission(const Building &building, Work &work,
 void listWork(Building &building) {
   const Timeline &timeline = building.timeline;
   std::vector<Work> &all = building.work;
+  all.reserve(std::ranges::count_if(
+      timeline.events, [](const Event &event) { return event.isWork; }));
   for (uint32_t i = 0; i < timeline.events.size(); ++i) {
     const Event &event = timeline.events[i];
     bool isElsewhere = event.lane != building.mainLane;
@@ -126,7 +128,7 @@ private:
   Graph &graph;
   std::vector<std::pair<uint32_t, uint32_t>> streamWaits;
   Nanoseconds usualGap;
-  std::map<int, Nanoseconds> firstStarts;
+  std::map<int, Nanoseconds> firstEnds;
   /// Edges from work, whose node may not be there yet.
   std::vector<std::pair<const Work *, uint32_t>> edges;
 };
@@ -137,10 +139,9 @@ WorkLinker::WorkLinker(Building &building)
       streamWaits(findStreamWaits(building)),
       usualGap(findUsualGap(building.work)) {
   for (const Queue &queue : building.queues) {
-    Nanoseconds start = building.work[queue.first].start,
-                &first =
-                    firstStarts.try_emplace(queue.device, start).first->second;
-    first = std::min(first, start);
+    Nanoseconds end = building.work[queue.first].end,
+                &first = firstEnds.try_emplace(queue.device, end).first->second;
+    first = std::min(first, end);
   }
 }
 
@@ -175,9 +176,12 @@ Cause WorkLinker::explainDelay(const Work &work) const {
   if (building.bySubmission.empty())
     return Cause::NoEvent;
   const Queue &queue = building.queues[work.queue];
-  bool isFirst = work.launch == kNone
-                     ? &work == &building.work[queue.first]
-                     : work.start == firstStarts.at(queue.device);
+  // What is queued behind work from before the recording is the first on its
+  // stream, and is launched before the device has shown much.
+  bool isFirst =
+      &work == &building.work[queue.first] &&
+      (work.launch == kNone ||
+       work.submitted <= firstEnds.at(queue.device) + kLongestHandOver);
   return isFirst && queue.device >= 0 ? Cause::EarlierWork : Cause::Queued;
 }
 
@@ -265,6 +269,8 @@ void WorkLinker::measureExposure() {
 }
 
 void WorkLinker::run() {
+  building.links.reserve(2 * building.work.size());
+  edges.reserve(2 * building.work.size());
   for (uint32_t i = 0; i < building.work.size(); ++i)
     addNodes(building.work[i], findAwaited(i));
   for (auto [work, node] : edges)

@@ -95,6 +95,11 @@ static Json describe(const Graph &graph, const Graph::Meeting &meeting,
       {"time_us", roundMs(timeUs)},
       {"transfer_us", meeting.isBounded ? Json() : Json(transferUs)},
       {"exposed_us", roundMs(exposedUs)},
+      {"algorithm_gb_per_s",
+       first.bytes > 0 && transferUs > 0 && !meeting.isBounded
+           ? Json(roundToDigits(
+                 static_cast<double>(first.bytes) / transferUs / 1e3, 4))
+           : Json()},
       {"bus_gb_per_s", meeting.isBounded ? Json() : getBandwidth(transferUs)},
       {"cluster_us", expectedUs ? Json(roundToDigits(*expectedUs, 4)) : Json()},
       {"cluster_bus_gb_per_s", getBandwidth(expectedUs)},
@@ -148,13 +153,16 @@ static std::vector<std::string> summarize(const std::vector<const Json *> &rows,
     return values.empty() ? "?" : formatFixed(getMedian(values), decimals);
   };
   double exposedUs = 0;
-  std::map<std::string, double> lateUs;
+  std::map<std::string, std::pair<double, double>> lateUs;
   for (const Json *row : rows) {
     exposedUs += (*row)["exposed_us"].get<double>();
-    if (!(*row)["late_by_us"].is_null())
-      lateUs[namesDevices ? "device " + (*row)["late_device"].dump()
-                          : "rank " + (*row)["late_rank"].dump()] +=
-          (*row)["late_by_us"].get<double>();
+    if ((*row)["late_by_us"].is_null())
+      continue;
+    auto &[sum, count] =
+        lateUs[namesDevices ? "device " + (*row)["late_device"].dump()
+                            : "rank " + (*row)["late_rank"].dump()];
+    sum += (*row)["late_by_us"].get<double>();
+    ++count;
   }
   auto late = std::ranges::max_element(
       lateUs, {}, [](const auto &entry) { return entry.second; });
@@ -172,7 +180,8 @@ static std::vector<std::string> summarize(const std::vector<const Json *> &rows,
           late == lateUs.end()
               ? "?"
               : late->first + ", by " +
-                    formatFixed(late->second / steps / 1e3, 3) + " ms a step"};
+                    formatFixed(late->second.first / late->second.second, 1) +
+                    " us"};
 }
 
 static void print(std::ostream &out, const Run &run, const Json &report,

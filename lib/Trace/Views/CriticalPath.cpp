@@ -21,15 +21,34 @@ static Json toJson(const Graph &graph, const Naming &naming) {
           {"source", getText(naming.source)}};
 }
 
+/// A row has the scope and the source that most of its time has.
 static Json listPath(const Run &run, const CriticalPath &path) {
+  auto dropPlace = [](Naming own) {
+    // Each kernel has one, and they have no cause but their number.
+    return own.cause == Cause::KernelGap ? Naming{own.cause}
+                                         : Naming{own.cause, own.name, own.op};
+  };
+  std::map<Naming, Naming> places;
+  for (auto [naming, timeMs] : path.sum([](Naming own) { return own; }))
+    if (naming.cause != Cause::KernelGap)
+      places.try_emplace(dropPlace(naming), naming);
+  Json rows = Json::array();
+  for (auto [naming, timeMs] : path.sum(dropPlace)) {
+    rows.push_back({{"run", run.name}, {"ms", roundMs(timeMs)}});
+    rows.back().update(
+        toJson(*run.graph, places.try_emplace(naming, naming).first->second));
+  }
+  return rows;
+}
+
+static Json listSources(const Graph &graph, const CriticalPath &path) {
   Json rows = Json::array();
   for (auto [naming, timeMs] : path.sum([](Naming own) {
-         // Each kernel has one, and they have no cause but their number.
-         return own.cause == Cause::KernelGap ? Naming{own.cause} : own;
-       })) {
-    rows.push_back({{"run", run.name}, {"ms", roundMs(timeMs)}});
-    rows.back().update(toJson(*run.graph, naming));
-  }
+         return own.source == 0 ? std::nullopt
+                                : std::optional(Naming{.source = own.source});
+       }))
+    rows.push_back(
+        {{"ms", roundMs(timeMs)}, {"source", graph.texts[naming.source]}});
   return rows;
 }
 
@@ -105,6 +124,7 @@ static Json describe(const Run &run) {
     report["ranks"].push_back({{"rank", graph.ranks[i].rank.value_or(0)},
                                {"ms", roundMs(path.byRank[i])}});
   report["path"] = listPath(run, path);
+  report["sources"] = listSources(graph, path);
   report["idle"] = describeIdleTime(graph, path);
   return report;
 }
@@ -149,6 +169,15 @@ static void print(std::ostream &out, const Json &report, size_t top) {
                        getCell(row, "name", 60), showPlace(row)});
   printTable(out << "\n", "rrlll", table);
   printOmitted(out, report["path"].size(), top);
+
+  table = {{"share", "ms", "source"}};
+  for (const Json &row : report["sources"])
+    if (top == 0 || table.size() <= top)
+      table.push_back({formatPercent(row["ms"], stepMs),
+                       formatFixed(row["ms"], 3), getCell(row, "source", 200)});
+  if (table.size() > 1)
+    printTable(out << "\n", "rrl", table);
+  printOmitted(out, report["sources"].size(), top);
 
   const Json &idle = report["idle"];
   if (idle["gaps"].empty())

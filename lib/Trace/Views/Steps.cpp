@@ -68,7 +68,6 @@ static Json toJson(const Bottlenecks &found) {
   }
   fields["advice"] = advice;
   fields["next_step"] = found.nextStep;
-  fields["changes"] = toJson(found.changes);
   return fields;
 }
 
@@ -90,22 +89,23 @@ static Json toJson(const Digest &rank) {
 
 static Json makeJson(const std::vector<Run> &runs) {
   Summary whole = summarize(runs);
-  Json pooled = toJson(findBottlenecks(whole, runs));
+  Bottlenecks pooled = findBottlenecks(whole, runs);
   Json report{{"steps", listSteps(runs)},
               {"summary", toJson(whole)},
-              {"bottlenecks", pooled}};
+              {"bottlenecks", toJson(pooled)},
+              {"advice", toJson(pooled.changes)}};
   for (const Run &run : runs) {
     Summary summary = summarize({&run, 1});
+    Bottlenecks found =
+        runs.size() == 1 ? pooled : findBottlenecks(summary, {&run, 1});
     Json ranks;
     for (const Digest &rank : run.ranks)
       ranks.push_back(toJson(rank));
-    report["runs"].push_back(
-        {{"name", run.name},
-         {"summary", toJson(summary)},
-         {"bottlenecks", runs.size() == 1
-                             ? pooled
-                             : toJson(findBottlenecks(summary, {&run, 1}))},
-         {"ranks", ranks}});
+    report["runs"].push_back({{"name", run.name},
+                              {"summary", toJson(summary)},
+                              {"bottlenecks", toJson(found)},
+                              {"advice", toJson(found.changes)},
+                              {"ranks", ranks}});
   }
   return report;
 }

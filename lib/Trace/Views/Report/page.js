@@ -89,6 +89,12 @@ function verdictList(bottlenecks) {
   return html("ul", { class: "verdicts" }, items, fine && item("fine", fine));
 }
 
+function changeList(changes = []) {
+  return changes.length > 1 && html("ul", { class: "verdicts" }, changes.map((advice) =>
+    html("li", {}, html("b", {}, time(1e3 * advice.saves_ms)),
+      html("span", {}, advice.finding, " ", prose(advice.change)))));
+}
+
 function runChooser(view) {
   const select = html("select", {}, view.runs.map((run) => html("option", {}, run.name)));
   select.addEventListener("change", () => {
@@ -105,11 +111,12 @@ function runChooser(view) {
 
 function verdictSection() {
   const content = eachView((view) => {
-    const { summary, bottlenecks, ranks = [] } = currentRun(view);
+    const { summary, bottlenecks, advice, ranks = [] } = currentRun(view);
     const [first] = ranks;
     return [
       bottlenecks?.next_step && html("p", { class: "next-step" }, prose(bottlenecks.next_step)),
       isPredicted(view) && estimate ? estimateFigures() : summary && summaryFigures(view, summary),
+      changeList(advice),
       summary?.steps > 0 && bottlenecks && verdictList(bottlenecks),
       first && !isPredicted(view) && hint(
         `${first.producer} on ${first.device_model || first.hardware}, ` +
