@@ -114,13 +114,15 @@ def record(job: Job, folder: Path) -> Path:
     import torch
 
     folder.mkdir()
+    # Otherwise the largest tensor so far decides whether the others' pages are faulted in anew.
+    os.environ["MALLOC_MMAP_THRESHOLD_"] = os.environ["MALLOC_TRIM_THRESHOLD_"] = str(2**30)
     torch.multiprocessing.spawn(record_rank, (job, folder), job.ranks)
     return folder
 
 
 def compare_pairs(rounds: int) -> None:
     slow_op, late = Job(sorted_rows=256), Job(ranks=2, delay_s=0.04)
-    starved = Job(loading_s=0.08, workers=1, sorted_rows=128)
+    starved = Job(loading_s=0.12, workers=1, sorted_rows=128)
     pairs = [
         ("A slow loader, then none", Job(loading_s=0.04), Job(), "--without=input"),
         ("A slow worker, then none", starved, Job(workers=1, sorted_rows=128), "--without=input"),
@@ -128,7 +130,7 @@ def compare_pairs(rounds: int) -> None:
         (
             "The same behind a slow worker",
             starved,
-            Job(loading_s=0.08, workers=1, sorted_rows=32),
+            Job(loading_s=0.12, workers=1, sorted_rows=32),
             "--scale=aten::sort=0.25",
         ),
         ("A straggler on gloo, by its name", late, Job(ranks=2), "--scale=logging=0"),
@@ -203,7 +205,7 @@ def compare_with_hta() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", choices=["shared", "pairs", "hta"], help="only this one")
-    parser.add_argument("--rounds", type=int, default=3, help="recordings of each pair")
+    parser.add_argument("--rounds", type=int, default=5, help="recordings of each pair")
     options = parser.parse_args()
     if options.part in (None, "pairs"):
         compare_pairs(options.rounds)

@@ -132,8 +132,10 @@ def test_a_folder_groups_ranks_and_counts_a_recording_once():
     files = [[rank["file"].rsplit("/")[-1] for rank in run["ranks"]] for run in runs]
     pair = [name for name in ORIGINS if "128ranks" in name]
     copies = f"{CONV}.trace.json.gz", "jax_tpu_v6e_x4.trace.json.gz"
-    traces = [path.name for path in shared_file("traces").glob("*.*") if path.suffix != ".sqlite"]
-    alone = [[name] for name in traces if name not in (*pair, *copies)]
+    traces = [path.name for path in shared_file("traces").glob("*.*")]
+    alone = [
+        [name] * (1 + name.endswith(".sqlite")) for name in traces if name not in (*pair, *copies)
+    ]
     assert sorted(files) == sorted([pair, *alone])
 
 
