@@ -304,7 +304,11 @@ AutoShardResult Search::run() {
   AutoShardResult result{.budgetBytes = chosen.budgetBytes,
                          .solution = chosen.plan.solution};
   for (const Trial &trial : trials)
-    result.plans.push_back(trial.found);
+    if (ShardingPlan &plan = result.plans.emplace_back(trial.found);
+        plan.fits == true &&
+        static_cast<double>(trial.neededBytes) >
+            kSafeShare * static_cast<double>(plan.roomBytes))
+      plan.fits.reset();
   if (Space &own = *chosen.plan.space; options.keepsProblem)
     result.problem = own.makeProblem(chosen.exposure, own.listDomains());
   if (!graph.withoutRules.empty())

@@ -23,15 +23,15 @@ static Json toJson(const Sharding &sharding) {
 }
 
 static Json toJson(const ShardingPlan &plan) {
-  Json own{
-      {"mesh", Json::object()},
-      {"step_time_us", plan.stepUs},
-      {"step_time_range_us", {plan.lowUs, plan.highUs}},
-      {"exposed_communication_us", plan.exposedCommunicationUs},
-      {"peak_memory_bytes", plan.peakBytes},
-      {"available_memory_bytes", plan.fits ? Json(plan.roomBytes) : Json()},
-      {"fits", plan.fits ? Json(*plan.fits) : Json()},
-      {"lower_bound", !plan.lowerBound.empty()}};
+  Json own{{"mesh", Json::object()},
+           {"step_time_us", plan.stepUs},
+           {"step_time_range_us", {plan.lowUs, plan.highUs}},
+           {"exposed_communication_us", plan.exposedCommunicationUs},
+           {"peak_memory_bytes", plan.peakBytes},
+           {"available_memory_bytes",
+            plan.roomBytes > 0 ? Json(plan.roomBytes) : Json()},
+           {"fits", plan.fits ? Json(*plan.fits) : Json()},
+           {"lower_bound", !plan.lowerBound.empty()}};
   for (const Mesh::Axis &axis : plan.mesh.axes)
     own["mesh"][axis.name] = axis.size;
   for (auto [name, shardings] :
@@ -85,6 +85,10 @@ static std::string describe(const AutoShardResult &result) {
       << formatMs(best.exposedCommunicationUs)
       << " of exposed communication\nMemory: " << formatBytes(best.peakBytes)
       << " on each device\n";
+  if (!best.fits && best.roomBytes > 0)
+    out << "Fits:   unknown, as under a tenth is left and XLA's peak can be "
+           "that "
+           "much higher; partition it to see\n";
   std::vector<std::vector<std::string>> rows{
       {"weights", "count", "shape", "stored as"}};
   for (const Mesh::Axis &axis : best.mesh.axes)
@@ -103,7 +107,9 @@ static std::string describe(const AutoShardResult &result) {
     rows.push_back({summarize(plan), formatMs(plan.stepUs),
                     formatMs(plan.exposedCommunicationUs),
                     formatBytes(plan.peakBytes),
-                    plan.fits == false ? "does not fit" : ""});
+                    plan.fits == false                 ? "does not fit"
+                    : !plan.fits && plan.roomBytes > 0 ? "may not fit"
+                                                       : ""});
   if (rows.size() > 1)
     printTable(out << "\n", "lrrrl", rows);
   return makePrintable(out.str(), /*keepsLines=*/true);

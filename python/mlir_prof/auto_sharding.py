@@ -92,6 +92,8 @@ def _make_sure(search: Callable[[float], ShardedModel], best: ShardedModel) -> S
         return best
     for attempt in range(MOST_SEARCHES + 1):
         if best.result.step["fits"]:
+            text = re.sub(r"(?m)^Fits: .*", "Fits:   yes, after XLA's partitioner", str(best))
+            best.report.update(fits=True, explanation=text + "\n")
             return best
         peak = best.result.peak_memory_bytes
         if attempt < MOST_SEARCHES:
@@ -126,7 +128,7 @@ def auto_shard(
     Give a `mesh`, or a number of `devices` to try the meshes of. `runtime` is that of `result`.
     """
     request = Request(example_args, {}, device)
-    fitted = cluster if isinstance(cluster, Cluster) else Cluster.load(cluster)
+    fitted = Cluster.load(cluster)
     signature = None
     if isinstance(model, str | bytes | os.PathLike) or not callable(model):
         module = export_request(model, request, "prof", {}).module

@@ -31,8 +31,10 @@ class Cluster:
             return Cluster(path.read_text(encoding="utf-8"), resolve_inputs([*logs, *named]))
 
     @staticmethod
-    def load(path: PathLike) -> "Cluster":
-        """Reads a cluster file, or takes a built-in cluster's name, such as "dgx-h100"."""
+    def load(path: "PathLike | Cluster") -> "Cluster":
+        """Reads a cluster file, or takes a cluster or a built-in one's name, such as "dgx-h100"."""
+        if isinstance(path, Cluster):
+            return path
         if isinstance(path, str) and re.fullmatch(r"(?i)dgx-\w+", path) and not Path(path).exists():
             return Cluster.fit(base=path)
         try:

@@ -75,7 +75,7 @@ def measure(
         batch_size=size if isinstance(size, int) else None,
         plan=plan,
     )
-    fitted = cluster if cluster is None or isinstance(cluster, Cluster) else Cluster.load(cluster)
+    fitted = None if cluster is None else Cluster.load(cluster)
     module = _make_module(model, request, runtime, options, ranks_per_host, fitted)
     passes = [format_pass("measure-op-cost", device=device, **options)]
     with fitted.as_file() if fitted else nullcontext() as path:

@@ -100,7 +100,7 @@ def rank(
 
     `options` are those of `measure`. A plan that fails goes into `failures`, unless all do.
     """
-    fitted = cluster if isinstance(cluster, Cluster) else Cluster.load(cluster)
+    fitted = Cluster.load(cluster)
     step_options = {"overlap": overlap, "device_memory_gib": device_memory_gib}
     step_options["allow_mixed"] = options.pop("allow_mixed", None)
     options |= {"runtime": runtime, "device": device, "combine": combine}

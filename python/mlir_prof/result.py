@@ -144,7 +144,7 @@ class Result:
 
     def with_cluster(self, cluster: Cluster | PathLike, **options: object) -> "Result":
         """The same, with times for the collectives."""
-        fitted = cluster if isinstance(cluster, Cluster) else Cluster.load(cluster)
+        fitted = Cluster.load(cluster)
         with fitted.as_file() as path:
             module = self._run(format_pass("fit-comm-cost", cluster=path, **options))
         files = resolve_inputs([] if isinstance(cluster, Cluster) else [cluster])

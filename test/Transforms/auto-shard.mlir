@@ -40,5 +40,7 @@ func.func private @activate(%x: tensor<64x32768xbf16>) -> tensor<64x32768xbf16> 
 // RUN:   | not prof-opt --auto-shard="mesh=data:8 %{options}" 2>&1 | FileCheck %s --check-prefix=INVALID
 // INVALID: it has tensor<64xbf16> in place of tensor<64x32768xbf16>
 // RUN: not prof-opt %s --auto-shard="mesh=data:8 device-memory-gib=0.1 %{options}" 2>&1 | FileCheck %s --check-prefix=SMALL
+// RUN: prof-opt %s --auto-shard="mesh=data:8 device-memory-gib=0.17 %{options}" 2>&1 | FileCheck %s --check-prefix=TIGHT
+// TIGHT: Fits: unknown
 // The weights take 128 MiB on each device, and cuBLAS's workspace 32.
 // SMALL: no plan fits: {{.*}} needs 16{{.*}} MiB on each device, {{.*}} at least 13 of these

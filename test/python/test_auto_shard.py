@@ -222,10 +222,14 @@ def test_a_tight_plan_is_checked_after_partitioning():
         peak = growth * gib * 2**30
         result = SimpleNamespace(step={"fits": peak <= 2**30}, peak_memory_bytes=peak)
         report = {"available_memory_bytes": 2**30, "peak_memory_bytes": gib * 2**30}
+        report |= {"fits": None, "explanation": "Fits:   unknown"}
         return mlir_prof.ShardedModel("", report, lambda _: result, None)
 
     grows = partial(search, growth=1.25, least=0.5)
-    assert 0.78 < _make_sure(grows, grows(1)).report["peak_memory_bytes"] / 2**30 <= 0.8
+    checked = _make_sure(grows, grows(1))
+    assert 0.78 < checked.report["peak_memory_bytes"] / 2**30 <= 0.8
+    assert checked.report["fits"]
+    assert "unknown" not in str(checked)
     stuck = partial(search, growth=1.25, least=0.9)
     with pytest.raises(mlir_prof.ProfError, match=r"0\.25 GiB too much"):
         _make_sure(stuck, stuck(1))

@@ -40,7 +40,8 @@ struct ShardingPlan {
   int64_t peakBytes = 0;
   /// What a device has for tensors; 0 if that is not known.
   int64_t roomBytes = 0;
-  /// None if the device's memory is not known.
+  /// None if the device's memory is not known, or if so little is left that
+  /// XLA's order of ops decides.
   std::optional<bool> fits;
   /// Why the step is a lower bound; empty if it is not.
   std::string lowerBound;

@@ -90,10 +90,7 @@ def predict(
     if not 1 <= job.world_size <= 1 << 20:
         raise ProfError(f"the world size is {job.world_size}, and must be from 1 to 2^20")
     gpu = find_gpu(device, options, "pytorch")
-    if cluster is None:
-        cluster = _choose_cluster(gpu, job.world_size)
-    elif not isinstance(cluster, Cluster):
-        cluster = Cluster.load(cluster)
+    cluster = _choose_cluster(gpu, job.world_size) if cluster is None else Cluster.load(cluster)
     passes = [format_pass("measure-op-cost", device=device, **options)]
     # Recording can take minutes, so what is wrong with the options comes first.
     run_program(
