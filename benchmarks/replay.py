@@ -69,7 +69,7 @@ class Batches:
     def __len__(self) -> int:
         return 1000
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: int) -> object:
         import torch
 
         time.sleep(self.seconds)

@@ -134,9 +134,7 @@ Place PlaceFinder::makePlace(const Event &event,
       .hloCategory = op.hloCategory,
       .kind = activity == Activity::Collective ||
                       op.name.starts_with("gloo:") ||
-                      (activity == Activity::HostKernel &&
-                       isHloCollective(op.hloCategory.empty() ? op.name
-                                                              : op.hloCategory))
+                      (activity == Activity::HostKernel && isHostCollective(op))
                   ? "collective"
               : isCopy ? "copy"
                        : "compute",

@@ -45,10 +45,19 @@ double getOwnMs(const Digest &rank) {
 /// A collective ends on all ranks together, so the last to reach it spends the
 /// least time in it.
 static std::optional<Straggler> findStraggler(const Run &run, double stepMs) {
+  // The columns count gloo's collectives as the host's time.
+  std::map<std::optional<int>, double> onHostMs;
+  if (const Graph *graph = run.graph.get())
+    for (const Graph::Exchange &own : graph->exchanges)
+      if (own.device == -1 && own.step >= 0 && graph->steps[own.step].counts)
+        onHostMs[graph->ranks[own.rank].rank] += toMs(own.exposed);
   std::vector<std::pair<double, const Origin *>> ranks;
   for (const Digest &rank : run.ranks)
     if (!rank.steps.empty())
-      ranks.emplace_back(getOwnMs(rank), &rank.origin);
+      ranks.emplace_back(getOwnMs(rank) -
+                             onHostMs[rank.origin.rank] /
+                                 static_cast<double>(rank.countSteps()),
+                         &rank.origin);
   if (ranks.size() < 2)
     return std::nullopt;
   auto [ownMs, origin] =

@@ -99,9 +99,10 @@ def test_a_host_bound_step_gains_nothing_from_faster_kernels(save):
     assert "led by aten::add" in advice(file)[0]["finding"]
 
 
-def test_a_synchronisation_that_did_not_wait_would_for_a_slower_kernel(save):
+@pytest.mark.parametrize("what", ["Stream", "Event", "Device"])
+def test_a_synchronisation_that_did_not_wait_would_for_a_slower_kernel(save, what):
     trace = Kineto().step(0, 300).kernel("gemm", 10, 60, 0, 10).op("aten::add", 10, 100)
-    trace.call("cudaStreamSynchronize", 100, 105).op("aten::add", 105, 300)
+    trace.call(f"cuda{what}Synchronize", 100, 105).op("aten::add", 105, 300)
     assert predict(save(trace), "--scale", "gemm=4") == 410
 
 
@@ -229,6 +230,18 @@ def test_a_wait_for_a_late_rank_is_not_replayed_as_work(save, skew):
     assert "rank 1, which loses most in extra" in advice(job)[0]["finding"]
 
 
+def test_a_stage_with_other_kernels_is_no_straggler(save):
+    for rank in range(2):
+        trace = (
+            Kineto(rank, 2)
+            .step(0, 1000)
+            .kernel(f"stage{rank}", 400 * rank, 400 * rank + 400, 400 * rank)
+        )
+        trace.kernel(ALL_REDUCE, 400 * rank + 400, 1000, 400 * rank + 1, stream=20)
+        job = save(trace.call("cudaDeviceSynchronize", 402, 1000), f"job/rank{rank}.json").parent
+    assert predict(job, "--without", "stragglers") == 1000
+
+
 def describe_message(ranks):
     return {
         "Collective name": "allreduce",
@@ -283,6 +296,37 @@ def test_gloos_threads_are_waited_for(save):
     assert predict(job, "--scale", "logging=0") == 3000
     assert predict(job, "--without", "stragglers") == 3000
     assert predict(job, "--network-speedup", "2") == 9525
+    assert ask("steps", job)["summary"]["straggler"]["rank"] == 1
+
+
+def test_gloos_sends_meet_their_receives(save):
+    sender = Kineto(0, 2).annotation(LOADER, 0, 7000).op("c10d::send", 7000, 7020)
+    sender.annotation("gloo:send", 7010, 7500).op("aten::mm", 7500, 10_000)
+    receiver = Kineto(1, 2).op("aten::mm", 0, 1000).op("c10d::recv_", 1000, 1020)
+    receiver.annotation("gloo:recv", 1010, 7500).op("aten::mm", 7500, 10_000)
+    for rank, trace in enumerate((sender, receiver)):
+        job = save(trace.step(0, 10_000), f"job/rank{rank}.json").parent
+    assert predict(job, "--without", "input") == 4000
+    assert ask("collectives", job)["collectives"][0]["late_rank"] == 0
+
+
+def test_what_follows_a_graphs_branches_waits_for_both(save):
+    trace = Kineto().step(0, 1010).call("cudaGraphLaunch", 0, 10, number=5)
+    for name, start, end, stream in (
+        ("left", 10, 600, 7),
+        ("right", 10, 500, 8),
+        ("last", 600, 1010, 7),
+    ):
+        trace.add(name, start, end, 0, stream, {"correlation": 5}, cat="kernel")
+    file = save(trace.call("cudaStreamSynchronize", 10, 1010))
+    assert predict(file, "--scale", "left=0.1") == 910
+    assert predict(file, "--scale", "right=2") == 1400
+
+
+def test_jaxs_wait_shows_only_as_it_returns(save):
+    trace = XProf().step(0, 0, 10_000).host("$train.py:9 main", 10, 10_000)
+    trace.kernel("fusion", 0, 9000).host("CommonPjRtBuffer::Await", 9990, 9991)
+    assert predict(save(trace), "--scale", "fusion=0.5") == 5500
 
 
 def test_another_gpu_scales_a_kernel_by_the_two_models(save):

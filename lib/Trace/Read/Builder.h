@@ -77,6 +77,11 @@ public:
   /// an `Op`.
   void dropShapes(RawEvent &raw) const;
 
+  TimelineBuilder() {
+    // Untouched pages cost nothing, and an op is slow to move.
+    timeline.ops.reserve(1 << 14);
+  }
+
   uint32_t addLane(Lane lane);
   Event makeEvent(const RawEvent &raw);
 

@@ -16,6 +16,10 @@ bool isCollectiveKernel(std::string_view name);
 bool launchesKernel(std::string_view name);
 /// For an HLO instruction's category, opcode or name.
 bool isHloCollective(std::string_view text);
+/// For one of XLA's kernels on a CPU.
+inline bool isHostCollective(const Op &op) {
+  return isHloCollective(op.hloCategory.empty() ? op.name : op.hloCategory);
+}
 bool isHloContainer(std::string_view text);
 
 /// For a framework's own events.

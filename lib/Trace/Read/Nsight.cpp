@@ -238,7 +238,8 @@ void NsightFile::readSyncs() {
         {id.value_or(0), row.getInteger("correlationId").value_or(0)});
     std::string stream, call;
     if ((type == kEvent || type == kStreamWaitsForEvent) &&
-        record != records.begin() && (--record)->first.first == id) {
+        record != records.begin() && std::prev(record)->first.first == id) {
+      --record;
       raw.arguments[RawEvent::AwaitedStream] = stream =
           std::to_string(record->second);
       raw.arguments[RawEvent::RecordCorrelation] = call =

@@ -12,7 +12,7 @@ namespace {
 class Adviser {
 public:
   explicit Adviser(const Graph &graph)
-      : graph(graph), path(graph), stepMs(path.stepMs),
+      : graph(graph), path(graph), stepMs(playInOnePass(graph, {graph, {}})),
         isCpu(graph.ranks[0].hardware == "CPU") {}
 
   std::vector<Advice> run();
@@ -186,9 +186,14 @@ void Adviser::adviseOnHost() {
                       : " is host code that the device waits for") +
                ", led by " + showTop(listNames({Cause::Host, Cause::Launch})) +
                ".",
-           isCpu ? "Compile the step."
-                 : "Compile the step or capture a CUDA graph, so that the host "
-                   "runs ahead.",
+           !isKineto(graph.ranks[0].producer)
+               ? "Call fewer and larger compiled functions, with arguments "
+                 "that "
+                 "are on the device already."
+           : isCpu
+               ? "Compile the step."
+               : "Compile the step or capture a CUDA graph, so that the host "
+                 "runs ahead.",
            {.without = {"host"}}}) < 1.5 * bestMs)
     // A smaller change saves most of that.
     all.resize(count);
@@ -227,7 +232,11 @@ void Adviser::adviseOnCommunication() {
         /*leastShare=*/0.03);
   }
   if (matters(path.get(Cause::Collective)))
-    addWithout(Cause::Collective, "is communication that no compute hides",
+    addWithout(Cause::Collective,
+               std::ranges::all_of(graph.meetings, &Graph::Meeting::isWhole)
+                   ? "is communication that no compute hides"
+                   : "is communication that no compute hides, or a steady wait "
+                     "in it for ranks with no trace here",
                "Start collectives earlier so that they overlap, send fewer "
                "bytes, or keep groups within a host; `prof-trace collectives` "
                "lists them.");
@@ -279,13 +288,15 @@ void Adviser::adviseOnUnexplained() {
     return call.empty() ? call : ", while " + call + " blocks";
   };
   if (matters(path.get(Cause::Queued)))
-    addWithout(
-        Cause::Queued,
-        "passes with work queued that does not start" +
-            showBlocked(Cause::Queued) +
-            ". The trace does not show what the device does meanwhile",
-        "Look for kernels that the profiler missed, as it can in CUDA graphs, "
-        "or for another process on the device; Nsight Systems shows both.");
+    addWithout(Cause::Queued,
+               "passes with work queued that does not start" +
+                   showBlocked(Cause::Queued) +
+                   ". The trace does not show what the device does meanwhile",
+               isCpu ? "Look for more busy threads than cores."
+                     : "Look for kernels that the profiler missed, as it can "
+                       "in CUDA graphs, "
+                       "or for another process on the device; Nsight Systems "
+                       "shows both.");
   if (matters(path.get(Cause::EarlierWork)))
     addWithout(
         Cause::EarlierWork,
@@ -298,8 +309,7 @@ void Adviser::adviseOnUnexplained() {
     addWithout(Cause::Blocked,
                "waits for something that is not in the trace, in " +
                    showTop(listNames({Cause::Blocked})),
-               "Record with Nsight Systems, which shows other threads and "
-               "processes.");
+               "Look at what the other threads and processes do meanwhile.");
   if (matters(path.get(Cause::NoEvent)))
     addWithout(Cause::NoEvent, "has no event at all, so its cause is unknown",
                "Record Python's stacks, or annotate the code between the ops, "
@@ -307,7 +317,8 @@ void Adviser::adviseOnUnexplained() {
 }
 
 std::vector<Advice> Adviser::run() {
-  if (stepMs <= 0)
+  // Events that contradict each other do not replay to their own step.
+  if (stepMs <= 0 || std::abs(stepMs - path.stepMs) > path.stepMs / 50)
     return {};
   adviseOnCommunication();
   adviseOnSyncs();

@@ -105,8 +105,10 @@ struct Work {
   bool blocks = false;
 };
 
-/// A stream, one of gloo's threads, or all the threads of XLA on a CPU.
+/// A stream, one of gloo's threads, a thread's sends or its receives, or all
+/// the threads of XLA on a CPU.
 struct Queue {
+  /// For the last three, a number that no lane has.
   uint32_t lane;
   int device;
   /// Positions in `Building::work`.
@@ -141,6 +143,9 @@ struct Building {
   Building(const Timeline &timeline, Graph &graph);
 
   void findEventsOfThreads();
+  /// gloo records a send or a receive on its caller's thread, from the call to
+  /// the end of the wait for it. The thread does other things meanwhile.
+  bool isMessage(const Event &event) const;
   /// The thread that an event belongs to, which Kineto may not have put it on.
   uint32_t getThread(uint32_t position) const;
   /// Calls `visit` for each stretch of the thread up to `until`, with the

@@ -101,6 +101,9 @@ Graph::Exchange describeExchange(const Timeline &timeline, const Work &work) {
   Graph::Exchange exchange{.key = own.hloModule + " " + own.hloOp,
                            .device = timeline.getDevice(event),
                            .step = event.step};
+  // Each of XLA's devices on a CPU is a thread for the while.
+  if (event.activity == Activity::HostKernel)
+    exchange.device -= 1 + static_cast<int>(event.lane);
   std::vector<const Op *> ops{&own};
   constexpr size_t kMostOps = 8;
   for (uint32_t at = work.launch; at != kNone && ops.size() < kMostOps;

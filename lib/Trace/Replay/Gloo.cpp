@@ -70,7 +70,16 @@ void linkGloo(Building &building) {
   std::vector<Work *> collectives;
   std::vector<Nanoseconds> ends;
   for (Work &work : building.work)
-    if (building.labeller.getKind(events[work.event]) == CallKind::Gloo) {
+    if (building.isMessage(events[work.event])) {
+      // Its call is the event before it, or else it is its own.
+      uint32_t before = work.event - (work.event > 0);
+      work.launch = events[before].lane == events[work.event].lane &&
+                            building.labeller.getKind(events[before]) ==
+                                CallKind::CollectiveCall
+                        ? before
+                        : work.event;
+    } else if (building.labeller.getKind(events[work.event]) ==
+               CallKind::Gloo) {
       collectives.push_back(&work);
       ends.push_back(work.end);
     }

@@ -19,6 +19,13 @@ void Graph::addPart(uint32_t label, Nanoseconds time) {
 Building::Building(const Timeline &timeline, Graph &graph)
     : timeline(timeline), graph(graph), labeller(timeline, graph) {}
 
+bool Building::isMessage(const Event &event) const {
+  if (labeller.getKind(event) != CallKind::Gloo)
+    return false;
+  const std::string &name = timeline.getOp(event).name;
+  return name.starts_with("gloo:send") || name.starts_with("gloo:recv");
+}
+
 uint32_t Building::getThread(uint32_t position) const {
   uint32_t parent = timeline.parents[position];
   return timeline.events[parent == kNone ? position : parent].lane;

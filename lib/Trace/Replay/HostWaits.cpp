@@ -21,6 +21,9 @@ struct Stretch {
   Nanoseconds start, end;
   uint32_t event;
   Nanoseconds polled;
+  /// How long before its end something may have ended, to be what it waited
+  /// for.
+  Nanoseconds slack = kLongestHandOver;
 };
 
 class WaitFinder {
@@ -62,7 +65,7 @@ private:
   /// Both by end.
   std::vector<Burst> autogradBursts, otherBursts;
   /// By end; of gloo.
-  std::vector<const Work *> collectives;
+  std::vector<const Work *> collectives, messages;
   /// The length of each wait for one, by its end.
   std::map<Nanoseconds, Nanoseconds> semaphores;
   bool recordsSyncs = false;
@@ -128,8 +131,7 @@ void WaitFinder::addSync(uint32_t position, const Work *lastLaunched) {
       awaitQueue(building.queues[number].device >= 0 ? &building.queues[number]
                                                      : nullptr,
                  call.start);
-  else if (kind == CallKind::StreamSync && lastLaunched &&
-           lastLaunched->end <= call.end)
+  else if (lastLaunched && lastLaunched->end <= call.end)
     awaited.push_back(getEnd(*lastLaunched));
   // The stream may itself have waited for another, with nothing to run after.
   Nanoseconds explained =
@@ -262,7 +264,7 @@ Nanoseconds WaitFinder::waitForThreads(const Stretch &stretch,
        last =
            std::ranges::upper_bound(otherBursts, stretch.end, {}, &Burst::end);
   if (awaited.empty() && first != last &&
-      (saysItWaits || stretch.end - last[-1].end <= kLongestHandOver))
+      (saysItWaits || stretch.end - last[-1].end <= stretch.slack))
     std::for_each(first, last, await);
   add(building.mainLane, start, std::move(awaited));
   return end;
@@ -296,7 +298,7 @@ Nanoseconds WaitFinder::waitForGloo(uint32_t lane, const Stretch &stretch) {
 void WaitFinder::waitForDevice(uint32_t lane, const Stretch &stretch,
                                bool saysItWaits) {
   // Where synchronisations are recorded, no other time is one.
-  constexpr Nanoseconds kShortestGuess = 500'000;
+  constexpr Nanoseconds kShortestGuess = 200'000;
   bool mayHideOne = !recordsSyncs &&
                     stretch.end - stretch.start >= kShortestGuess &&
                     (stretch.event == kNone ||
@@ -304,11 +306,13 @@ void WaitFinder::waitForDevice(uint32_t lane, const Stretch &stretch,
                      events[stretch.event].activity == Activity::PythonFrame);
   bool polls = stretch.polled > stretch.start &&
                stretch.end - stretch.polled <= kLongestHandOver;
-  if (!saysItWaits && !mayHideOne && !polls)
+  if (!saysItWaits && !mayHideOne && !polls &&
+      stretch.slack == kLongestHandOver)
     return;
+  Nanoseconds length = stretch.end - stretch.start;
   if (const Work *last = building.findLastEnded(
-          saysItWaits ? stretch.start
-                      : std::max(stretch.start, stretch.end - kLongestHandOver),
+          stretch.end -
+              (saysItWaits ? length : std::min(stretch.slack, length / 4)),
           stretch.end, [&](const Work &work) {
             return isOnDevice(work) &&
                    (saysItWaits || drains(work, stretch.end)) &&
@@ -317,7 +321,8 @@ void WaitFinder::waitForDevice(uint32_t lane, const Stretch &stretch,
                     events[work.launch].activity == Activity::Dispatch);
           }))
     add(lane, stretch.start, {getEnd(*last)},
-        polls || getKind(stretch.event) == CallKind::Wait
+        polls || stretch.slack > kLongestHandOver ||
+                getKind(stretch.event) == CallKind::Wait
             ? std::optional(stretch.event)
             : std::nullopt,
         /*isGuess=*/!saysItWaits && !polls);
@@ -351,6 +356,13 @@ void WaitFinder::waitForBatch(uint32_t position) {
 }
 
 void WaitFinder::readStretch(uint32_t lane, Stretch stretch) {
+  for (auto message =
+           std::ranges::upper_bound(messages, stretch.start, {}, &Work::end);
+       message != messages.end() && (*message)->end <= stretch.end; ++message)
+    if (const Work &work = **message; events[work.event].lane == lane) {
+      add(lane, std::max(stretch.start, work.submitted), {getEnd(work)});
+      stretch.start = work.end;
+    }
   constexpr Nanoseconds kShortestWait = 30'000;
   if (stretch.end - stretch.start < kShortestWait)
     return;
@@ -362,12 +374,20 @@ void WaitFinder::readStretch(uint32_t lane, Stretch stretch) {
       (label.role == Label::Role::Op && kind != CallKind::Wait &&
        isKineto(timeline.origin.producer)))
     return;
+  // An array's `block_until_ready` leaves an event only as it returns.
+  const Thread &thread = building.threads.at(lane);
+  auto own = std::span(events).first(thread.end).subspan(thread.first);
+  if (auto next = std::ranges::lower_bound(own, stretch.end, {}, &Event::start);
+      next != own.end() && next->start == stretch.end &&
+      building.labeller.getKind(*next) == CallKind::Wait &&
+      timeline.getOp(*next).name.ends_with("::Await"))
+    stretch.slack += std::min((stretch.end - stretch.start) / 4, kTimeSlice);
   // XLA lets only so many runs be under way, and another thread waits for room.
   auto room = semaphores.upper_bound(stretch.end);
   bool saysItWaits =
       kind == CallKind::Wait ||
-      (room != semaphores.begin() && (--room)->first > stretch.start &&
-       room->second > (stretch.end - stretch.start) / 2);
+      (room != semaphores.begin() && std::prev(room)->first > stretch.start &&
+       std::prev(room)->second > (stretch.end - stretch.start) / 2);
   if (lane == building.mainLane)
     stretch.start = waitForThreads(stretch, saysItWaits);
   if (stretch.end - stretch.start >= kLongestHandOver)
@@ -381,8 +401,9 @@ void WaitFinder::readStretch(uint32_t lane, Stretch stretch) {
 void WaitFinder::run() {
   readCalls();
   for (uint32_t position : building.byEnd)
-    if (!isOnDevice(building.work[position]))
-      collectives.push_back(&building.work[position]);
+    if (const Work &work = building.work[position]; !isOnDevice(work))
+      (building.isMessage(events[work.event]) ? messages : collectives)
+          .push_back(&work);
   for (auto &[lane, thread] : building.threads)
     if (lane != building.mainLane)
       findBursts(lane, thread);

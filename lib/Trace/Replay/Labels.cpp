@@ -38,7 +38,9 @@ static CallKind findKind(const std::string &name) {
              R"((?-i:Wait|Await))");
   // These are most names, and the expressions are slow to start.
   if (name.starts_with("aten::"))
-    return CallKind::Other;
+    return name == "aten::item" || name == "aten::_local_scalar_dense"
+               ? CallKind::Wait
+               : CallKind::Other;
   if (kRuntime.matchesPart(name))
     return findRuntimeKind(name);
   if (name.starts_with("autograd::engine"))
@@ -125,8 +127,7 @@ uint32_t Labeller::findSource(uint32_t lane, Nanoseconds start,
   return 0;
 }
 
-static Cause findCause(const Timeline &timeline, const Event &event,
-                       CallKind kind, Cause outer) {
+static Cause findCause(const Event &event, CallKind kind, Cause outer) {
   if (outer == Cause::Input || outer == Cause::Compile)
     return outer;
   if (event.activity == Activity::InputWait)
@@ -134,9 +135,7 @@ static Cause findCause(const Timeline &timeline, const Event &event,
   if (event.activity == Activity::Compile)
     return Cause::Compile;
   if (kind == CallKind::Gloo)
-    return timeline.getOp(event).name.starts_with("gloo:recv")
-               ? Cause::Peers
-               : Cause::Collective;
+    return Cause::Host;
   if (event.isWork || event.activity == Activity::HostKernel ||
       outer == Cause::Kernel)
     return Cause::Kernel;
@@ -159,9 +158,8 @@ uint32_t Labeller::addHostEvent(const Event &event, uint32_t parent) {
     const Op &op = timeline.getOp(event);
     CallKind kind = getKind(event);
     bool isFrame = op.name.starts_with('$');
-    Label label{
-        .name = addText(std::string_view(op.name).substr(isFrame)),
-        .cause = findCause(timeline, event, kind, graph.labels[parent].cause)};
+    Label label{.name = addText(std::string_view(op.name).substr(isFrame)),
+                .cause = findCause(event, kind, graph.labels[parent].cause)};
     if (kind >= CallKind::Runtime && kind <= CallKind::Query)
       label.role = Role::Call;
     else if (label.cause == Cause::Kernel &&
@@ -208,8 +206,7 @@ uint32_t Labeller::ofWork(uint32_t position, uint32_t launch) {
     Activity activity = event.activity;
     bool communicates =
         activity == Activity::Collective || getKind(event) == CallKind::Gloo ||
-        (activity == Activity::HostKernel &&
-         isHloCollective(op.hloCategory.empty() ? op.name : op.hloCategory));
+        (activity == Activity::HostKernel && isHostCollective(op));
     bool isCopy = activity == Activity::ToDevice ||
                   activity == Activity::ToHost ||
                   activity == Activity::OnDevice;

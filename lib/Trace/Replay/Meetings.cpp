@@ -87,6 +87,7 @@ static double chooseShift(double recorded, const std::vector<Evidence> &all) {
            4 * std::ssize(all);
   };
   std::vector<double> shifts;
+  shifts.reserve(all.size());
   for (const Evidence &each : all)
     shifts.push_back(each.together);
   double usual = getMedian(shifts);
@@ -139,7 +140,9 @@ static Nanoseconds getFirstEnd(const Candidates &set) {
 static bool endTogether(const Exchange &first, const Exchange &other) {
   Nanoseconds shared = first.end - std::max(first.start, other.start);
   return shared >= 0 &&
-         other.end - first.end <= std::max(2 * kLongestHandOver, shared / 2);
+         other.end - first.end <=
+             std::max(first.device < 0 ? kTimeSlice : 2 * kLongestHandOver,
+                      shared / 2);
 }
 
 static std::vector<Candidates> matchByTime(Candidates rest) {
@@ -199,7 +202,8 @@ static bool isWhole(const Graph &graph, const Candidates &set) {
       first.kind == "send_recv" && first.groupSize != 1 ? 2 : first.groupSize;
   if (size > 0)
     return std::ssize(set) >= size;
-  return set.size() > 1 &&
+  return (set.size() > 1 ||
+          (first.device < 0 && !isKineto(graph.ranks[0].producer))) &&
          std::ssize(graph.ranks) >= graph.ranks[0].worldSize.value_or(0);
 }
 
@@ -226,11 +230,12 @@ static void limitTransfers(Graph &graph) {
   }
   for (auto [meeting, time] : limits) {
     const Exchange &own = graph.exchanges[meeting->members[0]];
-    // No network between GPUs is slower than gigabit Ethernet.
+    // No cluster's network is slower than gigabit Ethernet.
     constexpr Nanoseconds kLongestLatency = 1'000'000, kMostPerByte = 20;
-    Nanoseconds most = own.bytes > 0 && own.device >= 0
-                           ? kLongestLatency + kMostPerByte * own.bytes
-                           : INT64_MAX;
+    Nanoseconds most = own.bytes > 0 ? kLongestLatency +
+                                           (own.device < 0 ? kTimeSlice : 0) +
+                                           kMostPerByte * own.bytes
+                                     : INT64_MAX;
     meeting->transfer = std::min(*time, most);
     meeting->isBounded = most < *time;
   }

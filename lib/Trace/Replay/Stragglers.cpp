@@ -78,6 +78,24 @@ uint32_t LateRank::catchUp(const Graph &graph,
     ratios[key] = std::min(getMedian(std::move(others)) / own->second,
                            key.first == Cause::Kernel ? 2.0 : 1.0);
   }
+  // If it runs other kernels than its peers, as a pipeline's stage does, only
+  // what it has beyond their total can go.
+  std::map<uint32_t, double> totals;
+  double gain = 0;
+  for (auto &[key, sums] : byRank)
+    if (key.first == Cause::Kernel) {
+      for (auto [other, time] : sums)
+        totals[other] += time;
+      gain += ratios.contains(key) ? sums[rank] * (1 - ratios[key]) : 0;
+    }
+  std::vector<double> peerTotals;
+  peerTotals.reserve(peers.size());
+  for (uint32_t peer : peers)
+    peerTotals.push_back(totals[peer]);
+  double excess = std::max(totals[rank] - getMedian(peerTotals), 0.0);
+  for (auto &[key, ratio] : ratios)
+    if (key.first == Cause::Kernel && gain > excess)
+      ratio = 1 - (1 - ratio) * excess / gain;
   std::pair<double, uint32_t> best;
   for (uint32_t i = 0; i < times.size(); ++i)
     if (auto ratio = ratios.find(getKey(graph.labels[i]));

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <unordered_set>
 
 namespace mlir::prof::trace {
 namespace {
@@ -30,6 +31,7 @@ private:
                  const std::function<bool(const Work &)> &fits);
   void readCall(uint32_t call);
   void orderCollectives(bool hasCalls);
+  void joinBranches();
 
   const Building &building;
   const std::vector<Event> &events;
@@ -114,6 +116,30 @@ void StreamWaitFinder::orderCollectives(bool hasCalls) {
   }
 }
 
+/// A graph's edges are not recorded, so any kernel of it may need what ran
+/// before on its other streams. What follows the graph needs all of it.
+void StreamWaitFinder::joinBranches() {
+  std::unordered_map<uint32_t, uint32_t> firstQueues;
+  std::unordered_set<uint32_t> branching;
+  for (const Work &work : building.work)
+    if (work.launch != kNone &&
+        building.timeline.getOp(events[work.launch]).name.find("GraphLaunch") !=
+            std::string::npos &&
+        firstQueues.try_emplace(work.launch, work.queue).first->second !=
+            work.queue)
+      branching.insert(work.launch);
+  for (size_t i = 0; !branching.empty() && i < building.work.size(); ++i) {
+    const Work &work = building.work[i];
+    uint32_t before = i > building.queues[work.queue].first
+                          ? building.work[i - 1].launch
+                          : kNone;
+    if (branching.contains(work.launch) || branching.contains(before))
+      addForAll(work, work.start, [&](const Work &other) {
+        return other.launch == work.launch || other.launch == before;
+      });
+  }
+}
+
 std::vector<std::pair<uint32_t, uint32_t>> StreamWaitFinder::run() {
   if (building.queues.size() < 2)
     return {};
@@ -126,6 +152,7 @@ std::vector<std::pair<uint32_t, uint32_t>> StreamWaitFinder::run() {
       readCall(i);
     }
   orderCollectives(hasCalls);
+  joinBranches();
   std::ranges::sort(waits);
   waits.erase(std::ranges::unique(waits).begin(), waits.end());
   return std::move(waits);

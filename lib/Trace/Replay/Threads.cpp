@@ -76,6 +76,8 @@ void Building::sweep(
       polled = events[i].end;
       continue;
     }
+    if (isMessage(events[i]))
+      continue;
     advance(events[i].start);
     open.push_back(i);
     until = std::max(until, events[i].end);

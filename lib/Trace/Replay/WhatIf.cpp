@@ -154,9 +154,9 @@ static void remove(const Graph &graph, const std::string &name,
     if (std::optional<LateRank> late = LateRank::find(graph))
       late->catchUp(graph, changes.factors);
     else
-      changes.warnings.emplace_back(
-          "no rank is seen to wait for another, so there is no straggler to "
-          "remove; that takes the traces of several ranks");
+      changes.warnings.emplace_back("no process is seen to wait for another in "
+                                    "a collective, so there is no straggler to "
+                                    "remove; that takes the traces of several");
   }
   std::array<bool, kCauses.size()> isRemoved{};
   for (size_t i = 0; i < kCauses.size(); ++i)
@@ -187,6 +187,10 @@ Changes::Changes(const Graph &graph, const WhatIf &whatIf)
       factors[i] /= whatIf.networkSpeedup;
       communicates = true;
     }
+  if (!std::ranges::all_of(graph.meetings, &Graph::Meeting::isWhole))
+    warnings.emplace_back(
+        "some ranks have no trace, so a wait for them that is in every step is "
+        "taken for a transfer, and the network may matter less");
   if (!communicates)
     warnings.emplace_back(
         "the trace has no collectives for a network to speed up");

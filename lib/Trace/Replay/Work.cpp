@@ -42,6 +42,24 @@ static void setSubmission(const Building &building, Work &work,
     work.submitted = before->submitted;
 }
 
+/// None for an event that is not work, or that the main thread does itself.
+static std::optional<uint32_t> findQueue(const Building &building,
+                                         const Event &event) {
+  const Timeline &timeline = building.timeline;
+  std::optional<uint32_t> lane(+event.lane);
+  if (timeline.getDevice(event) >= 0)
+    return event.isWork ? lane : std::nullopt;
+  if (building.isMessage(event))
+    return kNone - 1 - 2 * *lane -
+           timeline.getOp(event).name.starts_with("gloo:send");
+  if (lane == building.mainLane)
+    return std::nullopt;
+  if (event.isWork && event.activity == Activity::HostKernel)
+    return isHostCollective(timeline.getOp(event)) ? lane : kNone;
+  return building.labeller.getKind(event) == CallKind::Gloo ? lane
+                                                            : std::nullopt;
+}
+
 void listWork(Building &building) {
   const Timeline &timeline = building.timeline;
   std::vector<Work> &all = building.work;
@@ -49,17 +67,9 @@ void listWork(Building &building) {
       timeline.events, [](const Event &event) { return event.isWork; }));
   for (uint32_t i = 0; i < timeline.events.size(); ++i) {
     const Event &event = timeline.events[i];
-    bool isElsewhere = event.lane != building.mainLane;
-    if (timeline.getDevice(event) >= 0
-            ? event.isWork
-            : isElsewhere &&
-                  (building.labeller.getKind(event) == CallKind::Gloo ||
-                   (event.isWork && event.activity == Activity::HostKernel)))
-      // Until the queues are numbered, each goes by its lane.
-      all.push_back(
-          {i, event.link,
-           event.activity == Activity::HostKernel ? kNone : +event.lane,
-           event.start, event.end});
+    // Until the queues are numbered, each goes by its lane.
+    if (std::optional<uint32_t> queue = findQueue(building, event))
+      all.push_back({i, event.link, *queue, event.start, event.end});
   }
   auto byQueue = [](const Work &work) {
     return std::pair(work.queue, work.start);
@@ -246,12 +256,12 @@ void WorkLinker::measureExposure() {
   bool hasDevices = timeline.origin.hardware != "CPU";
   std::map<int, Intervals> compute;
   for (const Graph::Exchange &exchange : graph.exchanges)
-    compute.try_emplace(exchange.device);
+    compute.try_emplace(std::max(exchange.device, -1));
   for (const Event &event : timeline.events)
     if (hasDevices ? event.activity == Activity::Compute
                    : event.isWork &&
                          building.labeller.getKind(event) != CallKind::Gloo &&
-                         !isHloCollective(timeline.getOp(event).hloCategory))
+                         !isHostCollective(timeline.getOp(event)))
       for (int device : {timeline.getDevice(event), -1})
         if (auto own = compute.find(device); own != compute.end())
           own->second.add(event.start - graph.zero, event.end - graph.zero);
@@ -262,8 +272,9 @@ void WorkLinker::measureExposure() {
   for (Graph::Exchange &exchange : graph.exchanges) {
     Nanoseconds &until = claimed[exchange.device];
     Nanoseconds start = std::clamp(until, exchange.start, exchange.end);
-    exchange.exposed = exchange.end - start -
-                       compute[exchange.device].measure(start, exchange.end);
+    exchange.exposed =
+        exchange.end - start -
+        compute[std::max(exchange.device, -1)].measure(start, exchange.end);
     until = std::max(until, exchange.end);
   }
 }

@@ -116,10 +116,12 @@ static Json describe(const Run &run, const std::string &clusterName) {
       findCluster(clusterName, graph.ranks[0]);
   Json rows = Json::array();
   double exposedMs = 0;
+  size_t mostMembers = 1;
   for (const Graph::Meeting &meeting : graph.meetings) {
     if (int32_t step = graph.exchanges[meeting.members[0]].step;
         step < 0 || !graph.steps[step].counts)
       continue;
+    mostMembers = std::max(mostMembers, meeting.members.size());
     rows.push_back({{"run", run.name}});
     rows.back().update(describe(graph, meeting, cluster));
     for (uint32_t member : meeting.members)
@@ -127,7 +129,7 @@ static Json describe(const Run &run, const std::string &clusterName) {
   }
   std::set<std::pair<uint32_t, int>> devices;
   for (const Exchange &exchange : graph.exchanges)
-    devices.emplace(exchange.rank, exchange.device);
+    devices.emplace(exchange.rank, std::max(exchange.device, -1));
   double steps = static_cast<double>(std::ranges::count(
                      graph.steps, true, &Graph::StepNodes::counts)) /
                  static_cast<double>(graph.ranks.size());
@@ -138,7 +140,7 @@ static Json describe(const Run &run, const std::string &clusterName) {
           {"steps", steps},
           {"exposed_ms",
            roundMs(exposedMs / steps /
-                   static_cast<double>(std::max<size_t>(devices.size(), 1)))},
+                   static_cast<double>(std::max(devices.size(), mostMembers)))},
           {"collectives", rows}};
 }
 
@@ -156,7 +158,7 @@ static std::vector<std::string> summarize(const std::vector<const Json *> &rows,
   std::map<std::string, std::pair<double, double>> lateUs;
   for (const Json *row : rows) {
     exposedUs += (*row)["exposed_us"].get<double>();
-    if ((*row)["late_by_us"].is_null())
+    if ((*row)[namesDevices ? "late_device" : "late_rank"].is_null())
       continue;
     auto &[sum, count] =
         lateUs[namesDevices ? "device " + (*row)["late_device"].dump()
@@ -181,7 +183,9 @@ static std::vector<std::string> summarize(const std::vector<const Json *> &rows,
               ? "?"
               : late->first + ", by " +
                     formatFixed(late->second.first / late->second.second, 1) +
-                    " us"};
+                    " us in " +
+                    formatPercent(late->second.second,
+                                  static_cast<double>(rows.size()))};
 }
 
 static void print(std::ostream &out, const Run &run, const Json &report,

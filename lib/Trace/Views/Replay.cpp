@@ -57,6 +57,21 @@ static Json describe(const Run &run, const WhatIf &whatIf, const Warn &warn) {
         formatPercent(path.getUnexplainedMs(), path.stepMs) +
         " of the step is unexplained, and stays as recorded unless --without "
         "removes it; if the change would shorten that too, it gains more");
+  if (result.predictedMs < result.replayedMs &&
+      path.get(Cause::Input) > path.stepMs / 10 &&
+      std::ranges::count(whatIf.without, "input") == 0)
+    result.notes.emplace_back(
+        "of all loaders, only the workers of PyTorch's DataLoader are known to "
+        "deliver at their own pace; if another that prefetches is late here, "
+        "the "
+        "step gains less");
+  if (std::abs(result.replayedMs - result.recordedMs) > result.recordedMs / 50)
+    throw Error(
+        "'" + run.name +
+        "' cannot be replayed: its events contradict each other, and give "
+        "a step of " +
+        formatFixed(result.replayedMs, 3) + " ms for one of " +
+        formatFixed(result.recordedMs, 3));
   for (const std::string &warning : result.warnings)
     warn(run.name + ": " + warning);
   return {{"run", run.name},
