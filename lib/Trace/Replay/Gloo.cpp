@@ -78,6 +78,8 @@ void linkGloo(Building &building) {
                                 CallKind::CollectiveCall
                         ? before
                         : work.event;
+      // The data can have arrived before the event begins.
+      work.start = events[work.launch].start;
     } else if (building.labeller.getKind(events[work.event]) ==
                CallKind::Gloo) {
       collectives.push_back(&work);
