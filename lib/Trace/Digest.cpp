@@ -81,7 +81,8 @@ static void addPlaces(Digest &digest, const Timeline &timeline,
                "of CUDA graphs"));
 }
 
-Digest makeDigest(const Timeline &timeline, const PhaseRules *rules) {
+Digest makeDigest(const Timeline &timeline, const PhaseRules *rules,
+                  bool listsIdleGaps) {
   // Reading is over, so a core is free. For a large trace, memory matters more.
   constexpr size_t kMostEventsAtOnce = 200'000;
   std::future<std::optional<Graph>> graph;
@@ -89,7 +90,8 @@ Digest makeDigest(const Timeline &timeline, const PhaseRules *rules) {
     graph = std::async(
         timeline.events.size() <= kMostEventsAtOnce ? std::launch::async
                                                     : std::launch::deferred,
-        buildGraph, std::cref(timeline.process ? *timeline.process : timeline));
+        buildGraph, std::cref(timeline.process ? *timeline.process : timeline),
+        listsIdleGaps);
   Digest digest{.origin = timeline.origin,
                 .stepBasis = timeline.stepBasis,
                 .warnings = timeline.warnings,

@@ -304,7 +304,7 @@ std::vector<Run> readRuns(const std::vector<std::string> &paths,
     Run part;
     std::set<std::string> warned;
     for (const Timeline &timeline : readRecording(files, options, warn)) {
-      Digest digest = makeDigest(timeline, rules);
+      Digest digest = makeDigest(timeline, rules, options.listsIdleGaps);
       if (!copies.add(digest))
         continue;
       if (std::string rank = getRankInName().find(digest.origin.file);

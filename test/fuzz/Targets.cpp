@@ -71,8 +71,8 @@ static void lowerHlo(const std::string &path) {
 
 static void breakDown(const std::string &path) {
   static const trace::PhaseRules rules;
-  std::vector<trace::Run> runs =
-      trace::readRuns({path}, {.keepsShapes = true}, &rules, ignore);
+  std::vector<trace::Run> runs = trace::readRuns(
+      {path}, {.keepsShapes = true, .listsIdleGaps = true}, &rules, ignore);
   for (trace::Format format : {trace::Format::Text, trace::Format::Json}) {
     trace::showSteps(runs, format);
     trace::showPhases(runs, format);

@@ -5,6 +5,8 @@
 #include "prof/Trace/Report.h"
 #include "prof/Trace/Views.h"
 
+#include <malloc.h>
+
 using namespace mlir::prof;
 using namespace mlir::prof::trace;
 
@@ -44,6 +46,7 @@ static std::string makeReport(const Options &options) {
   WhatIf whatIf = makeWhatIf(options);
   ReadOptions reading = options.reading;
   reading.keepsShapes = command == "ops" || !whatIf.device.empty();
+  reading.listsIdleGaps = command == "critical-path";
   bool needsPlaces = !options.database.empty() || command == "phases" ||
                      command == "ops" || command == "report" ||
                      command == "diff";
@@ -136,6 +139,8 @@ static void addWhatIfOptions(CommandLine &line, Options &options) {
 }
 
 int main(int argc, char **argv) {
+  // glibc raises this as large lists are freed, and then keeps their memory.
+  mallopt(M_MMAP_THRESHOLD, 1 << 21);
   CommandLine line(
       "prof-trace",
       "Reads profilers' traces.\n\n"

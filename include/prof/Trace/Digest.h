@@ -107,7 +107,8 @@ struct Digest {
 };
 
 /// With null `rules`, it looks at the steps alone, which is faster.
-Digest makeDigest(const Timeline &timeline, const PhaseRules *rules);
+Digest makeDigest(const Timeline &timeline, const PhaseRules *rules,
+                  bool listsIdleGaps = false);
 
 std::vector<StepRow> breakDownSteps(const Timeline &timeline);
 DeviceUse measureDeviceUse(const Timeline &timeline);

@@ -205,7 +205,7 @@ struct Graph {
 
 /// The graph of one process. None for a predicted or an exported timeline,
 /// which has no launches, or for one with no step.
-std::optional<Graph> buildGraph(const Timeline &timeline);
+std::optional<Graph> buildGraph(const Timeline &timeline, bool listsIdleGaps);
 
 /// Puts the processes of a run on one clock, matches their collectives, and
 /// makes the result ready to replay.

@@ -21,6 +21,8 @@ struct ReadOptions {
   /// Whether all of PyTorch's ops keep their shapes, which is slower. Matmuls
   /// and collectives always do.
   bool keepsShapes = false;
+  /// Whether a run's graph lists the idle gaps, of which there is one a kernel.
+  bool listsIdleGaps = false;
 };
 
 /// The file may be sound, but it is something else than a trace.

@@ -22,7 +22,8 @@ std::string showPhases(const std::vector<Run> &runs, Format format);
 std::string showOps(const std::vector<Run> &runs, Format format, size_t top,
                     const std::string &device = "");
 
-/// These three throw `Error` for a run that has no graph.
+/// These three throw `Error` for a run that has no graph. The critical path
+/// explains idle gaps if the runs were read with `listsIdleGaps`.
 std::string showReplay(const std::vector<Run> &runs, const WhatIf &whatIf,
                        Format format, const Warn &warn);
 std::string showCriticalPath(const std::vector<Run> &runs, Format format,

@@ -128,8 +128,10 @@ bool ChromeEvents::readEvent(json::object object) {
                                                : key == "dur"  ? &fields.length
                                                                : nullptr;
                       if (!text)
-                        return key == "args" ? readArguments(value, fields)
-                                             : skip(value);
+                        return key == "args" &&
+                                       fields.category != "python_function"
+                                   ? readArguments(value, fields)
+                                   : skip(value);
                       // Flows are half of Kineto's events, and say what
                       // correlations do.
                       return readText(value, *text) && !fields.isFlow();

@@ -21,7 +21,7 @@ public:
 };
 
 /// This and the functions below throw `MalformedProto`.
-inline uint64_t takeVarint(std::string_view &bytes) {
+[[gnu::always_inline]] inline uint64_t takeVarint(std::string_view &bytes) {
   uint64_t value = 0;
   for (int shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
     auto byte = static_cast<uint8_t>(bytes.front());

@@ -41,7 +41,9 @@ private:
   };
   struct EventKind {
     std::string_view name;
+    /// Those that are arguments.
     std::vector<std::string_view> stats;
+    std::string_view hloProto;
   };
   using Digits = std::array<char, 24>;
 
@@ -80,8 +82,12 @@ PlaneReader::PlaneReader(std::string_view plane, TimelineBuilder &builder)
         !brief.empty() && kind.name.find(" = ") != std::string::npos)
       kind.name = brief;
     forEachProtoField(
-        message, field::kMetadataStats,
-        [&](std::string_view stat) { kind.stats.push_back(stat); });
+        message, field::kMetadataStats, [&](std::string_view stat) {
+          if (const StatKind &own = getKind(stat); own.name == "Hlo Proto")
+            kind.hloProto = stat;
+          else if (own.argument != RawEvent::kNumArguments)
+            kind.stats.push_back(stat);
+        });
   });
 }
 
@@ -162,10 +168,9 @@ void PlaneReader::readDescription() {
                       timeline.origin.epoch);
   });
   for (const auto &[id, kind] : eventKinds)
-    for (std::string_view stat : kind.stats)
-      if (getKind(stat).name == "Hlo Proto")
-        timeline.hloModules[std::string(kind.name)] =
-            readHloProto(getText(stat, digits));
+    if (!kind.hloProto.empty())
+      timeline.hloModules[std::string(kind.name)] =
+          readHloProto(getText(kind.hloProto, digits));
 }
 
 Timeline readXSpace(Input &input, std::string text) {

@@ -172,10 +172,9 @@ void addSteps(Building &building) {
     graph.steps.push_back({step.name, 0, std::exchange(first, last), last,
                            std::exchange(lead, 0), choice.counts(step)});
   }
-  findIdleGaps(building);
 }
 
-std::optional<Graph> buildGraph(const Timeline &timeline) {
+std::optional<Graph> buildGraph(const Timeline &timeline, bool listsIdleGaps) {
   if (timeline.origin.producer == Producer::Prof || timeline.steps.empty())
     return std::nullopt;
   Nanoseconds first = timeline.steps[0].start, last = timeline.steps.back().end;
@@ -192,7 +191,6 @@ std::optional<Graph> buildGraph(const Timeline &timeline) {
   graph.nodes.reserve(timeline.events.size());
   graph.parts.reserve(2 * timeline.events.size());
   graph.edges.reserve(timeline.events.size());
-  graph.idleGaps.reserve(timeline.events.size() / 2);
   graph.addNode(0);
   Building building(timeline, graph);
   findThreads(building);
@@ -200,6 +198,8 @@ std::optional<Graph> buildGraph(const Timeline &timeline) {
   addWorkNodes(building);
   findHostWaits(building);
   addSteps(building);
+  if (listsIdleGaps)
+    findIdleGaps(building);
   // The threads' nodes can then have its memory.
   building.work = std::vector<Work>();
   addThreadNodes(building);
