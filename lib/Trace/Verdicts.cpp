@@ -119,17 +119,20 @@ Bottlenecks findBottlenecks(const Summary &summary, std::span<const Run> runs) {
         "Record fewer steps, and synchronise before the profiler stops.";
     return found;
   }
-  bool isRecorded = std::ranges::any_of(
-      runs, [](const Run &run) { return run.graph != nullptr; });
-  if (isRecorded && runs.size() == 1)
+  // An exported timeline is of a recording if it says how its steps were found.
+  bool isRecorded = std::ranges::any_of(runs, [](const Run &run) {
+    return run.ranks[0].stepBasis.find("markers") != std::string::npos;
+  });
+  bool isReplayed = runs.size() == 1 && runs[0].graph;
+  if (isReplayed)
     found.changes = advise(*runs[0].graph);
   auto getRemedy = [&](const Topic &topic) -> std::string {
     auto own = std::ranges::find(found.changes, std::string_view(topic.cause),
                                  &Advice::topic);
     return !isRecorded                  ? topic.remedy
            : own != found.changes.end() ? own->change
-           : runs.size() == 1           ? "A replay finds the cause elsewhere."
-                                        : "Each run has its own advice.";
+           : isReplayed                 ? "A replay finds the cause elsewhere."
+                                        : "Only a replay of one run tells why.";
   };
   double otherPercent = summary.getPercent(Column::Other);
   // A loader that leaves no event is the usual cause of empty time.
@@ -168,9 +171,11 @@ Bottlenecks findBottlenecks(const Summary &summary, std::span<const Run> runs) {
       : !isRecorded     ? chooseNextStep(summary, found)
       : runs.size() > 1 ? "These are " + std::to_string(runs.size()) +
                               " runs, and each has its own advice."
+      : !isReplayed     ? "This timeline cannot be replayed, so there is no "
+                      "advice. Give the profiler's own trace."
       : found.changes.empty()
-          ? "No one change saves 1% of the step. `prof-trace critical-path` "
-            "shows what it is spent on."
+          ? "No one change is found to save 1% of the step. `prof-trace "
+            "critical-path` shows what it is spent on."
           : showAdvice(found.changes[0]);
   return found;
 }

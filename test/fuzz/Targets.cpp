@@ -77,14 +77,17 @@ static void breakDown(const std::string &path) {
     trace::showSteps(runs, format);
     trace::showPhases(runs, format);
     trace::showOps(runs, format, /*top=*/0, "h100");
-    trace::showCriticalPath(runs, format, /*top=*/0);
-    trace::showCollectives(runs, "dgx-h100", format, /*top=*/0);
   }
-  trace::showReplay(runs,
-                    {.without = {"input", "stragglers"},
-                     .device = "h100",
-                     .recordedDevice = "a100"},
-                    trace::Format::Text, ignore);
+  if (!runs[0].graph)
+    return;
+  trace::showCriticalPath(runs, trace::Format::Text, /*top=*/0);
+  trace::showCollectives(runs, "dgx-h100", trace::Format::Text, /*top=*/0);
+  trace::showReplay(
+      runs,
+      {.without = {"input", "stragglers"},
+       .device = runs[0].ranks[0].origin.hardware == "GPU" ? "h100" : "",
+       .recordedDevice = "a100"},
+      trace::Format::Text, ignore);
 }
 
 static void applyRules(const std::string &path) {

@@ -122,6 +122,7 @@ def test_verdict_comes_first(show, starved_report):
     assert sections(page)[:2] == ["verdict", "steps"]
     expect(page.locator(".next-step")).to_contain_text("40.0% of the critical path waits for input")
     expect(page.locator(".verdicts li").first).to_contain_text("highInput")
+    expect(page.locator(".changes li").first).to_contain_text("400 µs")
     expect(figure(page, "Step time")).to_have_text("1 ms")
     expect(figure(page, "Measured")).to_have_text("100.0%")
 

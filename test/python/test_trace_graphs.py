@@ -1,5 +1,6 @@
 """XLA's kernels in CUDA graphs get their instructions, as XLA's own list of launches has them."""
 
+import json
 import os
 import re
 import subprocess
@@ -7,7 +8,7 @@ import sys
 
 import pytest
 
-from harness import ROOT
+from harness import ROOT, run_tool
 from mlir_prof.xla import compiling
 from trace_builder import XProf, ask
 
@@ -33,7 +34,9 @@ gpu = topologies.get_topology_desc("a", "cuda", target_config=target, topology="
 shapes, sharding = (({TRIPS}, 256, 256), (512, 256)), jax.sharding.SingleDeviceSharding(gpu)
 args = [jax.ShapeDtypeStruct(each, "float32", sharding=sharding) for each in shapes]
 options = {{"xla_dump_to": sys.argv[1], "xla_gpu_enable_triton_gemm": False}}
-(module,) = jax.jit(jax.grad(loss)).lower(*args).compile(options).runtime_executable().hlo_modules()
+lowered = jax.jit(jax.grad(loss)).lower(*args)
+(module,) = lowered.compile(options).runtime_executable().hlo_modules()
+pathlib.Path(sys.argv[1], "source.mlir").write_text(lowered.as_text(debug_info=True))
 pathlib.Path(sys.argv[1], "module.pb").write_bytes(module.as_serialized_hlo_module_proto())
 """
 
@@ -88,36 +91,58 @@ def compiled(tmp_path_factory):
     subprocess.run(
         [sys.executable, "-c", COMPILE, folder], cwd=ROOT / "python", env=environment, check=True
     )
-    return make_xplane((folder / "module.pb").read_bytes()), list_launches(folder)
+    xplane = make_xplane((folder / "module.pb").read_bytes())
+    return xplane, list_launches(folder), folder / "source.mlir"
 
 
-def read_ops(folder, xplane, launches, in_graph):
+def record(folder, xplane, launches, graph):
     """Each instruction has a time of its own, so a kernel in the wrong place shows."""
     times = {owner: 10 + number for number, (_, owner) in enumerate(launches)}
     trace, clock = XProf(), 0
     for step in range(2):
         start = clock
         for name, owner in launches:
-            hlo_op = "command_buffer_1" if in_graph else owner
+            hlo_op = owner if graph is None else graph
             trace.kernel(
                 name, clock, clock := clock + times[owner], hlo_op=hlo_op, hlo_module="jit_loss"
             )
         trace.step(step, start, clock)
     (folder / "host.xplane.pb").write_bytes(xplane)
-    ops = ask("ops", trace.save(folder / "host.trace.json.gz"))["ops"]
+    return trace.save(folder / "host.trace.json.gz")
+
+
+def read_ops(*arguments, graph):
+    ops = ask("ops", record(*arguments, graph))["ops"]
     return {(op["name"], op["op"]): op["step_ms"] for op in ops}
 
 
-def test_every_kernel_gets_the_op_that_it_has_outside_a_graph(tmp_path, compiled):
-    xplane, launches = compiled
+@pytest.mark.parametrize("graph", ["command_buffer_1", ""])
+def test_every_kernel_gets_the_op_that_it_has_outside_a_graph(tmp_path, compiled, graph):
+    xplane, launches, _ = compiled
     assert len({name for name, _ in launches}) < len({owner for _, owner in launches}) - 10
-    ops = read_ops(tmp_path, xplane, launches, in_graph=True)
-    assert ops == read_ops(tmp_path, xplane, launches, in_graph=False)
+    ops = read_ops(tmp_path, xplane, launches, graph=graph)
+    assert ops == read_ops(tmp_path, xplane, launches, graph=None)
     assert ("wrapped_tanh", "jit(loss)/jvp(layer2)/tanh") in ops
 
 
+def test_a_module_gets_the_times_of_kernels_in_graphs(tmp_path, compiled):
+    xplane, launches, source = compiled
+
+    def import_times(graph):
+        flags = f"--import-trace=files={record(tmp_path, xplane, launches, graph)}"
+        export = "--export-op-costs=format=json", "-o", os.devnull
+        ops = json.loads(run_tool("prof-opt", source, flags, *export).stdout)["ops"]
+        return [(op["scope"], op["run_time_us"]) for op in ops if op["source"] == "traced"]
+
+    times = import_times("command_buffer_1")
+    assert times == import_times(None)
+    assert "jit(loss)/jvp(layer1)/dot_general" in dict(times)
+
+
 def test_kernels_whose_count_does_not_fit_are_left_without_an_op(tmp_path, compiled):
-    xplane, launches = compiled
+    xplane, launches, _ = compiled
     lost = next(launch for launch in launches if launch[0] == "wrapped_tanh")
-    ops = read_ops(tmp_path, xplane, [each for each in launches if each != lost], in_graph=True)
+    ops = read_ops(
+        tmp_path, xplane, [each for each in launches if each != lost], graph="command_buffer_1"
+    )
     assert [op for name, op in ops if name == "wrapped_tanh"] == [""]

@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+import mlir_prof
 from harness import run_tool
 from trace_builder import ALL_REDUCE, LOADER, Kineto, XProf, ask, columns
 
@@ -365,6 +366,13 @@ def test_another_gpu_scales_a_kernel_by_the_two_models(save):
 def test_bad_what_ifs(save, flags, message):
     command, *rest = flags.split()
     assert message in run_tool("prof-trace", command, *rest, save(loading_step()), status=1).stderr
+
+
+def test_python_has_the_commands(save):
+    trace = mlir_prof.Trace(save(loading_step()))
+    assert trace.replay(without="input", scale={"gemm": 0.5})["predicted_ms"] == 0.35
+    assert trace.critical_path()["causes_ms"]["input"] == 0.4
+    assert trace.collectives(cluster="dgx-h100")["collectives"] == []
 
 
 def test_a_pattern_that_matches_nothing_says_so(save):

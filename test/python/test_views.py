@@ -147,7 +147,12 @@ def compare_with_timeline(prof, module, *flags):
     assert [step | {"run": ""} for step in again["steps"]] == [
         step | {"run": ""} for step in direct["steps"]
     ]
-    assert (again["summary"], again["bottlenecks"]) == (direct["summary"], direct["bottlenecks"])
+    assert again["summary"] == direct["summary"]
+    # A recording's advice needs the launches, which an exported timeline lacks.
+    if direct["advice"]:
+        assert "no advice" in again["bottlenecks"]["next_step"]
+        again["bottlenecks"] |= {key: direct["bottlenecks"][key] for key in ("advice", "next_step")}
+    assert again["bottlenecks"] == direct["bottlenecks"]
     # Perfetto needs the events of a thread to nest.
     ends = {}
     for event in json.loads(file.read_text())["traceEvents"]:

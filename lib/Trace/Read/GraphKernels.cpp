@@ -44,7 +44,8 @@ struct Kernel {
 } // namespace
 
 static bool isInGraph(const Op &op) {
-  return op.hloOp.starts_with("command_buffer");
+  return op.hloOp.starts_with("command_buffer") ||
+         (op.hloOp.empty() && op.path.empty() && !op.hloModule.empty());
 }
 
 static bool isLibraryCall(const HloInstruction &instruction) {
@@ -230,7 +231,7 @@ void nameGraphKernels(Timeline &timeline) {
     return;
   std::vector<const HloModule *> modules;
   for (Op &op : timeline.ops) {
-    modules.push_back(op.hloOp.empty() ? nullptr : timeline.findModule(op));
+    modules.push_back(op.hloModule.empty() ? nullptr : timeline.findModule(op));
     // It is that of some one instruction in the graph.
     if (isInGraph(op))
       op.path.clear();
@@ -238,6 +239,8 @@ void nameGraphKernels(Timeline &timeline) {
   std::map<std::pair<const HloModule *, int>, std::vector<Kernel>> groups;
   for (Event &event : timeline.events)
     if (event.isWork && modules[event.op] &&
+        (!timeline.getOp(event).hloOp.empty() ||
+         isInGraph(timeline.getOp(event))) &&
         (event.activity == Activity::Compute ||
          event.activity == Activity::Collective))
       groups[{modules[event.op], timeline.getDevice(event)}].push_back(

@@ -90,7 +90,7 @@ function verdictList(bottlenecks) {
 }
 
 function changeList(changes = []) {
-  return changes.length > 1 && html("ul", { class: "verdicts" }, changes.map((advice) =>
+  return changes.length > 1 && html("ul", { class: "changes" }, changes.map((advice) =>
     html("li", {}, html("b", {}, time(1e3 * advice.saves_ms)),
       html("span", {}, advice.finding, " ", prose(advice.change)))));
 }
