@@ -165,18 +165,22 @@ Bottlenecks findBottlenecks(const Summary &summary, std::span<const Run> runs) {
     input.advice = "Input keeps up: the step waits for it " +
                    formatFixed(summary.getPercent(Column::Input), 1) +
                    "% of the time.";
-  found.nextStep =
-      summary.step.mean <= 0
-          ? "There is no whole step. Record at least two, after warming up."
-      : !isRecorded     ? chooseNextStep(summary, found)
-      : runs.size() > 1 ? "These are " + std::to_string(runs.size()) +
-                              " runs, and each has its own advice."
-      : !isReplayed     ? "This timeline cannot be replayed, so there is no "
-                      "advice. Give the profiler's own trace."
-      : found.changes.empty()
-          ? "No one change is found to save 1% of the step. `prof-trace "
-            "critical-path` shows what it is spent on."
-          : showAdvice(found.changes[0]);
+  if (summary.step.mean <= 0)
+    found.nextStep =
+        "There is no whole step. Record at least two, after warming up.";
+  else if (!isRecorded)
+    found.nextStep = chooseNextStep(summary, found);
+  else if (runs.size() > 1)
+    found.nextStep = "These are " + std::to_string(runs.size()) +
+                     " runs, and each has its own advice.";
+  else if (!isReplayed)
+    found.nextStep = "This timeline cannot be replayed, so there is no advice. "
+                     "Give the profiler's own trace.";
+  else if (found.changes.empty())
+    found.nextStep = "No one change is found to save 1% of the step. "
+                     "`prof-trace critical-path` shows what it is spent on.";
+  else
+    found.nextStep = showAdvice(found.changes[0]);
   return found;
 }
 

@@ -129,10 +129,13 @@ def test_a_launch_that_waits_for_room_in_the_queue_is_no_work(save):
     assert predict(save(trace), "--scale", "k=0.1") < 2200
 
 
-def test_workers_that_cannot_keep_up_set_the_pace(save):
+@pytest.mark.parametrize("loader", [WORKERS, "load_batch"])
+def test_workers_that_cannot_keep_up_set_the_pace(save, loader):
     trace = Kineto()
     for start in range(0, 100_000, 10_000):
-        trace.step(start, start + 10_000).annotation(WORKERS, start, start + 6000)
+        trace.step(start, start + 10_000).annotation(loader, start, start + 6000)
+        if loader != WORKERS:
+            trace.add("queue.py(154): get", start, start + 6000, 4000, 1, {}, cat="python_function")
         trace.op("aten::mm", start + 6000, start + 10_000)
     file = save(trace)
     assert predict(file, "--scale", "mm=0.5") == 9800

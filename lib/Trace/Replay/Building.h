@@ -60,6 +60,8 @@ public:
   /// For time in which the host is in that event and in none inside it.
   uint32_t ofHostTime(uint32_t position, uint32_t lane, Nanoseconds start,
                       Nanoseconds end, bool followsGuess);
+  /// Whether the event waits for a batch that other processes or threads make.
+  bool waitsForWorkers(uint32_t position);
   uint32_t ofGap(uint32_t parent, Cause cause, uint32_t source = 0);
 
 private:

@@ -411,7 +411,7 @@ void WaitFinder::run() {
   std::ranges::sort(otherBursts, {}, &Burst::end);
   const Thread &main = building.threads.at(building.mainLane);
   for (uint32_t i = main.first; i < main.end; ++i)
-    if (getKind(i) == CallKind::WorkerBatch)
+    if (building.labeller.waitsForWorkers(i))
       waitForBatch(i);
   for (auto &[lane, thread] : building.threads)
     building.sweep(lane, building.graph.zero,

@@ -221,6 +221,31 @@ uint32_t Labeller::ofWork(uint32_t position, uint32_t launch) {
   });
 }
 
+bool Labeller::waitsForWorkers(uint32_t position) {
+  const std::vector<Event> &events = timeline.events;
+  const Event &event = events[position];
+  uint32_t parent = timeline.parents[position];
+  if (event.activity != Activity::InputWait ||
+      graph.labels[ofHostEvent(parent)].cause == Cause::Input)
+    return false;
+  if (getKind(event) == CallKind::WorkerBatch)
+    return true;
+  // Python's stacks show a wait for a thread: Kineto's as frames, and JAX's as
+  // events.
+  static const Pattern kWaits(R"((^|[/$])(queues?|threading)\.py)");
+  if (kWaits.matchesPart(
+          graph.texts[findSource(event.lane, event.start, event.end)]))
+    return true;
+  for (uint32_t i = position + 1;
+       i < events.size() && events[i].lane == event.lane &&
+       events[i].start < event.end;
+       ++i)
+    if (events[i].getDuration() > event.getDuration() / 2 &&
+        kWaits.matchesPart(timeline.getOp(events[i]).name))
+      return true;
+  return false;
+}
+
 uint32_t Labeller::ofGap(uint32_t parent, Cause cause, uint32_t source) {
   return find(parent, kNone - static_cast<uint32_t>(cause), source,
               [&] { return Label{.cause = cause, .role = Role::Gap}; });

@@ -61,10 +61,9 @@ static Json describe(const Run &run, const WhatIf &whatIf, const Warn &warn) {
       path.get(Cause::Input) > path.stepMs / 10 &&
       std::ranges::count(whatIf.without, "input") == 0)
     result.notes.emplace_back(
-        "of all loaders, only the workers of PyTorch's DataLoader are known to "
-        "deliver at their own pace; if another that prefetches is late here, "
-        "the "
-        "step gains less");
+        "a loader is known to deliver at its own pace only if it is PyTorch's "
+        "DataLoader, or stacks show it waiting on a queue; if another that "
+        "prefetches is late here, the step gains less");
   if (std::abs(result.replayedMs - result.recordedMs) > result.recordedMs / 50)
     throw Error(
         "'" + run.name +
