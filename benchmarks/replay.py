@@ -5,7 +5,6 @@ All parts but `pairs` need the `shared` folder beside the checkout.
 """
 
 import argparse
-import json
 import logging
 import os
 import statistics
@@ -16,8 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from common import measure, print_cells, print_titles, run
-from traces import TRACES, in_child
+from common import measure, print_cells, print_titles
+from traces import TRACES, ask_prof, in_child
 
 STEPS = 20
 # HTA's name for each kind of time on the path, and prof's.
@@ -28,10 +27,6 @@ KINDS = {
 }
 
 
-def ask(command: str, *arguments: str | Path) -> dict[str, Any]:
-    return dict(json.loads(run("prof-trace", command, *arguments, "--format", "json")))
-
-
 def time_command(command: str, trace: Path) -> float:
     return min(measure("prof-trace", command, trace).seconds for _ in range(5))
 
@@ -40,7 +35,7 @@ def replay_shared_traces() -> None:
     titles = "Recorded ms", "Error (target 2%)", "Unexplained, worst step (target 10%)"
     print_titles("Trace", *titles, "Time / that of `steps` (target 3)", "First advice")
     for trace in sorted(TRACES.glob("*.*")):
-        replay, steps = ask("replay", trace), ask("steps", trace)
+        replay, steps = ask_prof("replay", trace), ask_prof("steps", trace)
         worst = max(step["unexplained_ms"] / step["recorded_ms"] for step in replay["steps"])
         print_cells(
             trace.name,
@@ -143,8 +138,8 @@ def compare_pairs(rounds: int) -> None:
         rows = []
         for _ in range(rounds):
             with tempfile.TemporaryDirectory() as folder:
-                replay = ask("replay", record(before, Path(folder, "before")), option)
-                real = ask("replay", record(after, Path(folder, "after")))["recorded_ms"]
+                replay = ask_prof("replay", record(before, Path(folder, "before")), option)
+                real = ask_prof("replay", record(after, Path(folder, "after")))["recorded_ms"]
             rows.append((replay["recorded_ms"], replay["predicted_ms"], real))
         errors = [predicted / real - 1 for _, predicted, real in rows]
         print_cells(
@@ -172,11 +167,11 @@ def compare_with_hta() -> None:
     kinds = "Compute", "Communication", "Gaps between kernels", "Host and launches"
     print_titles("Trace: % of the step, prof / HTA", *kinds, "HTA's total", "Faster (target 10)")
     for trace in sorted(TRACES.glob("kineto*")):
-        steps = ask("steps", trace)["steps"]
+        steps = ask_prof("steps", trace)["steps"]
         counted = [number for number, step in enumerate(steps) if not step["flag"]]
         if not steps[0]["name"].startswith("ProfilerStep"):
             continue
-        name, ours = trace.name.split(".")[0], ask("critical-path", trace)
+        name, ours = trace.name.split(".")[0], ask_prof("critical-path", trace)
         try:
             theirs, seconds = in_child(ask_hta, trace, counted[0], counted[-1])
         except Exception as error:

@@ -37,8 +37,8 @@ def in_child(function: Callable[..., T], *arguments: object) -> T:
         return pool.submit(function, *arguments).result()
 
 
-def ask_prof(trace: Path, *flags: str) -> dict[str, Any]:
-    return dict(json.loads(run("prof-trace", "steps", trace, "--format", "json", *flags)))
+def ask_prof(command: str, *arguments: str | Path) -> dict[str, Any]:
+    return dict(json.loads(run("prof-trace", command, *arguments, "--format", "json")))
 
 
 def ask_hta(trace: Path) -> dict[str, float]:
@@ -80,7 +80,7 @@ def compare_with_hta(traces: Sequence[Path], rounds_times: bool) -> None:
     titles = "HTA" if rounds_times else "HTA, not rounding", "Difference"
     print_titles("Trace", "Idle ms", *titles, "Overlap %", *titles)
     for trace in traces:
-        ours, name = ask_prof(trace)["summary"], trace.name.split(".")[0]
+        ours, name = ask_prof("steps", trace)["summary"], trace.name.split(".")[0]
         if ours["device_span_ms"] == 0:
             continue
         try:
@@ -115,7 +115,7 @@ def compare_with_xprof(xplanes: Sequence[Path]) -> None:
         if not rows:
             print(f"skipped {xplane}: XProf finds no steps", file=sys.stderr)
             continue
-        ours = ask_prof(xplane)
+        ours = ask_prof("steps", xplane)
         columns = [column["id"] for column in theirs["cols"]]
         times = [row[1 : columns.index("tooltip")] for row in rows]
         topics = "input", "kernel_launch", "device_collectives", "all_other"
@@ -180,7 +180,7 @@ def measure_speed(sizes: Sequence[int], rounds: int) -> None:
             trace = Path(folder) / "repeated.json"
             steps = in_child(repeat_trace, REPEATED_TRACE, trace, size * MB)
             # This also brings the file into the page cache, for all three alike.
-            if (found := len(ask_prof(trace)["steps"])) != steps:
+            if (found := len(ask_prof("steps", trace)["steps"])) != steps:
                 sys.exit(f"error: prof-trace finds {found} of {steps} steps")
             commands: list[tuple[str | Path, ...]] = [
                 ("prof-trace", "steps"),

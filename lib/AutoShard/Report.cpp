@@ -87,8 +87,7 @@ static std::string describe(const AutoShardResult &result) {
       << " on each device\n";
   if (!best.fits && best.roomBytes > 0)
     out << "Fits:   unknown, as under a tenth is left and XLA's peak can be "
-           "that "
-           "much higher; partition it to see\n";
+           "that much higher; partition it to see\n";
   std::vector<std::vector<std::string>> rows{
       {"weights", "count", "shape", "stored as"}};
   for (const Mesh::Axis &axis : best.mesh.axes)

@@ -111,8 +111,7 @@ Digest makeDigest(const Timeline &timeline, const PhaseRules *rules,
         "every step is flagged, so the summary takes them anyway");
   if (rules) {
     addPlaces(digest, timeline, *rules);
-    digest.shapedCalls = findShapedCalls(timeline);
-    digest.matmuls = findMatmuls(timeline);
+    addShapedCalls(digest, timeline);
   }
   if (graph.valid())
     digest.graph = graph.get();

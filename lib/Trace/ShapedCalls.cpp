@@ -14,11 +14,12 @@ struct Call {
   Nanoseconds busy = 0;
   const Event *longest = nullptr;
 };
+/// By the op's position.
+using Calls = std::map<uint32_t, Call>;
 } // namespace
 
-/// By the op's position.
-static std::map<uint32_t, Call> sumCalls(const Timeline &timeline) {
-  std::map<uint32_t, Call> calls;
+static Calls sumCalls(const Timeline &timeline) {
+  Calls calls;
   for (const Event &event : timeline.events) {
     // A copy that makes an operand dense is launched from an op of its own.
     uint32_t holder =
@@ -36,11 +37,12 @@ static std::map<uint32_t, Call> sumCalls(const Timeline &timeline) {
   return calls;
 }
 
-std::vector<ShapedCall> findShapedCalls(const Timeline &timeline) {
+static std::vector<ShapedCall> findShapedCalls(const Timeline &timeline,
+                                               const Calls &calls) {
   StepChoice choice(timeline.steps);
   std::map<uint32_t, size_t> numbers;
   std::vector<ShapedCall> all;
-  for (auto [holder, call] : sumCalls(timeline)) {
+  for (auto [holder, call] : calls) {
     if (int32_t step = call.longest->step;
         step < 0 || !choice.counts(timeline.steps[step]))
       continue;
@@ -53,11 +55,11 @@ std::vector<ShapedCall> findShapedCalls(const Timeline &timeline) {
   return all;
 }
 
-std::map<MatmulShape, std::vector<Nanoseconds>>
-findMatmuls(const Timeline &timeline) {
+static std::map<MatmulShape, std::vector<Nanoseconds>>
+findMatmuls(const Timeline &timeline, const Calls &calls) {
   std::map<uint32_t, std::optional<MatmulShape>> shapes;
   std::map<MatmulShape, std::vector<Nanoseconds>> matmuls;
-  for (auto [holder, call] : sumCalls(timeline)) {
+  for (auto [holder, call] : calls) {
     uint32_t op = timeline.events[holder].op;
     if (!shapes.contains(op))
       shapes[op] = readMatmul(timeline.ops[op]);
@@ -68,6 +70,12 @@ findMatmuls(const Timeline &timeline) {
     }
   }
   return matmuls;
+}
+
+void addShapedCalls(Digest &digest, const Timeline &timeline) {
+  Calls calls = sumCalls(timeline);
+  digest.shapedCalls = findShapedCalls(timeline, calls);
+  digest.matmuls = findMatmuls(timeline, calls);
 }
 
 void storeMatmuls(const std::vector<Run> &runs, const std::string &path,

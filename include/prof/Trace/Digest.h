@@ -113,12 +113,9 @@ Digest makeDigest(const Timeline &timeline, const PhaseRules *rules,
 std::vector<StepRow> breakDownSteps(const Timeline &timeline);
 DeviceUse measureDeviceUse(const Timeline &timeline);
 
-/// The device's time for each call of PyTorch's matmuls that has
-/// shapes.
-std::map<MatmulShape, std::vector<Nanoseconds>>
-findMatmuls(const Timeline &timeline);
-
-std::vector<ShapedCall> findShapedCalls(const Timeline &timeline);
+/// Fills in `shapedCalls` and `matmuls`: the device's time for each call of
+/// PyTorch's ops that has shapes.
+void addShapedCalls(Digest &digest, const Timeline &timeline);
 
 } // namespace mlir::prof::trace
 

@@ -219,16 +219,16 @@ HloModule readHloProto(std::string_view bytes) {
           HloInstruction instruction = readInstruction(message, frames);
           Node node{&instruction, getIntegers(message, field::kOperands),
                     getIntegers(message, field::kCalled)};
-          if (instruction.opcode == "fusion" && !node.called.empty())
-            for (const Node &member : computations[node.called[0]].nodes) {
+          if (instruction.opcode == "fusion" && !node.called.empty()) {
+            const Computation &fused = computations[node.called[0]];
+            for (const Node &member : fused.nodes) {
               const HloInstruction &inner = *member.instruction;
               instruction.multiplies |= inner.multiplies;
               if (!inner.path.empty() && inner.opcode != "parameter")
                 instruction.fusedPaths.push_back(inner.path);
             }
-          if (instruction.opcode == "fusion" && !node.called.empty())
-            instruction.fingerprint =
-                makeFingerprint(computations[node.called[0]]);
+            instruction.fingerprint = makeFingerprint(fused);
+          }
           if (isHloCollective(instruction.opcode) ||
               instruction.opcode == "async-start")
             setMessageBytes(node, own);

@@ -188,8 +188,7 @@ void Adviser::adviseOnHost() {
                ".",
            !isKineto(graph.ranks[0].producer)
                ? "Call fewer and larger compiled functions, with arguments "
-                 "that "
-                 "are on the device already."
+                 "that are on the device already."
            : isCpu
                ? "Compile the step."
                : "Compile the step or capture a CUDA graph, so that the host "

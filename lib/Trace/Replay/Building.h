@@ -158,6 +158,9 @@ struct Building {
                                       uint32_t event, Nanoseconds polled)>
                  &visit) const;
 
+  bool isFirstOnQueue(const Work &own) const {
+    return &own == &work[queues[own.queue].first];
+  }
   /// The queue's last work that was handed over and had ended by these times.
   const Work *findLast(const Queue &queue, Nanoseconds submitted,
                        Nanoseconds ended) const;

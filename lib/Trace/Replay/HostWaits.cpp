@@ -104,8 +104,7 @@ void WaitFinder::addCopyWait(const Work &work) {
     awaited.push_back(
         {kNone, building.graph.nodes[work.gate].end + building.graph.zero,
          work.gate});
-  if (&work != &building.work[building.queues[work.queue].first] &&
-      (&work - 1)->end <= call.end)
+  if (!building.isFirstOnQueue(work) && (&work - 1)->end <= call.end)
     awaited.push_back(getEnd(*(&work - 1)));
   add(building.getThread(work.launch), call.start, std::move(awaited),
       work.launch);

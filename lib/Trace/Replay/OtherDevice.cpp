@@ -142,8 +142,7 @@ void changeDevice(const Graph &graph, const WhatIf &whatIf, Changes &changes) {
       pair.to->name +
       "'s: " + formatFixed(allUs > 0 ? 100 * shapedUs / allUs : 0, 0) +
       "% of their time by recorded shapes, and the rest as a matmul or a map "
-      "of "
-      "the same duration. The host, the copies to and from it, and the "
+      "of the same duration. The host, the copies to and from it, and the "
       "collectives stay as recorded");
 }
 

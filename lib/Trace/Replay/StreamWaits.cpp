@@ -101,7 +101,7 @@ void StreamWaitFinder::orderCollectives(bool hasCalls) {
     if (work.launch == kNone || isKnown[&work - building.work.data()])
       continue;
     bool startsStep =
-        &work == &building.work[building.queues[work.queue].first] ||
+        building.isFirstOnQueue(work) ||
         events[(&work - 1)->event].step != events[work.event].step;
     if (communicates(work))
       addForAll(work, work.submitted, [&](const Work &other) {

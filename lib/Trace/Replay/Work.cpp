@@ -159,7 +159,7 @@ WorkLinker::WorkLinker(Building &building)
 std::vector<const Work *> WorkLinker::findAwaited(uint32_t position) {
   const Work &work = building.work[position];
   std::vector<const Work *> awaited;
-  if (position > building.queues[work.queue].first)
+  if (!building.isFirstOnQueue(work))
     awaited.push_back(&work - 1);
   for (auto [own, other] : std::ranges::equal_range(
            streamWaits, position, {}, [](auto wait) { return wait.first; }))
@@ -189,7 +189,7 @@ Cause WorkLinker::explainDelay(const Work &work) const {
   // What is queued behind work from before the recording is the first on its
   // stream, and is launched before the device has shown much.
   bool isFirst =
-      &work == &building.work[queue.first] &&
+      building.isFirstOnQueue(work) &&
       (work.launch == kNone ||
        work.submitted <= firstEnds.at(queue.device) + kLongestHandOver);
   return isFirst && queue.device >= 0 ? Cause::EarlierWork : Cause::Queued;
