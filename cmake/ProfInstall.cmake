@@ -4,7 +4,8 @@ include(CMakePackageConfigHelpers)
 
 add_custom_target(programs)
 foreach(program prof-comm prof-comm-sweep prof-db prof-diff prof-opt prof-rank-cpu
-                prof-rank-cuda prof-run prof-trace prof-worker-cpu prof-worker-cuda)
+                prof-rank-cuda prof-rank-opencl prof-run prof-trace prof-worker-cpu
+                prof-worker-cuda prof-worker-opencl)
   if(TARGET ${program})
     install(TARGETS ${program} COMPONENT programs)
     add_dependencies(programs ${program})

@@ -95,7 +95,7 @@ if(NOT missing)
   target_link_libraries(ProfCudaLibraries INTERFACE ${libraries})
 elseif(PROF_WORKER_ONLY)
   message(FATAL_ERROR "CUDA is incomplete; not found: ${missing}. Name its "
-                      "folders in PROF_CUDA_PATH.")
+                      "folders in PROF_CUDA_PATH, or set PROF_ENABLE_CUDA=OFF.")
 else()
   message(STATUS "prof-worker-cuda is left out; not found: ${missing}")
 endif()

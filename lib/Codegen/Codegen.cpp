@@ -32,7 +32,7 @@ llvm::Expected<GeneratedKernel> generateKernel(Operation *kernel,
     return llvm::createStringError(
         kernel->getName().stripDialect() +
         " runs only in a library, and none has it on this " +
-        (backend.isGpu ? "GPU" : "CPU"));
+        (backend.isGpu ? "device" : "CPU"));
 
   // A kernel that cannot be compiled costs only itself.
   std::string problem;

@@ -144,21 +144,55 @@ Value LibraryLowering::lowerByPatches(ConvOp op) {
         dim(i + 2) * op.getStrides()[i] +
         dim(spatial + 3 + i) * op.getFilterDilations()[i];
   int64_t depth = llvm::product_of(llvm::drop_begin(filter));
-  Value patches = b.reshape(b.view(op.getInput(), shape, index),
-                            {groups, getNumElements(op) / result[1], depth});
-  Value weights = b.reshape(b.transpose(op.getFilter(), op.getFilterDims()),
-                            {groups, filter[0] / groups, depth});
-  auto matmul = b.contract(patches, weights, {0, 1, 3}, {0, 2, 3}, {1, 0, 2},
-                           getElementType(op), op.getPrecisionAttr())
+  Value windows = b.view(op.getInput(), shape, index);
+  // Where patches are the usual way, they follow the input's order in memory.
+  bool followsMemory = !target.backend->hasConvolutionLibrary ||
+                       (target.isGpu() && !useLibraries);
+  ArrayRef<int64_t> inputDims = op.getInputDims();
+  int64_t rank = getRank(op), positions = getNumElements(op) / result[1],
+          features = filter[0] / groups;
+  Shape patchOrder = getOtherDims({}, std::ssize(shape)),
+        filterOrder(op.getFilterDims());
+  Shape patchSizes{groups, positions, depth}, patchLabels{0, 1, 3},
+      weightSizes{groups, features, depth}, weightLabels{0, 2, 3};
+  Shape resultOrder(op.getResultDims());
+  std::rotate(resultOrder.begin() + 1, resultOrder.begin() + 2,
+              resultOrder.end());
+  if (followsMemory && inputDims[1] == rank - 1) {
+    // The features go after the window.
+    std::rotate(patchOrder.end() - rank + 1, patchOrder.end() - rank + 2,
+                patchOrder.end());
+    std::rotate(filterOrder.begin() + 1, filterOrder.begin() + 2,
+                filterOrder.end());
+  } else if (followsMemory && inputDims[0] == rank - 1) {
+    // A weight gradient: the examples go after the positions, and both last.
+    std::rotate(patchOrder.begin() + 1, patchOrder.begin() + 2,
+                patchOrder.begin() + rank);
+    std::rotate(patchOrder.begin() + 1, patchOrder.begin() + rank,
+                patchOrder.end());
+    std::rotate(resultOrder.begin(), resultOrder.begin() + 1,
+                resultOrder.end() - 1);
+    std::swap(patchSizes[1], patchSizes[2]);
+    std::swap(patchLabels[1], patchLabels[2]);
+  }
+  if (followsMemory && groups == 1 && filterOrder[0] == rank - 1) {
+    std::rotate(filterOrder.begin(), filterOrder.begin() + 1,
+                filterOrder.end());
+    std::swap(weightSizes[1], weightSizes[2]);
+    std::swap(weightLabels[1], weightLabels[2]);
+  }
+  Value patches = b.reshape(b.transpose(windows, patchOrder), patchSizes);
+  Value weights =
+      b.reshape(b.transpose(op.getFilter(), filterOrder), weightSizes);
+  auto matmul = b.contract(patches, weights, patchLabels, weightLabels,
+                           {1, 0, 2}, getElementType(op), op.getPrecisionAttr())
                     .getDefiningOp<ContractOp>();
   Value lowered = lower(matmul);
   matmul.erase();
 
-  Shape order(op.getResultDims());
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  SmallVector<AffineExpr> placement = llvm::map_to_vector(order, dim);
-  return b.view(b.reshape(lowered, pick(getShape(op), order)), getShape(op),
-                placement);
+  SmallVector<AffineExpr> placement = llvm::map_to_vector(resultOrder, dim);
+  return b.view(b.reshape(lowered, pick(getShape(op), resultOrder)),
+                getShape(op), placement);
 }
 
 /// The source, weights and destination.
@@ -250,7 +284,7 @@ Value LibraryLowering::lower(ConvOp op) {
   int64_t spatial = getRank(op) - 2;
   // cuDNN 9.19 gave a wrong weight gradient for groups in f64.
   bool isGrouped = op.getFeatureGroups() * op.getBatchGroups() > 1;
-  if (!useLibraries || !types ||
+  if (!useLibraries || !types || !target.backend->hasConvolutionLibrary ||
       (types->result.isF64() && (!target.isGpu() || isGrouped)) ||
       spatial < 1 || spatial > 3)
     return lowerByPatches(op);

@@ -1,5 +1,5 @@
 // A fused matmul has the library do what it can of the work around it: slices
-// on any device, and on a GPU the scales of fp8 operands, a bias and a ReLU.
+// on any device, and in cuBLASLt the scales of fp8 operands, a bias and a ReLU.
 // The rest runs in stages before and after the call.
 
 #include "KernelBuilder.h"
@@ -8,6 +8,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/IRMapping.h"
+#include "prof/Codegen/TargetBackend.h"
 
 namespace mlir::prof::codegen {
 
@@ -163,9 +164,11 @@ void KernelBuilder::addFusedMatmul(FusedMatmulOp op) {
   }
 
   bool isGpu = draft.options.target.isGpu();
-  bool isScaled = isGpu && llvm::all_of(fused.prologues, [](const auto &each) {
-                    return each && each->kind == Kind::Scaled;
-                  });
+  bool hasEpilogues = draft.options.target.backend->hasMatmulEpilogues;
+  bool isScaled =
+      hasEpilogues && llvm::all_of(fused.prologues, [](const auto &each) {
+        return each && each->kind == Kind::Scaled;
+      });
   Part *part = nullptr;
   if (isScaled) {
     SmallVector<Type> stored;
@@ -219,7 +222,7 @@ void KernelBuilder::addFusedMatmul(FusedMatmulOp op) {
 
   std::optional<LibraryEpilogue> epilogue;
   bool isFp8 = gemm.gemm.typeA.starts_with("f8");
-  if (isGpu && fused.epilogue && call &&
+  if (hasEpilogues && fused.epilogue && call &&
       getStorage(part->results[0]) == call->tensors[2] &&
       gemm.gemm.batch.empty() &&
       (gemm.gemm.typeC.ends_with("f16") ||

@@ -1,5 +1,4 @@
 #include "KernelBuilder.h"
-#include "prof/Codegen/NumberFormats.h"
 #include "prof/Codegen/TargetBackend.h"
 #include "prof/Dialect/IR/Work.h"
 
@@ -85,7 +84,7 @@ void KernelBuilder::addStages(Part &part, Value made,
   if (part.shrinkage.empty())
     return;
   // Around a shrunk matmul, a stage scales with the tensor that it converts.
-  bool multiplies = isa<ReduceOp>(made.getDefiningOp());
+  bool multiplies = isa<ReduceOp, ContractOp>(made.getDefiningOp());
   while (
       made.getDefiningOp() && made.getDefiningOp()->getNumOperands() > 0 &&
       !isa<ContractOp, ConvOp, GroupedMatmulOp, ReduceOp>(made.getDefiningOp()))
@@ -126,6 +125,9 @@ void KernelBuilder::emitRoot(Part &part, Operation *op, ArrayRef<int> targets) {
     writer->addScatter(scatter, targets[0]);
   } else if (auto concat = dyn_cast<ConcatOp>(op)) {
     writer->addConcat(concat, targets[0]);
+  } else if (!libraries.calls.contains(op)) {
+    addStages(part, result,
+              [&] { writer->addMatmul(cast<ContractOp>(op), targets[0]); });
   } else {
     LibraryCall call = libraries.calls.lookup(op);
     call.stage.scale = part.workScale;
@@ -155,7 +157,7 @@ void KernelBuilder::emit(Part &part, ArrayRef<int> operands,
     outputs[getStorage(result)] = buffer;
 
   for (Operation &op : part.body) {
-    if (!isa<ReduceOp, ScanOp, SortOp, ScatterOp, ConcatOp>(op) &&
+    if (!isa<ReduceOp, ScanOp, SortOp, ScatterOp, ConcatOp, ContractOp>(op) &&
         !libraries.calls.contains(&op))
       continue;
     SmallVector<int> own;
@@ -205,18 +207,19 @@ void KernelBuilder::emitCompoundPart(Part &part, ArrayRef<int> outputs) {
 
 FailureOr<GeneratedKernel> KernelBuilder::build() {
   GeneratedKernel built;
+  size_t count = source->getNumOperands();
   if (auto nest = dyn_cast<LoopNestOp>(source)) {
+    buffers.touchedBytes =
+        llvm::map_to_vector(source->getOperandTypes(), getByteSize);
     if (failed(writer->addLoopNest(nest)))
       return failure();
-    built.bufferBytes =
-        llvm::map_to_vector(source->getOperandTypes(), getByteSize);
   } else {
     SmallVector<int> operands(source->getNumOperands()),
         outputs(source->getNumResults());
     for (int &buffer : llvm::concat<int>(
              operands, llvm::drop_begin(outputs, getInPlaceCount(source))))
       buffer = buffers.add();
-    size_t count = buffers.touchedBytes.size();
+    count = buffers.touchedBytes.size();
     if (isCompound(source)) {
       Block &body = source->getRegion(0).front();
       for (auto [value, buffer] :
@@ -229,20 +232,18 @@ FailureOr<GeneratedKernel> KernelBuilder::build() {
         .Case([&](NormOp op) { addNorm(op); })
         .Case([&](FusedMatmulOp op) { addFusedMatmul(op); })
         .Default([&](Operation *op) { addKernel(op, operands, outputs); });
-    ArrayRef<int64_t> touched = buffers.touchedBytes;
-    built.bufferBytes.assign(touched.take_front(count));
-    draft.kernel.scratchBytes = touched.drop_front(count).vec();
   }
 
   for (const worker::Stage &stage : draft.kernel.stages)
     built.fraction = std::min(built.fraction, 1 / stage.scale);
+  const Target &target = draft.options.target;
   if (libraries.substitute)
     built.computeType = getTypeName(libraries.substitute);
-  else if (!draft.options.target.isGpu() && libraries.calls.empty() &&
-           getFlops(source) > 0)
+  else if (libraries.calls.empty() && getFlops(source) > 0)
     source->walk([&](Operation *op) {
       if (op->getNumResults() > 0 &&
-          isNarrowFloat(getElementTypeOrSelf(op->getResult(0))))
+          target.backend->lacksType(target,
+                                    getElementTypeOrSelf(op->getResult(0))))
         built.computeType = "f32";
     });
   if (!draft.module->getBody()->empty()) {
@@ -251,6 +252,9 @@ FailureOr<GeneratedKernel> KernelBuilder::build() {
       return failure();
     draft.kernel.code = std::move(*code);
   }
+  ArrayRef<int64_t> touched = buffers.touchedBytes;
+  built.bufferBytes.assign(touched.take_front(count));
+  draft.kernel.scratchBytes = touched.drop_front(count).vec();
   built.kernel = std::move(draft.kernel);
   return built;
 }

@@ -1,4 +1,5 @@
 #include "prof/Codegen/LibraryCalls.h"
+#include "prof/Codegen/NumberFormats.h"
 #include "prof/Codegen/TargetBackend.h"
 #include "prof/Dialect/IR/Precision.h"
 
@@ -99,6 +100,56 @@ static Value multiplyAndSum(TensorBuilder &b, const LabelledTensor &lhs,
                         : b.sum(products, space.getPositions(summed));
 }
 
+/// As a batch of matrices, with the sum cut into `parts` that join the batch.
+/// The side that is innermost in memory stays last.
+static LabelledTensor arrangeForTiles(TensorBuilder &b,
+                                      const LabelledTensor &tensor,
+                                      const Shape &batch, const Shape &side,
+                                      const Shape &summed, int64_t parts,
+                                      int64_t sideLabel) {
+  constexpr int64_t kBatchLabel = 0, kDepthLabel = 3;
+  int64_t matrices = tensor.count(batch), count = tensor.count(side),
+          depth = tensor.count(summed) / parts;
+  if (!llvm::is_contained(summed, tensor.labels.back()))
+    return {b.reshape(b.transpose(tensor.value, tensor.getPositions(
+                                                    join(batch, summed, side))),
+                      {matrices * parts, depth, count}),
+            {kBatchLabel, kDepthLabel, sideLabel}};
+  Value cut = b.reshape(
+      b.transpose(tensor.value, tensor.getPositions(join(batch, side, summed))),
+      {matrices, count, parts, depth});
+  return {b.reshape(b.transpose(cut, {0, 2, 1, 3}),
+                    {matrices * parts, count, depth}),
+          {kBatchLabel, sideLabel, kDepthLabel}};
+}
+
+/// Leaves a matmul of the form that `StageWriter::addMatmul` takes.
+static Value multiplyInTiles(TensorBuilder &b, const LabelledTensor &lhs,
+                             const LabelledTensor &rhs,
+                             const LabelledTensor &result, const Shape &summed,
+                             int64_t parts, Type element) {
+  Shape batch = result.select(lhs, rhs, true),
+        m = result.select(lhs, rhs, false), n = result.select(rhs, lhs, false);
+  // Threads store vectors along the columns.
+  if (llvm::is_contained(m, result.labels.back()))
+    return multiplyInTiles(b, rhs, lhs, result, summed, parts, element);
+  LabelledTensor left = arrangeForTiles(b, lhs, batch, m, summed, parts, 1),
+                 right = arrangeForTiles(b, rhs, batch, n, summed, parts, 2);
+  Value product =
+      b.contract(b.convert(left.value, element),
+                 b.convert(right.value, element), left.labels, right.labels,
+                 {0, 1, 2}, parts > 1 ? getComputeType(element) : element);
+  if (parts > 1)
+    product = b.convert(b.sum(b.reshape(product, {lhs.count(batch), parts,
+                                                  lhs.count(m) * rhs.count(n)}),
+                              {1}),
+                        element);
+  LabelledTensor made{{}, join(batch, m, n)};
+  return b.transpose(
+      b.reshape(product, pick(result.sizes, result.getPositions(made.labels))),
+      made.getPositions(result.labels));
+}
+
 Value LibraryLowering::lower(ContractOp op) {
   LabelledTensor lhs = squeeze(op.getLhsLabels(), getShape(op.getLhs()));
   LabelledTensor rhs = squeeze(op.getRhsLabels(), getShape(op.getRhs()));
@@ -122,6 +173,12 @@ Value LibraryLowering::lower(ContractOp op) {
   int64_t columns = swaps ? lhs.count(m) : rhs.count(n);
   std::optional<LibraryTypes> types =
       target.backend->chooseLibraryTypes(op, target, depth, columns);
+  if (!isDegenerate && !useLibraries && !getElementType(op).isInteger(1))
+    if (std::optional<int64_t> parts = target.backend->tileMatmul(
+            target, lhs.count(batch), lhs.count(m), rhs.count(n), depth))
+      return b.reshape(
+          multiplyInTiles(b, lhs, rhs, result, k, *parts, getElementType(op)),
+          getShape(op));
   if (isDegenerate || !useLibraries || !types)
     return b.reshape(multiplyAndSum(b, lhs, rhs, result, k, getElementType(op)),
                      getShape(op));
@@ -134,7 +191,7 @@ Value LibraryLowering::lower(ContractOp op) {
     std::swap(lhs, rhs);
     std::swap(m, n);
   }
-  // cuBLASLt has one batch stride per tensor.
+  // A GPU's library has one batch stride per tensor.
   auto hasUsableBatch = [&](const LabelledTensor &tensor) {
     return !target.isGpu() || tensor.join(batch);
   };

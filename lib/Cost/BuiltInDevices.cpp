@@ -118,6 +118,11 @@ Pointer DeviceDescription::findAlike(const std::string &name) {
   return found;
 }
 
+Pointer DeviceDescription::findFor(const Environment &environment) {
+  Pointer found = findAlike(environment.device);
+  return found && found->kind == environment.kind ? found : nullptr;
+}
+
 std::string DeviceDescription::listBuiltIn() {
   std::string names;
   for (const BuiltInFile &each : kBuiltIn) {

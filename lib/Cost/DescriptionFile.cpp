@@ -61,7 +61,7 @@ static DeviceFigures readFigures(const json &file) {
     return std::llround(getNumber(file, name, least, most, otherwise));
   };
   DeviceFigures figures{
-      .isGpu = getText(file, "kind", {"cuda", "cpu"}) == "cuda",
+      .isGpu = getText(file, "kind") != "cpu",
       .isDatasheet =
           getText(file, "rates", {"datasheet", "measured"}) == "datasheet",
       .computeCapability =
@@ -176,6 +176,7 @@ DeviceDescription DeviceDescription::parse(std::string_view text,
     description.name = getText(file, "name");
     description.model =
         file.contains("model") ? getText(file, "model") : description.name;
+    description.kind = getText(file, "kind");
     description.figures = readFigures(file);
     description.borrowsFrom =
         file.value("borrows_from", std::vector<std::string>());
@@ -247,7 +248,7 @@ std::string DeviceDescription::format() const {
                     {"version", kFormatVersion},
                     {"name", name},
                     {"model", model},
-                    {"kind", figures.isGpu ? "cuda" : "cpu"}};
+                    {"kind", kind}};
   auto setIfKnown = [&](const char *field, auto value) {
     if (value > 0)
       file[field] = value;

@@ -7,7 +7,7 @@ namespace mlir::prof {
 
 Environment DeviceDescription::getEnvironment() const {
   return {name,
-          figures.isGpu ? "cuda" : "cpu",
+          kind,
           model,
           0,
           {{"source", figures.isDatasheet ? "datasheet" : "description"}}};

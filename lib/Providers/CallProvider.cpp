@@ -5,6 +5,7 @@
 #include "prof/Analysis/StoredKernels.h"
 #include "prof/Cost/Ceilings.h"
 #include "prof/Support/Error.h"
+#include "prof/Targets/Registry.h"
 
 namespace mlir::prof {
 
@@ -17,8 +18,12 @@ const Framework *Framework::find(const MeasureOptions &options) {
 }
 
 void Framework::checkOptions(const MeasureOptions &options) const {
+  StringRef kind = StringRef(options.device).split(':').first;
+  bool isForeign =
+      kind == "xla" || (findTarget(kind) && kind != "cpu" && kind != "cuda");
+  std::string device = "device=" + options.device;
   for (auto [isSet, option] :
-       {std::pair(options.device == "xla", "device=xla"),
+       {std::pair(isForeign, device.c_str()),
         {options.execute == ExecuteMode::InGraph, "execute=in-graph"},
         {!options.jobFile.empty(), "job-file"},
         {!options.libraries, "libraries=false"}})
@@ -61,7 +66,8 @@ void CallProvider::measureCeilings() {
 
 void CallProvider::provide(KernelTable &, ArrayRef<KernelTable::Entry *> open,
                            Diagnostics &diagnostics) {
-  std::vector<TimedKernel> kernels = getTimedKernels(open, options);
+  std::vector<TimedKernel> kernels =
+      getTimedKernels(open, options, environment.isGpu());
   if (!kernels.empty() && database.isText())
     diagnostics.warn(
         "the database is exported text, so new times are not saved in it");

@@ -104,7 +104,7 @@ std::vector<KernelKey> DeviceSession::getKeys() const {
 bool DeviceSession::hasEveryKernel() {
   return llvm::all_of(table.entries, [&](KernelTable::Entry &entry) {
     return !isKernel(entry.op) || (framework && !framework->canRun(entry.op)) ||
-           stored.findRecord(TimedKernel(entry, options));
+           stored.findRecord(TimedKernel(entry, options, environment.isGpu()));
   });
 }
 
@@ -117,17 +117,30 @@ void DeviceSession::chooseJobFileTarget() {
     if (architecture.empty())
       architecture = known.libraries["target"];
   } else if (choice.isAuto || !choice.name.empty()) {
-    throw Error("job-file= needs device=cpu, device=cuda or the name of a "
-                "stored device; " +
-                listDevices(database));
+    throw Error("job-file= needs device= to be a kind (" + listTargets() +
+                ") or the name of a stored device; " + listDevices(database));
   }
   jobFileTarget = getPortableTarget(kind, architecture);
+  if (architecture.empty() && !jobFileTarget->architecture.empty())
+    askLocalArchitecture();
   std::map<std::string, std::string> libraries =
       describePortableCodegen(*jobFileTarget);
   environment = chooseStoredEnvironment(
       database, getKeys(), choice, [&](const Environment &each) {
         return std::ranges::includes(each.libraries, libraries);
       });
+}
+
+/// Where no architecture suits every device of a kind, the one at hand is the
+/// best guess.
+void DeviceSession::askLocalArchitecture() {
+  try {
+    jobFileTarget = getTarget(
+        choice.start(options.timeoutSeconds, diagnostics)->getDevice());
+  } catch (const Error &) {
+    diagnostics.note("no such device is here, so the jobs are for gpu-arch=" +
+                     jobFileTarget->architecture);
+  }
 }
 
 void DeviceSession::chooseWorker() {

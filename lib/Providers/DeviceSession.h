@@ -45,6 +45,7 @@ private:
   std::vector<KernelKey> getKeys() const;
   bool hasEveryKernel();
   void chooseJobFileTarget();
+  void askLocalArchitecture();
   void chooseWorker();
   void markGenerated();
 

@@ -42,7 +42,7 @@ static void printInputs(KernelTable &kernels, const MeasureOptions &options) {
       continue;
     }
     SyntheticInputs inputs(entry.op);
-    TimedKernel kernel(entry, options);
+    TimedKernel kernel(entry, options, /*isOnGpu=*/false);
     for (auto [position, operand] : llvm::enumerate(entry.op->getOperands()))
       llvm::errs() << "  input " << position << ": " << operand.getType()
                    << ", " << describeFill(inputs.getFill(operand)) << ", "

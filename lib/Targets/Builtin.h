@@ -7,6 +7,7 @@ namespace mlir::prof {
 
 std::unique_ptr<TargetBackend> createCpuTarget();
 std::unique_ptr<TargetBackend> createCudaTarget();
+std::unique_ptr<TargetBackend> createOpenCLTarget();
 
 } // namespace mlir::prof
 

@@ -6,13 +6,16 @@ add_prof_library(ProfTargets MLIR
           CPU/Codegen/CpuStageWriter.cpp
           CPU/CpuTarget.cpp
           CUDA/Codegen/CudaLibraryTypes.cpp
-          CUDA/Codegen/GpuLoopNests.cpp CUDA/Codegen/GpuMaps.cpp
-          CUDA/Codegen/GpuNorms.cpp
-          CUDA/Codegen/GpuReductions.cpp CUDA/Codegen/GpuScans.cpp
-          CUDA/Codegen/GpuScatters.cpp CUDA/Codegen/GpuSort.cpp
-          CUDA/Codegen/GpuStage.cpp CUDA/Codegen/GpuStageWriter.cpp
           CUDA/Codegen/Ptx.cpp
           CUDA/CudaTarget.cpp
+          GPU/GpuLoopNests.cpp GPU/GpuMaps.cpp GPU/GpuMatmuls.cpp
+          GPU/GpuNorms.cpp GPU/GpuReductions.cpp GPU/GpuScans.cpp
+          GPU/GpuScatters.cpp GPU/GpuSort.cpp GPU/GpuStage.cpp
+          GPU/GpuStageWriter.cpp
+          OpenCL/Codegen/Expressions.cpp OpenCL/Codegen/Helpers.cpp
+          OpenCL/Codegen/Lowering.cpp OpenCL/Codegen/Statements.cpp
+          OpenCL/Codegen/Values.cpp
+          OpenCL/OpenCLTarget.cpp
   LINK ProfCodegen ${CMAKE_DL_LIBS})
 set_source_files_properties(CUDA/Codegen/Ptx.cpp PROPERTIES
   COMPILE_DEFINITIONS PROF_LIBDEVICE="${PROF_LIBDEVICE}")
@@ -20,4 +23,7 @@ set_source_files_properties(CUDA/Codegen/Ptx.cpp PROPERTIES
 add_subdirectory(CPU/Worker)
 if(TARGET ProfCudaLibraries)
   add_subdirectory(CUDA/Worker)
+endif()
+if(PROF_ENABLE_OPENCL)
+  add_subdirectory(OpenCL/Worker)
 endif()

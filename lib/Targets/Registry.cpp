@@ -10,6 +10,7 @@ static std::vector<std::unique_ptr<TargetBackend>> &getRegistered() {
     std::vector<std::unique_ptr<TargetBackend>> builtin;
     builtin.push_back(createCpuTarget());
     builtin.push_back(createCudaTarget());
+    builtin.push_back(createOpenCLTarget());
     return builtin;
   }();
   return backends;
@@ -21,6 +22,13 @@ void registerTarget(std::unique_ptr<TargetBackend> backend) {
 
 ArrayRef<std::unique_ptr<TargetBackend>> getTargets() {
   return getRegistered();
+}
+
+std::string listTargets() {
+  return llvm::join(
+      llvm::map_range(getTargets(),
+                      [](const auto &backend) { return backend->kind; }),
+      ", ");
 }
 
 const TargetBackend *findTarget(StringRef kind) {
@@ -38,8 +46,11 @@ static const TargetBackend &requireTarget(StringRef kind) {
 }
 
 Target getTarget(const worker::DeviceInfo &device) {
-  return {&requireTarget(device.kind), device.nativeBf16,
-          device.computeCapability};
+  const TargetBackend &backend = requireTarget(device.kind);
+  Target target = backend.getPortableTarget(device.architecture);
+  target.nativeBf16 = device.nativeBf16;
+  target.computeCapability = device.computeCapability;
+  return target;
 }
 
 Target getPortableTarget(StringRef kind, StringRef architecture) {

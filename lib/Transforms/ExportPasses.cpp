@@ -10,6 +10,7 @@
 #include "prof/Export/WorkflowGraph.h"
 #include "prof/Export/XlaProfile.h"
 #include "prof/Support/Files.h"
+#include "prof/Targets/Registry.h"
 #include "prof/Trace/Views.h"
 
 #include "llvm/Support/Path.h"
@@ -218,11 +219,11 @@ struct CompareBackends
                   "run-iters, time-budget or batch-size is out of range");
     if (failed(check.result))
       return failure();
-    return compareBackends(getOperation(),
-                           devices.empty()
-                               ? Names{"cpu", "cuda:0"}
-                               : Names(devices.begin(), devices.end()),
-                           floats,
+    Names compared(devices.begin(), devices.end());
+    if (devices.empty())
+      for (const auto &backend : getTargets())
+        compared.push_back(backend->kind + (backend->isGpu ? ":0" : ""));
+    return compareBackends(getOperation(), compared, floats,
                            {.lowering = {.batchSize = batchSize},
                             .runIters = runIters,
                             .database = db,

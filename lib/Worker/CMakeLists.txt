@@ -1,6 +1,7 @@
 add_prof_library(ProfWorker
   SOURCES Channel.cpp Client.cpp DeviceLock.cpp Fill.cpp Gemms.cpp JobFile.cpp
-          Process.cpp Protocol.cpp Sampler.cpp Server.cpp Steps.cpp
+          Process.cpp Protocol.cpp QueueTimers.cpp Sampler.cpp Server.cpp
+          Steps.cpp
   LINK ProfSupport nlohmann_json::nlohmann_json Threads::Threads)
 add_prof_library(ProfWorkerMain INTERNAL
   SOURCES WorkerMain.cpp LINK ProfCommandLine ProfWorker)

@@ -68,4 +68,18 @@ void fillMemory(std::span<char> memory, const Fill &fill,
   repeatPrefix(memory, count * width);
 }
 
+std::vector<char> makeFillPeriod(const Job &job, size_t buffer,
+                                 std::string_view payload) {
+  const auto &[bytes, contents, cache, offset] = job.buffers[buffer];
+  if (contents.kind == Fill::Kind::None || bytes == 0)
+    return {};
+  int64_t period = contents.kind == Fill::Kind::Data ? contents.length
+                   : contents.kind == Fill::Kind::Index
+                       ? bytes
+                       : int64_t{kRandomBlockElements} * contents.elementBytes;
+  std::vector<char> block(std::clamp<int64_t>(period, 1, bytes));
+  fillMemory(block, contents, payload, getBufferSeed(job, buffer));
+  return block;
+}
+
 } // namespace mlir::prof::worker

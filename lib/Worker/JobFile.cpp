@@ -120,6 +120,21 @@ runEntry(const std::vector<Attempt> &entry, Client &client) {
   return {current, result};
 }
 
+/// An architecture's first word is its family. Kernels that were shaped for
+/// another family would run, but at a speed that says nothing of the device.
+static void checkArchitecture(const JobFile &jobs, const DeviceInfo &device) {
+  auto found = jobs.libraries.find("target");
+  const std::string &own = device.architecture;
+  if (own.empty() || found == jobs.libraries.end() || found->second == own)
+    return;
+  std::string problem = "the jobs are for " + found->second +
+                        "; write them again with gpu-arch=" + own;
+  if (!found->second.starts_with(own.substr(0, own.find('-'))))
+    throw Error(problem);
+  std::cerr << "note: " << makePrintable(problem)
+            << " for this device's own kernels\n";
+}
+
 int runJobFile(const JobFile &jobs, Client &client,
                const std::string &resultsPath) {
   DeviceInfo device = client.getDevice();
@@ -135,6 +150,7 @@ int runJobFile(const JobFile &jobs, Client &client,
               << ", so fp8 matmuls and bf16 scatters may be slower "
                  "than with gpu-arch=sm_"
               << device.computeCapability << "\n";
+  checkArchitecture(jobs, device);
   for (const auto &[name, version] : jobs.libraries)
     device.libraries[name] = version;
   std::ofstream out = startLog(resultsPath);

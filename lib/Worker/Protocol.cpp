@@ -54,6 +54,14 @@ using nlohmann::json;
 // NOLINTBEGIN(readability-identifier-naming)
 namespace mlir::prof::worker {
 
+void AttentionCall::requireTensors() const {
+  for (const char *role :
+       backward ? std::vector{"q", "k", "v", "do", "dq", "dk", "dv"}
+                : std::vector{"q", "k", "v", "o"})
+    if (!find(role))
+      throw Error(std::string("the attention call lacks its ") + role);
+}
+
 PROF_JSON_ENUM(Fill::Kind, "none", "data", "gaussian", "positive", "ones",
                "index")
 PROF_JSON_ENUM(CacheState, "hot", "warm", "cold")
@@ -65,9 +73,9 @@ PROF_JSON_ENUM(JobResult::Status, "ok", "over-budget", "out-of-memory",
                "failed", "refused", "fatal")
 PROF_JSON_ENUM(CopyCall::Direction, "on-device", "to-device", "to-host")
 
-PROF_JSON_STRUCT_WITH_OPTIONAL(DeviceInfo, (totalBytes), name, kind, model,
-                               threads, availableBytes, nativeBf16, libraries,
-                               files, computeCapability)
+PROF_JSON_STRUCT_WITH_OPTIONAL(DeviceInfo, (totalBytes, architecture), name,
+                               kind, model, threads, availableBytes, nativeBf16,
+                               libraries, files, computeCapability)
 PROF_JSON_STRUCT(Fill, kind, elementBytes, mantissaBits, exponentBias, scale,
                  limit, offset, length)
 
@@ -94,7 +102,7 @@ PROF_JSON_STRUCT(GroupedGemmCall, gemm, sizes, sumsRows)
 PROF_JSON_STRUCT(ConvCall::Tensor, sizes, strides)
 PROF_JSON_STRUCT(ConvCall, type, direction, source, weights, destination,
                  strides, dilations, padLow, padHigh)
-PROF_JSON_STRUCT(PtxCall, function, blocks, threads, arguments)
+PROF_JSON_STRUCT(GridCall, function, blocks, threads, arguments)
 PROF_JSON_STRUCT(AttentionCall::Tensor, role, sizes, strides)
 PROF_JSON_STRUCT_WITH_OPTIONAL(AttentionCall,
                                (bottomRight, queryLengths, keyLengths), type,
@@ -117,7 +125,7 @@ static void from_json(const json &in, Stage &stage) {
   readJson(in.at("buffers"), stage.buffers);
   in.at("scale").get_to(stage.scale);
   if (in.contains("ptx"))
-    stage.call = in.at("ptx").get<PtxCall>();
+    stage.call = in.at("ptx").get<GridCall>();
   else if (in.contains("attention"))
     stage.call = in.at("attention").get<AttentionCall>();
   else if (in.contains("copy"))

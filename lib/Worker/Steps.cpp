@@ -3,6 +3,7 @@
 #include "prof/Support/Error.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace mlir::prof::worker {
 
@@ -72,36 +73,28 @@ int64_t getSharedBytes(const Job &job) {
   return end;
 }
 
-void runSteps(const std::vector<Step> &steps, std::vector<char *> &buffers,
-              const Launcher &launch, const Reader &read) {
-  for (const Step &step : steps) {
-    auto readAs = [&](auto value) {
-      read(&value, buffers[step.buffers[0]], sizeof(value));
-      return value;
-    };
-    auto runBody = [&](size_t body) {
-      runSteps(step.bodies[body], buffers, launch, read);
-    };
-    switch (step.kind) {
-    case Step::Kind::Launch:
-      launch(step);
-      break;
-    case Step::Kind::Swap:
-      std::swap(buffers[step.buffers[0]], buffers[step.buffers[1]]);
-      break;
-    case Step::Kind::While:
-      for (int64_t trip = 0;; ++trip) {
-        runBody(0);
-        if (step.trips >= 0 ? trip == step.trips : readAs(uint8_t{}) == 0)
-          break;
-        runBody(1);
-      }
-      break;
-    case Step::Kind::Case:
-      runBody(std::min<size_t>(readAs(uint32_t{}), step.bodies.size() - 1));
-      break;
-    }
+MemoryLayout::MemoryLayout(const Job &job, int64_t alignment) {
+  constexpr int64_t kBeyondAnyDevice = int64_t{1} << 50;
+  auto place = [&](int64_t bytes, int64_t &end) {
+    if (bytes > kBeyondAnyDevice || end > kBeyondAnyDevice)
+      throw std::bad_alloc();
+    return std::exchange(end,
+                         end + (bytes + alignment - 1) / alignment * alignment);
+  };
+  int64_t buffersEnd = 0;
+  place(getSharedBytes(job), buffersEnd);
+  for (const Buffer &buffer : job.buffers)
+    buffers.push_back(buffer.offset >= 0 ? buffer.offset
+                                         : place(buffer.bytes, buffersEnd));
+  bytes = buffersEnd;
+  for (const Kernel &kernel : job.kernels) {
+    int64_t end = buffersEnd;
+    std::vector<int64_t> &offsets = scratch.emplace_back();
+    for (int64_t size : kernel.scratchBytes)
+      offsets.push_back(place(size, end));
+    bytes = std::max(bytes, end);
   }
+  bytes += alignment;
 }
 
 static void numberLaunches(const std::vector<Step> &steps,

@@ -15,7 +15,7 @@
 
 // REDEFINE: %{options} = job-file=%t
 // RUN: %{fails} --check-prefix=AUTO
-// AUTO: error: job-file= needs device=cpu, device=cuda or the name of a stored device
+// AUTO: error: job-file= needs device= to be a kind (cpu, cuda{{.*}}) or the name of a stored device
 
 // REDEFINE: %{options} = cache=tepid
 // RUN: %{fails} --check-prefix=CACHE

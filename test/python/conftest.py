@@ -14,14 +14,18 @@ jax.config.update("jax_num_cpu_devices", 8)
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--device", default="cpu", help="where prof-run runs: cpu, simulated-gpu or cuda:N"
+        "--device",
+        default="cpu",
+        help="where prof-run runs: cpu, simulated-gpu, cuda:N or opencl:N",
     )
 
 
 def pytest_configure(config):
     device = config.getoption("--device")
-    if not re.fullmatch(rf"cpu|{harness.SIMULATED_GPU}( .*)?|cuda:\d+", device):
-        raise pytest.UsageError(f"--device must be cpu, simulated-gpu or cuda:N, not '{device}'")
+    if not re.fullmatch(rf"cpu|{harness.SIMULATED_GPU}( .*)?|cuda:\d+|opencl:\d+( .*)?", device):
+        raise pytest.UsageError(
+            f"--device must be cpu, simulated-gpu, cuda:N or opencl:N, not '{device}'"
+        )
     harness.default_device = device
 
 

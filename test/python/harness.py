@@ -43,8 +43,10 @@ def write_h100_table(folder):
 
 
 def device_flags(device):
-    """prof-run's flags for `cpu`, `cuda:N`, or `simulated-gpu` and any options of its worker."""
+    """prof-run's flags for a device or `simulated-gpu`, and any options of its worker."""
     name, *options = device.split()
+    if name.startswith("opencl") and options:
+        return "--device", name, "--worker", shlex.join([str(BIN / "prof-worker-opencl"), *options])
     if name != SIMULATED_GPU:
         return "--device", name
     python = "exec", "env", f"PYTHONPATH={Path(__file__).parent}", sys.executable
@@ -84,6 +86,7 @@ class Prof:
         self.db = folder / "costs.db"
         self.annotated = folder / "annotated.mlir"
         self.device = default_device
+        self.run_flags = ()
         # The folder of the latest run, with module.mlir, inputs/ and outputs/.
         self.last_run = None
 
@@ -121,7 +124,8 @@ class Prof:
         for index, array in enumerate(jax.tree.leaves(inputs)):
             _save(folder / f"inputs/{index}.npy", array)
         files = "--inputs", folder / "inputs", "--outputs", folder / "outputs"
-        run_tool("prof-run", folder / "module.mlir", *device_flags(device or self.device), *files)
+        flags = *device_flags(device or self.device), *self.run_flags
+        run_tool("prof-run", folder / "module.mlir", *flags, *files)
         leaves, tree = jax.tree.flatten(like)
         return tree.unflatten(
             _load(folder / f"outputs/{index}.npy", leaf) for index, leaf in enumerate(leaves)

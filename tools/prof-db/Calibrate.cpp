@@ -79,6 +79,7 @@ static DeviceDescription describeByCeilings(const Environment &environment,
   DeviceDescription description;
   description.name = environment.device;
   description.model = environment.model;
+  description.kind = environment.kind;
   description.figures =
       DeviceFigures::of(ceilings, environment.isGpu(), environment.threads);
   if (auto target = environment.libraries.find("target");
@@ -104,7 +105,7 @@ static DeviceDescription chooseBase(const CalibrateOptions &options,
                 "one like it with --base: " +
                 DeviceDescription::listBuiltIn() + ", or a FILE.json");
   if (DeviceDescription::Pointer alike =
-          DeviceDescription::findAlike(stored.environment->device))
+          DeviceDescription::findFor(*stored.environment))
     return *alike;
   return describeByCeilings(*stored.environment, stored.ceilings);
 }
@@ -135,8 +136,8 @@ void calibrateDevice(const CalibrateOptions &options) {
     chooseBase(options, {});
 
   StoredTimes stored;
-  bool measures = options.device == "cpu" || options.device == "cuda" ||
-                  options.device.starts_with("cuda:");
+  bool measures = namesHardware(options.device) ||
+                  (!options.worker.empty() && !options.device.empty());
   std::vector<std::string> sources = options.sources, tables;
   if (measures) {
     std::string database =

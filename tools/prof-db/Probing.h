@@ -8,6 +8,10 @@
 
 namespace mlir::prof {
 
+/// Whether `device=` would mean a worker's device, such as "cuda:0", and not a
+/// name that times are stored under.
+bool namesHardware(const std::string &device);
+
 /// Times rounds of calibrating kernels for about `seconds`, and at least one.
 /// Returns the name that they are stored under. Throws `Error`.
 std::string probeDevice(const std::string &device, const std::string &worker,

@@ -9,6 +9,7 @@
 #include "prof/Support/Terminal.h"
 #include "prof/Support/Text.h"
 
+#include "Probing.h"
 #include <ctime>
 #include <iostream>
 #include <sstream>
@@ -104,8 +105,7 @@ static void merge(const Options &options) {
 
 static void importTable(const Options &options) {
   const std::string &device = options.device;
-  if (device.empty() || device == "auto" || device == "cpu" ||
-      device == "cuda" || device == "xla" || device.starts_with("cuda:"))
+  if (device.empty() || device == "auto" || namesHardware(device))
     throw Error("give the table's device a name of its own with --device, such "
                 "as h100");
   std::vector<CostRecord> table = readMatmulTable(options.table, device);
@@ -185,9 +185,9 @@ int main(int argc, char **argv) {
       ->add_option("sources", calibration.sources,
                    "Tables of kernels' times, databases or exports")
       ->take_all();
-  calibrate->add_option(
-      "--device", calibration.device,
-      "cpu or cuda:N to measure, or a device of the database");
+  calibrate->add_option("--device", calibration.device,
+                        "Hardware to measure, such as cpu or cuda:0, or a "
+                        "device of the database");
   calibrate->add_option(
       "--base", calibration.base,
       "The built-in device or FILE.json whose figures it has");

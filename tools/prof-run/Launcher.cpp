@@ -22,9 +22,10 @@ WorkerChoice chooseWorker(const LaunchedRank &rank, StringRef device,
   if (!std::getenv("OMP_NUM_THREADS") &&
       threads == sysconf(_SC_NPROCESSORS_ONLN))
     threads = std::max(threads / rank.countOnHost, 1);
-  return {plain.kind == "cpu"    ? "cpu"
-          : device.contains(':') ? device.str()
-                                 : "cuda:" + std::to_string(rank.getGpu()),
+  return {plain.kind == "cpu" ? "cpu"
+          : device.contains(':')
+              ? device.str()
+              : plain.kind + ":" + std::to_string(rank.getGpu()),
           "OMP_NUM_THREADS=" + std::to_string(threads) + " exec " +
               quoteForShell(program)};
 }

@@ -11,6 +11,7 @@
 #include "prof/Support/Error.h"
 #include "prof/Support/Files.h"
 #include "prof/Support/Text.h"
+#include "prof/Targets/Registry.h"
 #include "prof/Worker/Channel.h"
 #include "prof/Worker/Steps.h"
 
@@ -29,7 +30,7 @@ namespace {
 struct Options {
   std::string model, device = "auto", inputs, outputs, worker, writeJob,
                      gpuArch, entry, fusion = "default";
-  bool time = false;
+  bool time = false, avoidsLibraries = false;
   int runIters = 8;
   double timeout = 600;
   int64_t batchSize = 0, tripCount = -1;
@@ -215,7 +216,7 @@ LogicalResult Runner::runOnce(bool needsOutputs, bool needsTime) {
       client ? getTarget(client->getDevice())
              : getPortableTarget(choice.kind.empty() ? "cpu" : choice.kind,
                                  options.gpuArch),
-      /*useLibraries=*/true,
+      !options.avoidsLibraries,
       hasInputs || needsOutputs ? KernelInputs::Real : KernelInputs::Synthetic);
   if (hasInputs)
     setInputs(program, *lowered);
@@ -294,7 +295,9 @@ int main(int argc, char **argv) {
                    "Runs a model on the kernels that prof-opt times.");
   Options options;
   line.add_option("model", options.model)->required();
-  line.add_option("--device", options.device, "auto, cpu or cuda:N");
+  line.add_option("--device", options.device,
+                  "auto, or one of " + listTargets() +
+                      "; a GPU may have its number, as in cuda:1");
   line.add_option("--inputs", options.inputs,
                   "Folder of 0.npy, 1.npy, ... (default: synthetic)");
   line.add_option("--outputs", options.outputs, "Folder for the results");
@@ -319,6 +322,8 @@ int main(int argc, char **argv) {
       ->delimiter(',')
       ->allow_extra_args(false)
       ->take_all();
+  line.add_flag("--no-libraries", options.avoidsLibraries,
+                "Generate every kernel, as libraries=false does");
   line.add_option("--fusion", options.fusion,
                   "As a compiler, or as an eager runtime")
       ->check(CLI::IsMember({"default", "none"}));

@@ -24,6 +24,8 @@ struct Target {
   const TargetBackend *backend;
   bool nativeBf16 = false;
   int computeCapability = 0;
+  /// For a backend whose devices differ in more than those.
+  std::string architecture;
 };
 
 /// What a kernel's buffers will hold.

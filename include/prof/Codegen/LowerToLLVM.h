@@ -9,6 +9,7 @@
 namespace llvm {
 class LLVMContext;
 class Module;
+class TargetMachine;
 } // namespace llvm
 
 namespace mlir {
@@ -31,6 +32,10 @@ using ExtraPatterns =
 std::unique_ptr<llvm::Module> lowerToLLVM(ModuleOp module,
                                           llvm::LLVMContext &llvmContext,
                                           ExtraPatterns addPatterns = nullptr);
+
+/// `pipeline` is in the syntax of `opt -passes`.
+void runLLVMPasses(llvm::Module &module, StringRef pipeline,
+                   llvm::TargetMachine *machine = nullptr);
 
 } // namespace mlir::prof::codegen
 

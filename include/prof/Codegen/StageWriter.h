@@ -51,6 +51,12 @@ public:
   virtual void addMap(ArrayRef<StoredTensor> outputs) = 0;
   virtual void addConcat(ConcatOp op, int output) = 0;
   virtual void addReduce(ReduceOp op, ArrayRef<int> outputs) = 0;
+  /// Only where `TargetBackend::tileMatmul` asked for it. The three tensors
+  /// have a batch and two sides, and one element type but for the result's
+  /// rounding.
+  virtual void addMatmul(ContractOp op, int output) {
+    llvm_unreachable("the target tiles no matmuls");
+  }
   virtual void addNorm(const RowProgram &program) = 0;
   virtual void addScan(ScanOp op, int output) = 0;
   /// `output` holds the scatter's input already.

@@ -38,8 +38,8 @@ public:
       Operation *, const KernelOptions &)>;
 
   /// `kind` is what `device=` and a worker call it, such as "cuda".
-  TargetBackend(std::string kind, bool isGpu, Scale scale)
-      : kind(std::move(kind)), isGpu(isGpu), scale(scale) {}
+  TargetBackend(std::string kind, bool isGpu)
+      : kind(std::move(kind)), isGpu(isGpu) {}
   virtual ~TargetBackend() = default;
 
   /// Why no such device can be used here, as far as that shows without starting
@@ -57,6 +57,8 @@ public:
   /// Such as "sm_90"; empty if generated code suits all devices of the kind.
   virtual std::string getArchitecture(const Target &target) const { return ""; }
 
+  virtual Scale getScale(const Target &target) const = 0;
+
   virtual std::unique_ptr<codegen::StageWriter>
   createStageWriter(codegen::KernelDraft &draft) const = 0;
   /// For a matmul or convolution that sums `depth` terms into each of its
@@ -64,6 +66,18 @@ public:
   virtual std::optional<codegen::LibraryTypes>
   chooseLibraryTypes(Operation *op, const Target &target, int64_t depth,
                      int64_t columns) const = 0;
+
+  /// For a matmul that no library is to compute: into how many parts to cut
+  /// its sum for `StageWriter::addMatmul`. None to have it as a reduction.
+  virtual std::optional<int64_t> tileMatmul(const Target &target, int64_t batch,
+                                            int64_t m, int64_t n,
+                                            int64_t k) const {
+    return std::nullopt;
+  }
+  /// Whether generated code computes `element` in f32, for lack of that type.
+  virtual bool lacksType(const Target &target, Type element) const {
+    return false;
+  }
 
   /// A kernel that does nothing, to time a launch with.
   virtual worker::Kernel makeEmptyKernel() const = 0;
@@ -78,8 +92,15 @@ public:
   }
 
   const std::string kind;
+  /// Whether it runs queued kernels on a grid of threads. Such devices are
+  /// numbered.
   const bool isGpu;
-  const Scale scale;
+  /// Whether `device=auto` takes it in preference to the CPU.
+  bool isPreferred = false;
+  /// Without a library for convolutions, they are patches and a matmul.
+  bool hasConvolutionLibrary = true;
+  /// Whether its matmul library also scales, adds a bias and applies a ReLU.
+  bool hasMatmulEpilogues = false;
 
 protected:
   template <typename OpT>

@@ -33,7 +33,9 @@ public:
   /// The built-in one for a name such as "cuda-h100-80gb-hbm3". Null if there
   /// is none, or the name is that of another variant.
   static Pointer findAlike(const std::string &name);
-  /// The same, for any variant.
+  /// The same, for a device that also runs the kernels that were fitted.
+  static Pointer findFor(const Environment &environment);
+  /// As `findAlike`, for any variant.
   static Pointer findSameChip(const std::string &name);
   /// The models of PyTorch's kernels, which every GPU may borrow.
   static const DeviceDescription &getPyTorchKernels();
@@ -68,6 +70,8 @@ public:
   Ceilings getCeilings() const;
 
   std::string name, model;
+  /// That of the target whose kernels it describes.
+  std::string kind = "cuda";
   DeviceFigures figures;
   /// Built-in devices, the nearest first.
   std::vector<std::string> borrowsFrom;

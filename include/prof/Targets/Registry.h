@@ -1,5 +1,5 @@
-// The kinds of device that prof can run kernels on. The CPU and CUDA are here
-// from the start, and a host may add others before it runs any pass.
+// The kinds of device that prof can run kernels on. Those in lib/Targets are
+// here from the start, and a host may add others before it runs any pass.
 
 #ifndef PROF_TARGETS_REGISTRY_H
 #define PROF_TARGETS_REGISTRY_H
@@ -12,6 +12,9 @@ void registerTarget(std::unique_ptr<TargetBackend> backend);
 
 /// In the order of their registration.
 ArrayRef<std::unique_ptr<TargetBackend>> getTargets();
+
+/// Their kinds, for a message.
+std::string listTargets();
 
 /// Null if there is none.
 const TargetBackend *findTarget(StringRef kind);

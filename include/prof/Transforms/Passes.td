@@ -48,9 +48,9 @@ def MeasureOpCost : Pass<"measure-op-cost", "::mlir::ModuleOp"> {
   }];
   let options = !listconcat([
     Option<"device", "device", "std::string", [{"auto"}],
-           "`cpu`, `cuda:N`, `xla`, a device in the database, a built-in "
-           "one (`a100`, `h100`, `h200`, `b200`), or `auto`: the first GPU if "
-           "there is one, else the CPU">,
+           "`cpu`, `cuda:N` or another target's `KIND:N`, `xla`, a device in "
+           "the database, a built-in one (`a100`, `h100`, `h200`, `b200`), or "
+           "`auto`: the first CUDA GPU if there is one, else the CPU">,
     Option<"execute", "execute", "std::string", [{"isolated"}],
            "`isolated` times each distinct kernel alone; `in-graph` times each "
            "launch while the whole program runs; `never` only reads the "
@@ -88,8 +88,8 @@ def MeasureOpCost : Pass<"measure-op-cost", "::mlir::ModuleOp"> {
            "Run nothing, and write the kernels that the database lacks to this "
            "file, for a worker's `--jobs`">,
     Option<"gpuArch", "gpu-arch", "std::string", "",
-           "The oldest GPU that a job file is for, such as `sm_90` (default: "
-           "that of the stored device, else `sm_80`)">,
+           "The architecture that a job file is for, such as `sm_90` (default: "
+           "that of the stored device, else `sm_80` for CUDA)">,
     Option<"timeout", "timeout", "double", "60",
            "Seconds of silence after which the worker counts as hung">,
     Option<"seed", "seed", "uint64_t", "0", "Seed of the synthetic inputs">,
@@ -424,7 +424,7 @@ def CompareBackends : Pass<"compare-backends", "::mlir::ModuleOp"> {
   }];
   let options = [
     ListOption<"devices", "devices", "std::string",
-               "As for `--measure-op-cost` (default: `cpu,cuda:0`)">,
+               "As for `--measure-op-cost` (default: the first of each kind)">,
     ListOption<"types", "types", "std::string",
                "Element types (default: `f32,f64,bf16`)">,
     Option<"runIters", "run-iters", "int", "4", "Samples per kernel">,

@@ -23,6 +23,11 @@ inline uint64_t getBufferSeed(const Job &job, size_t buffer) {
 void fillMemory(std::span<char> memory, const Fill &fill,
                 std::string_view payload, uint64_t seed);
 
+/// The start of a buffer's contents, which repeats to its end. Empty if it has
+/// none.
+std::vector<char> makeFillPeriod(const Job &job, size_t buffer,
+                                 std::string_view payload);
+
 } // namespace mlir::prof::worker
 
 #endif // PROF_WORKER_FILL_H

@@ -20,7 +20,7 @@ inline constexpr int kProtocolVersion = 1;
 /// The worker's first message.
 struct DeviceInfo {
   std::string name;
-  /// "cpu" or "cuda".
+  /// That of a registered target, such as "cpu" or "cuda".
   std::string kind;
   std::string model;
   /// On a GPU, its multiprocessors.
@@ -35,6 +35,8 @@ struct DeviceInfo {
   int computeCapability = 0;
   /// A GPU's memory, whatever other programs hold of it; 0 if it is not known.
   int64_t totalBytes = 0;
+  /// What its target sizes kernels by, if the fields above do not say it all.
+  std::string architecture;
 };
 
 /// How a buffer gets its first contents.
@@ -79,9 +81,9 @@ struct GeneratedCall {
   bool threaded = false;
 };
 
-/// Launches a PTX entry on a one-dimensional grid. Its parameters are the
+/// Launches a kernel function on a one-dimensional grid. Its parameters are the
 /// 64-bit `arguments`, then a pointer to each of the stage's buffers.
-struct PtxCall {
+struct GridCall {
   std::string function;
   int64_t blocks = 1;
   int threads = 1;
@@ -172,6 +174,8 @@ struct AttentionCall {
   /// Each example's, where no buffer has them. Both are empty for no padding.
   std::vector<int32_t> queryLengths, keyLengths;
 
+  /// Throws `Error` if one that its direction needs is missing.
+  void requireTensors() const;
   /// Null if no tensor has the role.
   const Tensor *find(std::string_view role) const {
     auto found = std::ranges::find(tensors, role, &Tensor::role);
@@ -196,7 +200,7 @@ struct ExchangeCall {
 };
 
 struct Stage {
-  std::variant<GeneratedCall, PtxCall, GemmCall, ConvCall, AttentionCall,
+  std::variant<GeneratedCall, GridCall, GemmCall, ConvCall, AttentionCall,
                CopyCall, ExchangeCall, FusedGemmCall, GroupedGemmCall>
       call;
   /// Positions in the launch's buffers, then the scratch. A `GeneratedCall`
@@ -208,7 +212,7 @@ struct Stage {
 
 /// The stages that one launch runs, in order.
 struct Kernel {
-  /// LLVM IR, or for a GPU PTX, that defines the generated functions.
+  /// Defines the generated functions, in the target's language.
   std::string code;
   /// Whether the code has scalar loops that the compiler should vectorise.
   bool vectorize = false;

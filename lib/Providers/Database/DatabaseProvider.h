@@ -29,7 +29,8 @@ public:
 
   void provide(KernelTable &, ArrayRef<KernelTable::Entry *> open,
                Diagnostics &diagnostics) override {
-    for (const TimedKernel &kernel : getTimedKernels(open, options))
+    for (const TimedKernel &kernel :
+         getTimedKernels(open, options, environment.isGpu()))
       if (std::optional<CostRecord> record = findRecord(kernel))
         kernel.answer(*record, diagnostics);
   }

@@ -12,6 +12,10 @@ namespace mlir::prof {
 
 WorkerChoice chooseDevice(const MeasureOptions &options,
                           const DeviceDescription *description) {
+  if (description && !findTarget(description->kind))
+    throw Error("the description of '" + description->name +
+                "' has the kind '" + description->kind +
+                "', which is not one of " + listTargets());
   // A framework's program is for one kind of device.
   std::string own = options.recording  ? options.recording->device
                     : options.schedule ? options.schedule->platform
@@ -183,7 +187,7 @@ Ceilings loadCeilings(CostDB &database, const Environment &environment,
   if (!measured.isEmpty() || (!description && !environment.isImported()))
     return measured;
   if (!description)
-    description = DeviceDescription::findAlike(environment.device);
+    description = DeviceDescription::findFor(environment);
   return description ? description->getCeilings() : measured;
 }
 
@@ -192,8 +196,8 @@ loadDeviceModel(CostDB &database, const Environment &environment,
                 DeviceDescription::Pointer description,
                 const std::string &kernels) {
   Ceilings ceilings = loadCeilings(database, environment, description);
-  if (!description && environment.isGpu())
-    description = DeviceDescription::findAlike(environment.device);
+  if (!description)
+    description = DeviceDescription::findFor(environment);
   if (!kernels.empty())
     if (std::set<std::string> sets = description ? description->getKernelSets()
                                                  : std::set<std::string>();

@@ -78,9 +78,9 @@ void StoredDevice::provideCosts(const LoweredProgram &program,
 void StoredDevice::measure(const LoweredProgram &program,
                            Diagnostics &diagnostics) {
   if (description)
-    throw Error(
-        "'" + options.device +
-        "' is a description, and cannot run kernels; use cpu or cuda:N");
+    throw Error("'" + options.device +
+                "' is a description, and cannot run kernels; use hardware, "
+                "such as cpu or cuda:0");
   MeasureOptions running = options;
   running.execute = ExecuteMode::Isolated;
   BufferPlan plan(program);

@@ -27,9 +27,11 @@ static std::string describeMethod(Operation *kernel) {
 }
 
 TimedKernel::TimedKernel(KernelTable::Entry &entry,
-                         const MeasureOptions &options)
+                         const MeasureOptions &options, bool isOnGpu)
     : entry(entry), options(options), cache(entry.cache),
       method(describeMethod(entry.op)) {
+  if (isOnGpu && entry.key->isGenerated)
+    method += " code=tiled";
   if (options.cache != CacheMode::Program)
     llvm::fill(cache, options.cache == CacheMode::Cold ? CacheState::Cold
                                                        : CacheState::Hot);
@@ -37,11 +39,12 @@ TimedKernel::TimedKernel(KernelTable::Entry &entry,
 }
 
 std::vector<TimedKernel> getTimedKernels(ArrayRef<KernelTable::Entry *> entries,
-                                         const MeasureOptions &options) {
+                                         const MeasureOptions &options,
+                                         bool isOnGpu) {
   std::vector<TimedKernel> kernels;
   for (KernelTable::Entry *entry : entries)
     if (isKernel(entry->op))
-      kernels.emplace_back(*entry, options);
+      kernels.emplace_back(*entry, options, isOnGpu);
   return kernels;
 }
 

@@ -15,7 +15,8 @@ namespace mlir::prof {
 inline constexpr const char *kInGraphSettings = "in-graph";
 
 struct TimedKernel {
-  TimedKernel(KernelTable::Entry &entry, const MeasureOptions &options);
+  TimedKernel(KernelTable::Entry &entry, const MeasureOptions &options,
+              bool isOnGpu);
 
   /// What an isolated record for it is stored under, when `sliced` or not.
   std::string getSettings(bool sliced) const;
@@ -44,7 +45,8 @@ struct TimedKernel {
 
 /// The kernels among `entries`.
 std::vector<TimedKernel> getTimedKernels(ArrayRef<KernelTable::Entry *> entries,
-                                         const MeasureOptions &options);
+                                         const MeasureOptions &options,
+                                         bool isOnGpu);
 
 /// A nest that runs on one thread here is only a stand-in for the user's.
 void markIfSerialized(Operation *kernel, KernelCost &cost);

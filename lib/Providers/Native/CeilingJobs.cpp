@@ -67,11 +67,11 @@ std::vector<CeilingJob> getMissingCeilings(CostDB &database,
   const TargetBackend &backend = *target.backend;
   std::vector<CeilingJob> jobs{
       makeCopy(Transfer::OnDevice, CopyCall::Direction::OnDevice,
-               backend.scale.copyMiB << 20),
+               backend.getScale(target).copyMiB << 20),
       makeJob(Ceilings::makeLaunchRecord(), backend.makeEmptyKernel(), {})};
   for (const auto &matmul : backend.getPeakMatmuls(target, environment.threads))
     jobs.push_back(makeMatmul(matmul));
-  for (int64_t bytes = 256; bytes <= backend.scale.transferMiB << 20;
+  for (int64_t bytes = 256; bytes <= backend.getScale(target).transferMiB << 20;
        bytes *= 16) {
     jobs.push_back(
         makeCopy(Transfer::ToDevice, CopyCall::Direction::ToDevice, bytes));

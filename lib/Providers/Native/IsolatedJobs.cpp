@@ -15,7 +15,7 @@ IsolatedJobMaker::IsolatedJobMaker(const Target &target, int threads,
       maxBytes(static_cast<double>(availableBytes) / 2), options(options) {
   double budgetMiB = options.memoryBudgetMiB > 0
                          ? options.memoryBudgetMiB
-                         : target.backend->scale.memoryBudgetMiB;
+                         : target.backend->getScale(target).memoryBudgetMiB;
   if (budgetMiB > 0)
     maxBytes = std::min(maxBytes, budgetMiB * kMiB);
 }
@@ -24,7 +24,7 @@ IsolatedJobMaker::IsolatedJobMaker(const Target &target, int threads,
 /// clearly needs it. The worker reports the rest.
 double IsolatedJobMaker::guessFraction(Operation *kernel,
                                        bool useLibraries) const {
-  const TargetBackend::Scale &scale = target.backend->scale;
+  TargetBackend::Scale scale = target.backend->getScale(target);
   double flopsPerThread = useLibraries ? scale.libraryFlopsPerThread
                                        : scale.generatedFlopsPerThread;
   Work work = getKernelWork(kernel);

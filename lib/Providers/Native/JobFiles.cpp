@@ -20,7 +20,7 @@ static void addAttempts(const TimedKernel &kernel,
   constexpr int64_t kSmallBytes = 256 << 20;
   constexpr double kShrink = 1.0 / 8;
   double smallFlops =
-      useLibraries ? target.backend->scale.smallLibraryFlops : 1e10;
+      useLibraries ? target.backend->getScale(target).smallLibraryFlops : 1e10;
   for (std::optional<IsolatedJob> made = maker.make(kernel, 1, useLibraries),
                                   next;
        made; made = std::move(next)) {
@@ -53,11 +53,12 @@ void JobFileProvider::provide(KernelTable &table,
 
   // The first attempts suit a large device.
   constexpr int64_t kLargeMemory = int64_t{256} << 30;
-  IsolatedJobMaker maker(target, target.backend->scale.mostThreads,
+  IsolatedJobMaker maker(target, target.backend->getScale(target).mostThreads,
                          kLargeMemory, options);
   worker::JobFile file{target.backend->kind, target.computeCapability,
                        describePortableCodegen(target)};
-  for (const TimedKernel &kernel : getTimedKernels(open, options)) {
+  for (const TimedKernel &kernel :
+       getTimedKernels(open, options, target.isGpu())) {
     std::vector<worker::Attempt> attempts;
     addAttempts(kernel, maker, target, /*useLibraries=*/true, options.refresh,
                 attempts);

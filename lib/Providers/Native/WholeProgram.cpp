@@ -68,8 +68,9 @@ WholeProgram::WholeProgram(Block &body, const BufferPlan &plan,
                               })
                               .wasInterrupted();
   for (auto [buffer, offset] :
-       llvm::zip(job.buffers, plan.pack(target.backend->scale.bufferAlignment,
-                                        reusesDonated)))
+       llvm::zip(job.buffers,
+                 plan.pack(target.backend->getScale(target).bufferAlignment,
+                           reusesDonated)))
     buffer.offset = offset;
 
   Fingerprinter fingerprints;

@@ -138,7 +138,8 @@ void WorkerProvider::measureCeilings() {
 void WorkerProvider::provide(KernelTable &table,
                              ArrayRef<KernelTable::Entry *> open,
                              Diagnostics &diagnostics) {
-  std::vector<TimedKernel> kernels = getTimedKernels(open, options);
+  std::vector<TimedKernel> kernels =
+      getTimedKernels(open, options, environment.isGpu());
   if (!kernels.empty() && database.isText())
     diagnostics.warn(
         "the database is exported text, so new times are not saved in it");

@@ -43,7 +43,7 @@ Environment getEnvironment(const worker::DeviceInfo &device) {
 
 void WorkerChoice::chooseLocalDevice() {
   for (const auto &backend : getTargets()) {
-    if (!backend->isGpu)
+    if (!backend->isPreferred)
       continue;
     std::string obstacle = findObstacle(*backend);
     if (obstacle.empty()) {
@@ -94,7 +94,7 @@ std::string WorkerChoice::getFrameworkCommand() const {
     own = "exec " + quoteForShell(path);
   }
   return own + " --device " +
-         (isGpu()        ? "cuda:" + std::to_string(index)
+         (isGpu()        ? kind + ":" + std::to_string(index)
           : kind.empty() ? "auto"
                          : kind) +
          (framework == "pytorch" ? " --threads " + std::to_string(threads)

@@ -3,6 +3,7 @@
 #include "../Builtin.h"
 
 #include "Codegen/CpuCodegen.h"
+#include "prof/Codegen/NumberFormats.h"
 
 namespace mlir::prof {
 
@@ -24,19 +25,25 @@ namespace {
 
 class CpuTarget : public TargetBackend {
 public:
-  // Filling memory takes a CPU seconds, so a kernel gets only so much.
-  CpuTarget()
-      : TargetBackend("cpu", /*isGpu=*/false,
-                      {.libraryFlopsPerThread = 80e9,
-                       .generatedFlopsPerThread = 80e9,
-                       .bytesPerThread = 15e9,
-                       .mostThreads = 32,
-                       .smallLibraryFlops = 1e10,
-                       .memoryBudgetMiB = 4096,
-                       .copyMiB = 64,
-                       .transferMiB = 16,
-                       .bufferAlignment = 64}) {
+  CpuTarget() : TargetBackend("cpu", /*isGpu=*/false) {
     addLibraryKernel(codegen::callAttention);
+  }
+
+  // Filling memory takes a CPU seconds, so a kernel gets only so much.
+  Scale getScale(const Target &) const override {
+    return {.libraryFlopsPerThread = 80e9,
+            .generatedFlopsPerThread = 80e9,
+            .bytesPerThread = 15e9,
+            .mostThreads = 32,
+            .smallLibraryFlops = 1e10,
+            .memoryBudgetMiB = 4096,
+            .copyMiB = 64,
+            .transferMiB = 16,
+            .bufferAlignment = 64};
+  }
+
+  bool lacksType(const Target &, Type element) const override {
+    return codegen::isNarrowFloat(element);
   }
 
   std::string findObstacle(bool hasWorker) const override {

@@ -3,8 +3,10 @@
 #include "../Builtin.h"
 
 #include "Codegen/CudaCodegen.h"
+#include "prof/Codegen/Lanes.h"
 #include "prof/Support/Error.h"
 
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 
@@ -34,20 +36,23 @@ static std::string describeLocalGpus() {
 
 namespace {
 
-class CudaTarget : public TargetBackend {
+class CudaTarget : public codegen::GpuTarget {
 public:
-  CudaTarget()
-      : TargetBackend("cuda", /*isGpu=*/true,
-                      {.libraryFlopsPerThread = 16e12,
-                       .generatedFlopsPerThread = 80e9,
-                       .bytesPerThread = 60e9,
-                       .mostThreads = 132,
-                       .smallLibraryFlops = 1e11,
-                       .memoryBudgetMiB = 0,
-                       .copyMiB = 1024,
-                       .transferMiB = 256,
-                       .bufferAlignment = 512}) {
+  CudaTarget() : GpuTarget("cuda") {
+    isPreferred = hasMatmulEpilogues = true;
     addLibraryKernel(codegen::callAttention);
+  }
+
+  Scale getScale(const Target &) const override {
+    return {.libraryFlopsPerThread = 16e12,
+            .generatedFlopsPerThread = 80e9,
+            .bytesPerThread = 60e9,
+            .mostThreads = 132,
+            .smallLibraryFlops = 1e11,
+            .memoryBudgetMiB = 0,
+            .copyMiB = 1024,
+            .transferMiB = 256,
+            .bufferAlignment = 512};
   }
 
   std::string findObstacle(bool hasWorker) const override {
@@ -80,9 +85,33 @@ public:
     return "sm_" + std::to_string(target.computeCapability);
   }
 
-  std::unique_ptr<codegen::StageWriter>
-  createStageWriter(codegen::KernelDraft &draft) const override {
-    return codegen::createGpuStageWriter(draft);
+  /// They are fixed, so that a kernel does not depend on which GPU runs it.
+  codegen::GpuLimits getLimits(const Target &) const override { return {}; }
+  bool hasAtomics(Type) const override { return true; }
+
+  Value emitThreadId(ImplicitLocOpBuilder &b) const override {
+    return NVVM::ThreadIdXOp::create(b, b.getI32Type());
+  }
+  Value emitBlockId(ImplicitLocOpBuilder &b) const override {
+    return NVVM::BlockIdXOp::create(b, b.getI32Type());
+  }
+  void emitBarrier(ImplicitLocOpBuilder &b) const override {
+    NVVM::Barrier0Op::create(b);
+  }
+  Value emitShuffle(ImplicitLocOpBuilder &b, Shuffle kind, Value value,
+                    int64_t operand) const override {
+    auto number = [&](int64_t constant) {
+      return codegen::getIntegerLike(b, value.getType(), constant);
+    };
+    bool isUp = kind == Shuffle::Up;
+    return NVVM::ShflOp::create(
+        b, value.getType(), number(-1), value, number(operand),
+        number(isUp ? 0 : codegen::GpuLimits().warpSize - 1),
+        isUp ? NVVM::ShflKind::up : NVVM::ShflKind::bfly, UnitAttr());
+  }
+
+  FailureOr<std::string> compile(codegen::KernelDraft &draft) const override {
+    return codegen::compileToPtx(draft);
   }
 
   std::optional<codegen::LibraryTypes>
@@ -95,7 +124,7 @@ public:
   worker::Kernel makeEmptyKernel() const override {
     return {.code = ".version 8.0\n.target sm_75\n.address_size 64\n"
                     ".visible .entry prof_empty() { ret; }\n",
-            .stages = {{worker::PtxCall{"prof_empty"}}}};
+            .stages = {{worker::GridCall{"prof_empty"}}}};
   }
 
   std::vector<PeakMatmul> getPeakMatmuls(const Target &target,

@@ -4,7 +4,6 @@
 
 #include "Libraries.h"
 #include "Threads.h"
-#include "prof/Support/Error.h"
 
 #include <Eigen/Core>
 #include <cmath>
@@ -315,11 +314,7 @@ static void runAttention(const AttentionCall &call, char *const *buffers) {
 }
 
 LibraryCall prepareAttention(const AttentionCall &call) {
-  for (const char *role :
-       call.backward ? std::vector{"q", "k", "v", "do", "dq", "dk", "dv"}
-                     : std::vector{"q", "k", "v", "o"})
-    if (!call.find(role))
-      throw Error(std::string("the attention call lacks its ") + role);
+  call.requireTensors();
   return {{}, [call](char *const *buffers) {
             call.type == "f16" ? runAttention<Eigen::half>(call, buffers)
                                : runAttention<Eigen::bfloat16>(call, buffers);

@@ -1,12 +1,12 @@
 #ifndef PROF_LIB_TARGETS_CUDA_CODEGEN_CUDACODEGEN_H
 #define PROF_LIB_TARGETS_CUDA_CODEGEN_CUDACODEGEN_H
 
-#include "prof/Codegen/LibraryCalls.h"
-#include "prof/Codegen/StageWriter.h"
+#include "../../GPU/GpuTarget.h"
 
 namespace mlir::prof::codegen {
 
-std::unique_ptr<StageWriter> createGpuStageWriter(KernelDraft &draft);
+/// Lowers the module's kernel functions, links libdevice and optimises.
+FailureOr<std::string> compileToPtx(KernelDraft &draft);
 
 /// For cuBLASLt and cuDNN. `isAligned` says that a matmul's sizes suit the fp8
 /// cores.

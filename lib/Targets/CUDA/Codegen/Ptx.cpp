@@ -1,6 +1,6 @@
 // From kernel functions to PTX. It needs libdevice, but no GPU or driver.
 
-#include "GpuStage.h"
+#include "CudaCodegen.h"
 #include "prof/Codegen/LowerToLLVM.h"
 
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
@@ -13,7 +13,6 @@
 #include "llvm/IRReader/IRReader.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/MC/TargetRegistry.h"
-#include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/TargetSelect.h"
@@ -92,24 +91,6 @@ static std::unique_ptr<llvm::TargetMachine> createMachine(int capability) {
                                   llvm::CodeGenOptLevel::Aggressive));
 }
 
-static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
-  llvm::LoopAnalysisManager loops;
-  llvm::FunctionAnalysisManager functions;
-  llvm::CGSCCAnalysisManager calls;
-  llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&machine);
-  builder.registerModuleAnalyses(modules);
-  builder.registerCGSCCAnalyses(calls);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, calls, modules);
-  // Only loads and stores have vector forms; split early, lanes share work.
-  llvm::ModulePassManager passes;
-  llvm::cantFail(
-      builder.parsePassPipeline(passes, "function(scalarizer),default<O3>"));
-  passes.run(module, modules);
-}
-
 /// libdevice's patterns would call the exact function all the same.
 static void useApproximateTanh(ModuleOp module) {
   module.walk([](math::TanhOp op) {
@@ -140,20 +121,21 @@ FailureOr<std::string> compileToPtx(KernelDraft &draft) {
   if (!lowered)
     return failure();
   for (const worker::Stage &stage : draft.kernel.stages)
-    if (const auto *call = std::get_if<worker::PtxCall>(&stage.call)) {
+    if (const auto *call = std::get_if<worker::GridCall>(&stage.call)) {
       llvm::Function *function = lowered->getFunction(call->function);
       function->setCallingConv(llvm::CallingConv::PTX_Kernel);
       function->addFnAttr("nvvm.maxntid", std::to_string(call->threads));
       // ptxas would spill to fit more blocks on a multiprocessor than there
       // are.
-      if (call->blocks * call->threads <= kThreadsToFillGpu / 2)
+      if (call->blocks * call->threads <= getGpuLimits(draft).threadsToFill / 2)
         function->addFnAttr("nvvm.minctasm", "1");
     }
   lowered->setTargetTriple(machine->getTargetTriple());
   lowered->setDataLayout(machine->createDataLayout());
   if (llvm::Error error = linkLibdevice(*lowered))
     return module.emitError(llvm::toString(std::move(error)));
-  optimize(*lowered, *machine);
+  // Only loads and stores have vector forms; split early, lanes share work.
+  runLLVMPasses(*lowered, "function(scalarizer),default<O3>", machine.get());
 
   SmallString<0> text;
   llvm::raw_svector_ostream stream(text);

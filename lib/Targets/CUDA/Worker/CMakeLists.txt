@@ -1,7 +1,7 @@
 add_prof_library(ProfWorkerCUDA INTERNAL
   SOURCES ActivityLog.cpp ClockMonitor.cpp Conv.cpp CudaBackend.cpp Cudnn.cpp
           CuptiTimer.cpp EventTimer.cpp Gate.cpp Gemm.cpp GpuProgram.cpp
-          GpuTimers.cpp L2Cache.cpp Modules.cpp Profiler.cpp Runtime.cpp
+          GraphTimer.cpp L2Cache.cpp Modules.cpp Profiler.cpp Runtime.cpp
           Tuning.cpp
   LINK ProfWorker ProfCudaLibraries ${CMAKE_DL_LIBS})
 

@@ -29,7 +29,7 @@ ClockMonitor::ClockMonitor(const std::string &pciBusId) {
       getReasons = reinterpret_cast<decltype(getReasons)>(dlsym(library, name));
 }
 
-ClockMonitor::Limits ClockMonitor::read() const {
+ClockLimits ClockMonitor::read() const {
   constexpr unsigned kPowerCap = 0x4, kHardwareOrThermal = 0xe8;
   unsigned long long reasons = 0;
   if (!getReasons || getReasons(device, &reasons) != 0)

@@ -1,8 +1,7 @@
 #ifndef PROF_LIB_TARGETS_CUDA_WORKER_CLOCKMONITOR_H
 #define PROF_LIB_TARGETS_CUDA_WORKER_CLOCKMONITOR_H
 
-#include <cstdint>
-#include <string>
+#include "prof/Worker/QueueTimers.h"
 
 namespace mlir::prof::worker {
 
@@ -11,13 +10,7 @@ class ClockMonitor {
 public:
   explicit ClockMonitor(const std::string &pciBusId);
 
-  struct Limits {
-    /// Normal under large matmuls.
-    bool power = false;
-    /// Heat or a power brake, under which times are not the GPU's usual ones.
-    bool slowdown = false;
-  };
-  Limits read() const;
+  ClockLimits read() const;
 
   /// Empty if it is not known.
   std::string driverVersion;

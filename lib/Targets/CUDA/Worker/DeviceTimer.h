@@ -2,17 +2,11 @@
 #define PROF_LIB_TARGETS_CUDA_WORKER_DEVICETIMER_H
 
 #include "Runtime.h"
+#include "prof/Worker/QueueTimers.h"
 
 #include <optional>
 
 namespace mlir::prof::worker {
-
-/// What the GPU did for one piece of queued work.
-struct Span {
-  /// From its first kernel's start to its last one's end, and the sum of them.
-  double spanUs = 0, busyUs = 0;
-  std::vector<std::string> names;
-};
 
 class DeviceTimer {
 public:

@@ -9,7 +9,7 @@ namespace mlir::prof::worker {
 
 GpuProgram::GpuProgram(const Job &job, std::string_view payload, Gpu &gpu,
                        const Heartbeat &heartbeat)
-    : job(job), gpu(gpu), kernels(job.kernels.size()) {
+    : QueuedProgram(job, gpu.profiler), gpu(gpu), kernels(job.kernels.size()) {
   allocate();
   for (size_t buffer = 0; buffer < buffers.size(); ++buffer) {
     fill(buffer, payload);
@@ -36,49 +36,21 @@ void GpuProgram::reserveWorkspace() {
 
 void GpuProgram::allocate() {
   // As cudaMalloc aligns, which generated code and the libraries rely on.
-  constexpr int64_t kAlignment = 512, kBeyondAnyGpu = int64_t{1} << 50;
-  auto place = [&](int64_t bytes, int64_t &end) {
-    if (bytes > kBeyondAnyGpu || end > kBeyondAnyGpu)
-      throw std::bad_alloc();
-    return std::exchange(end, end + (bytes + kAlignment - 1) / kAlignment *
-                                        kAlignment);
-  };
-  std::vector<std::pair<char **, int64_t>> offsets;
-  offsets.reserve(job.buffers.size());
-  int64_t buffersEnd = 0;
-  place(getSharedBytes(job), buffersEnd);
-  buffers.resize(job.buffers.size());
-  for (size_t i = 0; i < buffers.size(); ++i)
-    offsets.emplace_back(&buffers[i],
-                         job.buffers[i].offset >= 0
-                             ? job.buffers[i].offset
-                             : place(job.buffers[i].bytes, buffersEnd));
-  // Kernels run one at a time, so they share their scratch.
-  int64_t total = buffersEnd;
-  for (size_t k = 0; k < kernels.size(); ++k) {
-    int64_t end = buffersEnd;
-    kernels[k].scratch.resize(job.kernels[k].scratchBytes.size());
-    for (size_t i = 0; i < kernels[k].scratch.size(); ++i)
-      offsets.emplace_back(&kernels[k].scratch[i],
-                           place(job.kernels[k].scratchBytes[i], end));
-    total = std::max(total, end);
-  }
-  char *base = gpu.buffers.reserve(total + kAlignment);
-  for (auto [pointer, offset] : offsets)
-    *pointer = base + offset;
+  MemoryLayout layout(job, /*alignment=*/512);
+  char *base = gpu.buffers.reserve(layout.bytes);
+  for (int64_t offset : layout.buffers)
+    buffers.push_back(base + offset);
+  for (size_t k = 0; k < kernels.size(); ++k)
+    for (int64_t offset : layout.scratch[k])
+      kernels[k].scratch.push_back(base + offset);
 }
 
 /// Sends one period of the contents, and doubles it on the GPU.
 void GpuProgram::fill(size_t buffer, std::string_view payload) {
-  const auto &[bytes, contents, cache, offset] = job.buffers[buffer];
-  if (contents.kind == Fill::Kind::None || bytes == 0)
+  std::vector<char> block = makeFillPeriod(job, buffer, payload);
+  if (block.empty())
     return;
-  int64_t period = contents.kind == Fill::Kind::Data ? contents.length
-                   : contents.kind == Fill::Kind::Index
-                       ? bytes
-                       : int64_t{kRandomBlockElements} * contents.elementBytes;
-  std::vector<char> block(std::clamp<int64_t>(period, 1, bytes));
-  fillMemory(block, contents, payload, getBufferSeed(job, buffer));
+  int64_t bytes = job.buffers[buffer].bytes;
   char *memory = buffers[buffer];
   copyToDevice(memory, block.data(), block.size());
   for (int64_t done = std::ssize(block); done < bytes; done *= 2)
@@ -92,7 +64,7 @@ void GpuProgram::prepare(const Step &step, const Heartbeat &heartbeat) {
   const Kernel &kernel = job.kernels[step.kernel];
   for (const Stage &stage : kernel.stages) {
     PreparedStage &prepared = kernels[step.kernel].stages.emplace_back();
-    if (const auto *call = std::get_if<PtxCall>(&stage.call)) {
+    if (const auto *call = std::get_if<GridCall>(&stage.call)) {
       prepared.function = gpu.modules.getFunction(kernel.code, call->function);
     } else if (const auto *copy = std::get_if<CopyCall>(&stage.call)) {
       if (copy->direction != CopyCall::Direction::OnDevice)
@@ -158,7 +130,7 @@ void GpuProgram::launchStage(const Step &step, size_t number) {
   }
   if (!prepared.calls.empty() || !prepared.zeroed.empty())
     return;
-  if (const auto *call = std::get_if<PtxCall>(&stage.call))
+  if (const auto *call = std::get_if<GridCall>(&stage.call))
     return launchFunction(prepared.function, *call, pointers);
   if (const auto *call = std::get_if<ExchangeCall>(&stage.call))
     return gpu.ranks->exchange(*call, pointers[0], pointers[1], getStream());
@@ -199,11 +171,6 @@ void GpuProgram::launchAndRead(const Step &step, const Heartbeat &heartbeat) {
     }
     launchStage(step, number);
   }
-}
-
-void GpuProgram::launch(const Step &step) {
-  for (size_t stage = 0; stage < kernels[step.kernel].stages.size(); ++stage)
-    launchStage(step, stage);
 }
 
 } // namespace mlir::prof::worker

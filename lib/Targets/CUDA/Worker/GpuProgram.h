@@ -8,24 +8,30 @@
 namespace mlir::prof::worker {
 
 /// A job with its kernels loaded, its buffers filled and its calls tuned.
-class GpuProgram {
+class GpuProgram : public QueuedProgram {
 public:
   GpuProgram(const Job &job, std::string_view payload, Gpu &gpu,
              const Heartbeat &heartbeat);
 
-  /// Both only queue the work.
-  void launch(const Step &step);
-  void launchStage(const Step &step, size_t stage);
+  void launchStage(const Step &step, size_t stage) override;
+  void flushCache() override { gpu.cache.flush(); }
+  void loadIntoCache(size_t buffer) override {
+    gpu.cache.load(buffers[buffer], job.buffers[buffer].bytes);
+  }
+  void run(const Launcher &launch) override {
+    runSteps(job.steps, buffers, launch,
+             [&](void *to, const char *from, size_t bytes) {
+               timer.release();
+               copyToHost(to, from, bytes);
+             });
+  }
+  void wait() override { synchronize(); }
 
   /// For the first run. It also reads back the offsets and the groups' sizes
   /// that the step's library calls depend on, which waits for the GPU. Later
   /// launches reuse them, so that they can be timed and captured.
   void launchAndRead(const Step &step, const Heartbeat &heartbeat);
-  void run(const Launcher &launch, const Reader &read = copyToHost) {
-    runSteps(job.steps, buffers, launch, read);
-  }
 
-  const Job &job;
   Gpu &gpu;
   std::vector<char *> buffers;
   /// If there are any, the program cannot run.
@@ -58,8 +64,6 @@ private:
   std::vector<PreparedKernel> kernels;
 };
 
-JobResult timeIsolated(GpuProgram &program, const Heartbeat &heartbeat);
-JobResult timeEachLaunch(GpuProgram &program, const Heartbeat &heartbeat);
 JobResult timeWholeProgram(GpuProgram &program, const Heartbeat &heartbeat);
 
 } // namespace mlir::prof::worker

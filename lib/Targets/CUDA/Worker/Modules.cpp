@@ -84,7 +84,7 @@ cudaKernel_t Modules::getFunction(const std::string &ptx,
   return function;
 }
 
-void launchFunction(cudaKernel_t function, const PtxCall &call,
+void launchFunction(cudaKernel_t function, const GridCall &call,
                     std::span<char *const> pointers) {
   if (call.blocks > INT_MAX)
     throw Error("its grid has more blocks than a GPU takes");

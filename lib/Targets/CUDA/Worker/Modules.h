@@ -31,7 +31,7 @@ private:
 };
 
 /// Queues a launch on the call's arguments and then `pointers`.
-void launchFunction(cudaKernel_t function, const PtxCall &call,
+void launchFunction(cudaKernel_t function, const GridCall &call,
                     std::span<char *const> pointers);
 
 } // namespace mlir::prof::worker

@@ -41,7 +41,7 @@ Profiler::Recording Profiler::record(const std::function<void()> &warmUp,
        losses < 2 * kTries;) {
     timer = cupti && losses < kTries ? cupti.get() : events.get();
     isGated = timeouts < kTries;
-    ClockMonitor::Limits limits;
+    ClockLimits limits;
     try {
       timer->start();
       gate.close();

@@ -49,21 +49,27 @@ private:
 
 NormEmitter::NormEmitter(GpuStage &stage, const RowProgram &program)
     : stage(stage), b(stage.b), program(program) {
-  // A larger block would leave each thread too few registers.
-  constexpr int64_t kMaxThreads = 512, kHeldElements = 32;
+  constexpr int64_t kHeldElements = 32;
+  const GpuLimits &limits = stage.limits;
   stage.plan(program.rows, {});
   rows = stage.iterations;
-  lanes = Index(program.length)
-              .getAlignment(std::min<int64_t>(16 / program.elementBytes, 8));
+  lanes =
+      Index(program.length)
+          .getAlignment(std::min(limits.vectorBytes / program.elementBytes,
+                                 std::min(limits.vectorBytes / 2, kMaxLanes)));
   steps = program.length / lanes;
   held = std::clamp<int64_t>(
       kHeldElements / lanes / std::max<int64_t>(program.wideInputs, 1), 1, 8);
   // Few rows get more threads each.
   int64_t wanted =
       std::max(llvm::divideCeilSigned(steps, std::min<int64_t>(held, 4)),
-               std::min(steps, kThreadsToFillGpu / rows));
-  members = std::min(ceilToPowerOfTwo(wanted), kMaxThreads);
-  teams = std::max<int64_t>(kBlockThreads / members, 1);
+               std::min(steps, limits.threadsToFill / rows));
+  members = limits.runsThreadsInTurn
+                ? 1
+                : std::min(ceilToPowerOfTwo(wanted), limits.maxBlockThreads);
+  teams = limits.runsThreadsInTurn
+              ? 1
+              : std::max<int64_t>(limits.blockThreads / members, 1);
 }
 
 Value NormEmitter::sweep(Value carried, Visit visit) {
@@ -110,10 +116,11 @@ Value NormEmitter::sumRow(ReduceOp sum) {
     for (int64_t distance = 1; distance < count; distance *= 2)
       total = combine(total, stage.shuffleXor(total, distance));
   };
-  shuffle(std::min(members, kWarpSize));
-  if (int64_t warps = members / kWarpSize; warps > 1) {
+  shuffle(std::min(members, stage.limits.warpSize));
+  if (int64_t warps = members / stage.limits.warpSize; warps > 1) {
     Array shared = stage.allocateShared(total.getType(), teams * warps);
-    auto [warp, position] = stage.elements.indices.divide(member, kWarpSize);
+    auto [warp, position] =
+        stage.elements.indices.divide(member, stage.limits.warpSize);
     stage.whenBelow(position, 1, [&](const Index &) {
       stage.write(shared, team * warps + warp, total);
     });

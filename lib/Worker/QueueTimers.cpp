@@ -1,12 +1,11 @@
-// The three ways to time a job.
+#include "prof/Worker/QueueTimers.h"
 
-#include "GpuProgram.h"
 #include "prof/Worker/Sampler.h"
 #include "prof/Worker/Stopwatch.h"
 
 #include <algorithm>
-#include <cmath>
 #include <cxxabi.h>
+#include <span>
 #include <utility>
 
 namespace mlir::prof::worker {
@@ -14,10 +13,11 @@ namespace mlir::prof::worker {
 /// Demangled, and short enough for a table.
 static std::string getReadableName(const std::string &symbol) {
   constexpr size_t kMaxLength = 160;
-  Owned<char *, std::free> demangled(
+  std::unique_ptr<char, void (*)(void *)> demangled(
       symbol.starts_with("_Z")
           ? abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr)
-          : nullptr);
+          : nullptr,
+      std::free);
   std::string name = demangled ? demangled.get() : symbol;
   size_t start = name.starts_with("void ") ? 5 : 0;
   return name.substr(start, kMaxLength);
@@ -42,7 +42,7 @@ public:
     hasChanged |= !span.names.empty() && span.names.size() != names.size();
   }
 
-  void endSample(const Profiler::Recording &recording) {
+  void endSample(const QueueTimer::Recording &recording) {
     if (executions == 0)
       return;
     bool disturbed = recording.limits.slowdown || !recording.wasGated ||
@@ -83,7 +83,7 @@ private:
 } // namespace
 
 /// The host's time to queue the step, untraced.
-static double measureLaunchUs(GpuProgram &program, const Step &step,
+static double measureLaunchUs(QueuedProgram &program, const Step &step,
                               int samples) {
   Sampler sampler(samples, 0);
   for (int i = 0; i < samples; ++i) {
@@ -91,17 +91,16 @@ static double measureLaunchUs(GpuProgram &program, const Step &step,
     program.launch(step);
     sampler.add(watch.getMicroseconds(), false);
   }
-  synchronize();
+  program.wait();
   return sampler.summarize().medianUs;
 }
 
-static void restoreCache(GpuProgram &program) {
-  program.gpu.cache.flush();
+static void restoreCache(QueuedProgram &program) {
+  program.flushCache();
   for (CacheState state : {CacheState::Warm, CacheState::Hot})
-    for (size_t i = 0; i < program.buffers.size(); ++i)
+    for (size_t i = 0; i < program.job.buffers.size(); ++i)
       if (program.job.buffers[i].cache == state)
-        program.gpu.cache.load(program.buffers[i],
-                               program.job.buffers[i].bytes);
+        program.loadIntoCache(i);
 }
 
 /// The whole's span, from those of a slice's stages.
@@ -117,17 +116,17 @@ static Span scaleUp(std::span<const Span> parts,
   return whole;
 }
 
-JobResult timeIsolated(GpuProgram &program, const Heartbeat &heartbeat) {
+JobResult timeIsolated(QueuedProgram &program, const Heartbeat &heartbeat) {
   const Job &job = program.job;
   const Step &step = job.steps[0];
   const std::vector<Stage> &stages = job.kernels[step.kernel].stages;
-  Profiler &profiler = program.gpu.profiler;
+  QueueTimer &timer = program.timer;
   if (stages.empty())
     throw Error("the kernel has nothing to launch");
-  synchronize();
+  program.wait();
   Stopwatch trial;
   program.launch(step);
-  synchronize();
+  program.wait();
   double trialUs = trial.getMicroseconds();
   if (job.abandonOverBudget && trialUs > job.budgetSeconds * 1e6)
     return {JobResult::Status::OverBudget,
@@ -143,19 +142,19 @@ JobResult timeIsolated(GpuProgram &program, const Heartbeat &heartbeat) {
   auto launchOnce = [&] {
     restoreCache(program);
     for (size_t piece = 0; piece < pieces; ++piece)
-      profiler.time([&] {
+      timer.time([&] {
         isSliced ? program.launchStage(step, piece) : program.launch(step);
       });
-    profiler.release();
+    timer.release();
     if (trialUs > kLongUs)
-      synchronize();
+      program.wait();
     heartbeat();
   };
 
   LaunchSamples samples(job.samples,
                         job.samples * trialUs / 1e6 + job.budgetSeconds / 4);
   for (Stopwatch sampling; !samples.isDone(sampling.getSeconds());) {
-    Profiler::Recording recording = profiler.record(
+    QueueTimer::Recording recording = timer.record(
         [&] {
           restoreCache(program);
           program.launch(step);
@@ -176,11 +175,11 @@ JobResult timeIsolated(GpuProgram &program, const Heartbeat &heartbeat) {
   return {JobResult::Status::Ok, "", {timing}};
 }
 
-JobResult timeEachLaunch(GpuProgram &program, const Heartbeat &heartbeat) {
+JobResult timeEachLaunch(QueuedProgram &program, const Heartbeat &heartbeat) {
   // Too long a queue behind the gate would block the host.
   constexpr size_t kStagesPerGate = 48;
   const Job &job = program.job;
-  Profiler &profiler = program.gpu.profiler;
+  QueueTimer &timer = program.timer;
   LaunchNumbers numbers = numberLaunches(job.steps);
   std::vector<LaunchSamples> samples(numbers.size(), {job.samples, 0});
   std::vector<size_t> order;
@@ -192,25 +191,20 @@ JobResult timeEachLaunch(GpuProgram &program, const Heartbeat &heartbeat) {
   auto timeLaunch = [&](const Step &step) {
     if (job.kernels[step.kernel].stages.empty())
       return;
-    profiler.time([&] { launch(step); });
+    timer.time([&] { launch(step); });
     order.push_back(numbers.at(&step));
     queued += job.kernels[step.kernel].stages.size();
     if (queued >= kStagesPerGate) {
       queued = 0;
-      profiler.release();
+      timer.release();
     }
   };
   for (int sample = 0; sample < job.samples; ++sample) {
-    Profiler::Recording recording = profiler.record(
-        [&] { program.run(launch); },
-        [&] {
-          order.clear();
-          program.run(timeLaunch,
-                      [&](void *to, const char *from, size_t bytes) {
-                        profiler.release();
-                        copyToHost(to, from, bytes);
-                      });
-        });
+    QueueTimer::Recording recording = timer.record([&] { program.run(launch); },
+                                                   [&] {
+                                                     order.clear();
+                                                     program.run(timeLaunch);
+                                                   });
     for (size_t i = 0; i < order.size(); ++i)
       samples[order[i]].addExecution(recording.spans[i]);
     for (LaunchSamples &own : samples)
@@ -220,80 +214,6 @@ JobResult timeEachLaunch(GpuProgram &program, const Heartbeat &heartbeat) {
   for (const LaunchSamples &own : samples)
     result.timings.push_back(own.summarize());
   return result;
-}
-
-/// How many launches the steps make; infinite if data decides.
-static double countLaunches(const std::vector<Step> &steps) {
-  double count = 0;
-  for (const Step &step : steps) {
-    if (step.kind == Step::Kind::Case ||
-        (step.kind == Step::Kind::While && step.trips < 0))
-      return INFINITY;
-    count += step.kind == Step::Kind::Launch;
-    for (const std::vector<Step> &body : step.bodies)
-      count += countLaunches(body) * static_cast<double>(step.trips + 1);
-  }
-  return count;
-}
-
-using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
-
-/// Null if the program cannot be a graph.
-static Graph capture(GpuProgram &program) {
-  constexpr double kMaxLaunches = 100e3;
-  if (countLaunches(program.job.steps) > kMaxLaunches ||
-      cudaStreamBeginCapture(getStream(), cudaStreamCaptureModeRelaxed) !=
-          cudaSuccess)
-    return nullptr;
-  bool isWhole = true;
-  try {
-    program.run([&](const Step &step) { program.launch(step); });
-  } catch (const std::exception &) {
-    isWhole = false;
-  }
-  cudaGraph_t captured = nullptr;
-  cudaGraphExec_t graph = nullptr;
-  if (cudaStreamEndCapture(getStream(), &captured) == cudaSuccess) {
-    if (isWhole)
-      cudaGraphInstantiate(&graph, captured, 0);
-    cudaGraphDestroy(captured);
-  }
-  cudaGetLastError();
-  return Graph(graph);
-}
-
-JobResult timeWholeProgram(GpuProgram &program, const Heartbeat &heartbeat) {
-  // As a compiled step would be, so that the host does not set the pace.
-  Graph graph = capture(program);
-  auto runOnce = [&] {
-    Stopwatch watch;
-    if (graph)
-      check(cudaGraphLaunch(graph.get(), getStream()), "launching a graph");
-    else
-      program.run([&](const Step &step) {
-        program.launch(step);
-        heartbeat();
-      });
-    synchronize();
-    return watch.getMicroseconds();
-  };
-  runOnce();
-  if (Communicator *ranks = program.gpu.ranks)
-    return {
-        JobResult::Status::Ok, "", {ranks->time(program.job.samples, runOnce)}};
-  Sampler sampler(program.job.samples, program.job.budgetSeconds);
-  bool throttled = false;
-  for (Stopwatch sampling; !sampler.isDone(sampling.getSeconds());) {
-    heartbeat();
-    double elapsedUs = runOnce();
-    ClockMonitor::Limits limits = program.gpu.clocks.read();
-    sampler.add(elapsedUs, limits.slowdown);
-    throttled |= limits.power || limits.slowdown;
-  }
-  Timing timing = sampler.summarize();
-  timing.timer = graph ? "graph" : "host";
-  timing.throttled = throttled;
-  return {JobResult::Status::Ok, "", {timing}};
 }
 
 } // namespace mlir::prof::worker

@@ -116,34 +116,60 @@ ReduceEmitter::ReduceEmitter(GpuStage &stage, ReduceOp op,
   }
 }
 
+/// Where threads take turns, each is a team. Parts give every core work, and
+/// across columns they keep the rows that are in use few enough to prefetch.
+static Tiling formTeamsOfOne(Tiling tiling, const GpuLimits &limits,
+                             bool maySplit) {
+  constexpr int64_t kMinStepsAlongRow = 1024, kRowsPerPart = 16;
+  int64_t steps = tiling.getSteps(), count = tiling.getTeamCount();
+  tiling.teams =
+      std::min(floorToPowerOfTwo(tiling.alongRows ? count / limits.threadsToFill
+                                                  : count),
+               limits.blockThreads);
+  if (!maySplit)
+    return tiling;
+  int64_t toFill =
+      std::min(limits.threadsToFill / count, steps / kMinStepsAlongRow);
+  bool hasWideRows = !tiling.alongRows && count >= kRowsPerPart;
+  tiling.parts = std::max<int64_t>(
+      hasWideRows && steps >= 4 * kRowsPerPart ? steps / kRowsPerPart : toFill,
+      1);
+  return tiling;
+}
+
 /// Sizes the teams and blocks, given the direction and the lanes.
-static Tiling formTeams(Tiling tiling, bool maySplit) {
-  constexpr int64_t kMaxThreads = 512, kMinColumns = 8, kMinBlocks = 128;
+static Tiling formTeams(Tiling tiling, const GpuLimits &limits, bool maySplit) {
+  if (limits.runsThreadsInTurn)
+    return formTeamsOfOne(tiling, limits, maySplit);
+  constexpr int64_t kMinColumns = 8, kMinBlocks = 128;
   int64_t steps = tiling.getSteps(), count = tiling.getTeamCount();
   int64_t toFill =
-      ceilToPowerOfTwo(llvm::divideCeilSigned(kThreadsToFillGpu, count));
+      ceilToPowerOfTwo(llvm::divideCeilSigned(limits.threadsToFill, count));
   if (tiling.alongRows) {
     // A warp needs no barrier, so it takes all but long or scarce rows.
-    int64_t usual = steps > 32 * kWarpSize
-                        ? kBlockThreads
-                        : std::min(kWarpSize, floorToPowerOfTwo(steps / 2));
-    tiling.members = std::max(
-        usual, std::min({toFill, ceilToPowerOfTwo(steps / 2), kMaxThreads}));
-    tiling.teams = std::max<int64_t>(kBlockThreads / tiling.members, 1);
+    int64_t usual =
+        steps > 32 * limits.warpSize
+            ? limits.blockThreads
+            : std::min(limits.warpSize, floorToPowerOfTwo(steps / 2));
+    tiling.members =
+        std::max(usual, std::min({toFill, ceilToPowerOfTwo(steps / 2),
+                                  limits.maxBlockThreads}));
+    tiling.teams = std::max<int64_t>(limits.blockThreads / tiling.members, 1);
   } else {
     int64_t columns = std::min(ceilToPowerOfTwo(count),
                                std::clamp(floorToPowerOfTwo(count / kMinBlocks),
-                                          kMinColumns, kWarpSize));
-    tiling.members =
-        std::min({toFill, floorToPowerOfTwo(steps / 4), kMaxThreads / columns});
-    tiling.teams = std::max(columns, kBlockThreads / 2 / tiling.members);
+                                          kMinColumns, limits.warpSize));
+    tiling.members = std::min({toFill, floorToPowerOfTwo(steps / 4),
+                               limits.maxBlockThreads / columns});
+    tiling.teams = std::max(columns, limits.blockThreads / 2 / tiling.members);
   }
   // A second launch costs about as much as this many loads in a row.
   constexpr int64_t kWorthSplitting = 32, kMinStepsPerPart = 8;
   int64_t trips = steps / tiling.members, threads = count * tiling.members;
-  if (maySplit && trips > kWorthSplitting && 2 * threads <= kThreadsToFillGpu)
+  if (maySplit && trips > kWorthSplitting &&
+      2 * threads <= limits.threadsToFill)
     tiling.parts =
-        std::min(trips / kMinStepsPerPart, 2 * kThreadsToFillGpu / threads);
+        std::min(trips / kMinStepsPerPart, 2 * limits.threadsToFill / threads);
   return tiling;
 }
 
@@ -153,10 +179,11 @@ Tiling ReduceEmitter::chooseTiling() {
                 contiguous && contiguous->sequential};
   // Many accumulators per lane would not fit in registers or shared memory.
   // Along rows, lanes are folded before they reach the latter.
-  int64_t accumulators = tiling.alongRows ? 16 : 8;
+  int64_t accumulators = stage.limits.vectorBytes / (tiling.alongRows ? 1 : 2);
   int64_t widest = op.getNumResults() > 2
                        ? 1
-                       : std::min<int64_t>({stage.getVectorWidth(), 8,
+                       : std::min<int64_t>({stage.getVectorWidth(),
+                                            stage.limits.vectorBytes / 2,
                                             accumulators / op.getNumResults()});
   if (contiguous)
     tiling.lanes = Index(contiguous->size).getAlignment(widest);
@@ -167,8 +194,8 @@ Tiling ReduceEmitter::chooseTiling() {
     tiling.peeled = widest - 1 + (tiling.length - widest + 1) % widest;
   }
   if (!op.getOrdered())
-    return formTeams(tiling, /*maySplit=*/true);
-  tiling.teams = kBlockThreads / 2;
+    return formTeams(tiling, stage.limits, /*maySplit=*/true);
+  tiling.teams = stage.limits.blockThreads / 2;
   return tiling;
 }
 
@@ -202,7 +229,8 @@ void ReduceEmitter::combineTeam(const Tiling &tiling, const Index &team,
                                 const Index &member, Carried sums,
                                 function_ref<void(const Carried &)> finish) {
   int64_t spacing = tiling.alongRows ? 1 : tiling.teams;
-  int64_t perWarp = std::clamp<int64_t>(kWarpSize / spacing, 1, tiling.members);
+  int64_t perWarp =
+      std::clamp<int64_t>(stage.limits.warpSize / spacing, 1, tiling.members);
   for (int64_t distance = 1; distance < perWarp; distance *= 2)
     sums = combine(sums, llvm::map_to_vector(sums, [&](Value sum) {
                      return stage.shuffleXor(sum, distance * spacing);
@@ -279,7 +307,10 @@ void ReduceEmitter::emit(const Tiling &tiling, Load load, Finish finish) {
     sums = stage.repeat(trips, std::clamp<int64_t>(16 / lanes, 4, 16),
                         spreadAll(sums),
                         [&](const Index &trip, const Carried &before) {
-                          return accumulate(trip * stride + first, before);
+                          return accumulate(stage.limits.runsThreadsInTurn
+                                                ? first * trips + trip
+                                                : trip * stride + first,
+                                            before);
                         });
     sums = stage.whenBelow(
         first + trips * stride, steps, sums,
@@ -342,7 +373,7 @@ void emitGpuReduce(KernelDraft &draft, ReduceOp op, ArrayRef<int> outputs) {
   GpuStage second(draft, "reduce_parts");
   ReduceEmitter finisher(second, op, outputs);
   finisher.emit(
-      formTeams({tiling.results, tiling.parts, tiling.alongRows},
+      formTeams({tiling.results, tiling.parts, tiling.alongRows}, stage.limits,
                 /*maySplit=*/false),
       [&](const Index &result, const Index &part) {
         return llvm::map_to_vector<6>(

@@ -22,8 +22,8 @@ public:
     along = stage.getLoops(/*sequential=*/true);
     sequences = GpuStage::countIterations(across);
     length = GpuStage::countIterations(along);
-    threads = std::clamp(ceilToPowerOfTwo(length / kPerThread), kWarpSize,
-                         kBlockThreads);
+    threads = std::clamp(ceilToPowerOfTwo(length / kPerThread),
+                         stage.limits.warpSize, stage.limits.blockThreads);
     int64_t tiles = llvm::divideCeilSigned(length, threads * kPerThread);
     constexpr int64_t kBlocksToFill = 256, kMinTiles = 4;
     tilesPerPart = std::min(
@@ -33,7 +33,7 @@ public:
 
   bool suitsThreads() const {
     constexpr int64_t kManySequences = 2048;
-    return length <= kWarpSize ||
+    return stage.limits.runsThreadsInTurn || length <= stage.limits.warpSize ||
            (!stage.loops.back().sequential && sequences >= kManySequences);
   }
   void emitPerThread();
@@ -92,18 +92,19 @@ Value ScanEmitter::scanTile(const Index &start, const Index &thread,
         op.getInput(), getIndex(stage.clampBelow(first + i, length)));
     sums.push_back(i == 0 ? value : combine(sums.back(), value));
   }
-  auto [warp, lane] = stage.elements.indices.divide(thread, kWarpSize);
+  auto [warp, lane] =
+      stage.elements.indices.divide(thread, stage.limits.warpSize);
   Value running = sums.back();
-  for (int64_t distance = 1; distance < kWarpSize; distance *= 2)
+  for (int64_t distance = 1; distance < stage.limits.warpSize; distance *= 2)
     running = combineIf(stage.compare(CmpIPredicate::sge, lane, distance),
                         stage.shuffleUp(running, distance), running);
   Value previousLanes = stage.shuffleUp(running, 1);
-  stage.when(stage.compare(CmpIPredicate::eq, lane, kWarpSize - 1),
+  stage.when(stage.compare(CmpIPredicate::eq, lane, stage.limits.warpSize - 1),
              [&] { stage.write(shared, warp, running); });
   stage.barrier();
 
   Value before = carry;
-  for (int64_t other = 0; other < threads / kWarpSize; ++other) {
+  for (int64_t other = 0; other < threads / stage.limits.warpSize; ++other) {
     carry = combine(carry, stage.read(shared, other));
     before = arith::SelectOp::create(
         b, stage.compare(CmpIPredicate::sgt, warp, other), carry, before);
@@ -123,7 +124,7 @@ Value ScanEmitter::scanTile(const Index &start, const Index &thread,
 void ScanEmitter::emitPerBlock(int totals, bool totalsOnly) {
   Type type = getComputeType(getElementType(op));
   Index thread = stage.useThreads(threads);
-  Array shared = stage.allocateShared(type, threads / kWarpSize);
+  Array shared = stage.allocateShared(type, threads / stage.limits.warpSize);
   Array partTotals =
       parts > 1 ? stage.getScratch(totals, type, sequences * parts) : Array();
   stage.forBlocks(sequences * parts, [&](const Index &block) {

@@ -60,8 +60,9 @@ void MapEmitter::storeAll(const Indices &index) {
 void MapEmitter::emitFlat() {
   // A small map is over sooner if more threads share it.
   int64_t count = stage.iterations;
-  int64_t lanes = std::min(stage.getVectorWidth(),
-                           floorToPowerOfTwo(4 * count / kThreadsToFillGpu));
+  int64_t lanes =
+      std::min(stage.getVectorWidth(),
+               floorToPowerOfTwo(4 * count / stage.limits.threadsToFill));
   int64_t vectors = count / lanes;
   auto storeAt = [&](const Index &position) {
     stage.moveTo(stage.getLoops(/*sequential=*/false), position);
@@ -100,7 +101,8 @@ void MapEmitter::sweepTile(
       Index(fast.loop->size)
           .getAlignment(std::min(stage.getVectorWidth(), fast.size));
   int64_t width = fast.size / lanes;
-  int64_t trips = llvm::divideCeilSigned(slow.size * width, kBlockThreads);
+  int64_t trips =
+      llvm::divideCeilSigned(slow.size * width, stage.limits.blockThreads);
   // Past an edge, loads repeat the last element, so that no branch keeps them
   // from being issued together.
   auto limit = [&](const Index &position, int64_t count,
@@ -112,7 +114,7 @@ void MapEmitter::sweepTile(
       trips, std::min<int64_t>(trips, 16), {},
       [&](const Index &trip, GpuStage::Carried none) {
         stage.whenBelow(
-            trip * kBlockThreads + thread, slow.size * width,
+            trip * stage.limits.blockThreads + thread, slow.size * width,
             [&](const Index &slot) {
               auto [row, vector] = indices.divide(slot, width);
               Index lane = indices.getLane(lanes);
@@ -149,9 +151,11 @@ bool MapEmitter::emitTiled() {
   for (Value tensor : staged)
     bytes += getElementBytes(getElementType(tensor));
   // A small transpose needs small tiles to reach many multiprocessors.
-  int64_t side = bytes > 8 || stage.iterations < 8 * kThreadsToFillGpu
+  int64_t side = bytes > 8 || stage.iterations < 8 * stage.limits.threadsToFill
                      ? kMaxSide / 2
                      : kMaxSide;
+  while (side * (side + 4) * bytes > stage.limits.sharedBytes)
+    side /= 2;
   for (Side *each : {&inner, &outer})
     each->size = std::min(side, ceilToPowerOfTwo(each->loop->size));
 
@@ -161,7 +165,7 @@ bool MapEmitter::emitTiled() {
   Shape counts{GpuStage::countIterations(others),
                llvm::divideCeilSigned(outer.loop->size, outer.size),
                llvm::divideCeilSigned(inner.loop->size, inner.size)};
-  Index thread = stage.useThreads(kBlockThreads);
+  Index thread = stage.useThreads(stage.limits.blockThreads);
   llvm::SmallDenseMap<Value, Array> tiles;
   // Rows are an odd number of banks long, so that columns spread over them.
   auto getPitch = [&](Value tensor) {

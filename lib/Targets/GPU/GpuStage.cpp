@@ -3,7 +3,7 @@
 #include "prof/Codegen/NumberFormats.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::prof::codegen {
@@ -34,26 +34,26 @@ GpuStage::GpuStage(KernelDraft &draft, StringRef kind, int argumentCount)
             return pointer;
           },
           /*forGpu=*/true),
-      draft(draft) {}
+      limits(getGpuLimits(draft)), draft(draft) {}
 
 void GpuStage::addLaunch(std::vector<int64_t> arguments) {
   auto function = cast<func::FuncOp>(entry->getParentOp());
   draft.kernel.stages.push_back(
-      {worker::PtxCall{function.getName().str(), blocks,
-                       static_cast<int>(threads), std::move(arguments)},
+      {worker::GridCall{function.getName().str(), blocks,
+                        static_cast<int>(threads), std::move(arguments)},
        parameters, scale});
 }
 
 Index GpuStage::useThreads(int64_t count) {
   threads = count;
-  return elements.indices.getVariable(
-      NVVM::ThreadIdXOp::create(b, b.getI32Type()), {0, count - 1});
+  return elements.indices.getVariable(getGpuTarget(draft).emitThreadId(b),
+                                      {0, count - 1});
 }
 
 void GpuStage::forBlocks(int64_t count,
                          function_ref<void(const Index &)> body) {
-  Index block = elements.indices.getVariable(
-      NVVM::BlockIdXOp::create(b, b.getI32Type()), {0, INT32_MAX});
+  Index block = elements.indices.getVariable(getGpuTarget(draft).emitBlockId(b),
+                                             {0, INT32_MAX});
   // Unsigned, so earlier blocks fail the test too.
   Value own = emit(block + -blocks);
   blocks += count;
@@ -64,7 +64,7 @@ void GpuStage::forBlocks(int64_t count,
 
 void GpuStage::forThreads(int64_t count,
                           function_ref<void(const Index &)> body) {
-  Index thread = useThreads(kBlockThreads);
+  Index thread = useThreads(limits.blockThreads);
   forBlocks(llvm::divideCeilSigned(count, threads), [&](const Index &block) {
     whenBelow(block * threads + thread, count, body);
   });
@@ -104,7 +104,8 @@ int64_t GpuStage::getVectorWidth() const {
       widest = std::max(widest, bytes);
     }
   // More than two accesses per thread would leave gaps in a warp's sectors.
-  return std::min(16 / narrowest, 32 / widest);
+  return std::min({limits.vectorBytes / narrowest,
+                   2 * limits.vectorBytes / widest, kMaxLanes});
 }
 
 Value GpuStage::compare(CmpIPredicate predicate, const Index &index,
@@ -167,6 +168,9 @@ GpuStage::repeat(int64_t trips, int64_t unrolled, Carried carried,
                  function_ref<Carried(const Index &, Carried)> body) {
   if (trips == 0)
     return carried;
+  // A core overlaps loads by itself.
+  if (limits.runsThreadsInTurn)
+    unrolled = 1;
   Value end = emit(trips);
   return emitFor(
       getIntegerLike(b, end.getType(), 0), end, {0, trips - 1},
@@ -193,7 +197,7 @@ Array GpuStage::allocateShared(Type element, int64_t count) {
   auto global = LLVM::GlobalOp::create(
       atTop, LLVM::LLVMArrayType::get(getStorageType(element), count),
       /*isConstant=*/false, LLVM::Linkage::Internal, name, Attribute(),
-      /*alignment=*/16, static_cast<unsigned>(NVVM::NVVMMemorySpace::Shared));
+      /*alignment=*/16, kSharedAddressSpace);
   return {LLVM::AddressOfOp::create(b, global), element};
 }
 
@@ -213,15 +217,14 @@ void GpuStage::write(const Array &array, const Index &position, Value value) {
   elements.storeRaw(array.pointer, position, encode(b, value, array.element));
 }
 
-void GpuStage::barrier() { NVVM::Barrier0Op::create(b); }
+void GpuStage::barrier() { getGpuTarget(draft).emitBarrier(b); }
 
 /// The instruction moves 32 bits, so other values travel in pieces.
-static Value shuffle(ImplicitLocOpBuilder &b, Value value, NVVM::ShflKind kind,
-                     int64_t operand) {
+Value GpuStage::shuffle(GpuTarget::Shuffle kind, Value value, int64_t operand) {
   if (int64_t lanes = getLaneCount(value); lanes > 1)
     return joinLanes(
         b, llvm::map_to_vector(llvm::seq(lanes), [&](int64_t lane) {
-          return shuffle(b, takeLanes(b, value, lane, 1), kind, operand);
+          return shuffle(kind, takeLanes(b, value, lane, 1), operand);
         }));
   Type type = value.getType();
   IntegerType i32 = b.getI32Type(),
@@ -229,22 +232,19 @@ static Value shuffle(ImplicitLocOpBuilder &b, Value value, NVVM::ShflKind kind,
   value = b.createOrFold<arith::BitcastOp>(bits, value);
   if (bits.getWidth() == 64) {
     Value halves = LLVM::BitcastOp::create(b, getLaneType(i32, 2), value);
-    return LLVM::BitcastOp::create(b, type, shuffle(b, halves, kind, operand));
+    return LLVM::BitcastOp::create(b, type, shuffle(kind, halves, operand));
   }
-  Value moved = NVVM::ShflOp::create(
-      b, i32, getIntegerLike(b, i32, -1), castInteger(b, value, i32),
-      getIntegerLike(b, i32, operand),
-      getIntegerLike(b, i32, kind == NVVM::ShflKind::up ? 0 : kWarpSize - 1),
-      kind, UnitAttr());
+  Value moved = getGpuTarget(draft).emitShuffle(
+      b, kind, castInteger(b, value, i32), operand);
   return b.createOrFold<arith::BitcastOp>(type, castInteger(b, moved, bits));
 }
 
 Value GpuStage::shuffleXor(Value value, int64_t laneMask) {
-  return shuffle(b, value, NVVM::ShflKind::bfly, laneMask);
+  return shuffle(GpuTarget::Shuffle::Xor, value, laneMask);
 }
 
 Value GpuStage::shuffleUp(Value value, int64_t distance) {
-  return shuffle(b, value, NVVM::ShflKind::up, distance);
+  return shuffle(GpuTarget::Shuffle::Up, value, distance);
 }
 
 } // namespace mlir::prof::codegen

@@ -1,4 +1,3 @@
-#include "CudaCodegen.h"
 #include "GpuStage.h"
 
 namespace mlir::prof::codegen {
@@ -17,6 +16,9 @@ public:
   void addReduce(ReduceOp op, ArrayRef<int> outputs) override {
     emitGpuReduce(draft, op, outputs);
   }
+  void addMatmul(ContractOp op, int output) override {
+    emitGpuMatmul(draft, op, output);
+  }
   void addNorm(const RowProgram &program) override {
     emitGpuNorm(draft, program);
   }
@@ -32,7 +34,9 @@ public:
   LogicalResult addLoopNest(LoopNestOp op) override {
     return emitGpuLoopNest(draft, op);
   }
-  FailureOr<std::string> compile() override { return compileToPtx(draft); }
+  FailureOr<std::string> compile() override {
+    return getGpuTarget(draft).compile(draft);
+  }
 
 private:
   KernelDraft &draft;
@@ -40,7 +44,8 @@ private:
 
 } // namespace
 
-std::unique_ptr<StageWriter> createGpuStageWriter(KernelDraft &draft) {
+std::unique_ptr<StageWriter>
+GpuTarget::createStageWriter(KernelDraft &draft) const {
   return std::make_unique<GpuStageWriter>(draft);
 }
 

@@ -96,8 +96,9 @@ SortEmitter::SortEmitter(KernelDraft &draft, SortOp op, ArrayRef<int> outputs)
   types.push_back(
       IntegerType::get(op.getContext(), fullLength <= INT32_MAX ? 32 : 64));
   maxTile = std::min(
-      maxTile, floorToPowerOfTwo(kSharedBytes / llvm::sum_of(llvm::map_range(
-                                                    types, getElementBytes))));
+      maxTile,
+      floorToPowerOfTwo(getGpuLimits(draft).sharedBytes /
+                        llvm::sum_of(llvm::map_range(types, getElementBytes))));
 }
 
 Rows SortEmitter::allocate(int64_t length) {
@@ -199,8 +200,9 @@ void SortEmitter::emitTiles(GpuStage &stage, const Rows &from, const Rows &to,
   int64_t tile = std::clamp<int64_t>(ceilToPowerOfTwo(from.length), 2, maxTile);
   int64_t tilesPerRow = llvm::divideCeilSigned(from.length, tile),
           tiles = planRows(stage) * tilesPerRow;
-  int64_t slots = std::max(tile, std::min(2 * kBlockThreads, maxTile));
-  int64_t threads = std::min(slots / 2, 2 * kBlockThreads);
+  int64_t slots =
+      std::max(tile, std::min(2 * stage.limits.blockThreads, maxTile));
+  int64_t threads = std::min(slots / 2, stage.limits.maxBlockThreads);
   Index thread = stage.useThreads(threads);
   SmallVector<Array> shared = llvm::map_to_vector(
       types, [&](Type type) { return stage.allocateShared(type, slots); });

@@ -35,10 +35,11 @@ static std::optional<AtomicBinOp> matchAtomic(ScatterOp op) {
       .Default(std::nullopt);
 }
 
-static void combineAtomically(ImplicitLocOpBuilder &b, ScatterOp op,
-                              Value address, Value update) {
+static void combineAtomically(ImplicitLocOpBuilder &b, const GpuTarget &target,
+                              ScatterOp op, Value address, Value update) {
   Type element = getElementType(op), stored = getStorageType(element);
-  if (std::optional<AtomicBinOp> kind = matchAtomic(op)) {
+  if (std::optional<AtomicBinOp> kind = matchAtomic(op);
+      kind && target.hasAtomics(element)) {
     LLVM::AtomicRMWOp::create(
         b, *kind, address,
         b.createOrFold<arith::BitcastOp>(element, encode(b, update, element)),
@@ -92,7 +93,7 @@ void emitGpuScatter(KernelDraft &draft, ScatterOp op, int output) {
     stage.when(
         inRange ? inRange : getIntegerLike(stage.b, stage.b.getI1Type(), 1),
         [&] {
-          combineAtomically(stage.b, op,
+          combineAtomically(stage.b, getGpuTarget(draft), op,
                             elements.getAddress(output, op, target), value);
         });
   };
@@ -100,10 +101,12 @@ void emitGpuScatter(KernelDraft &draft, ScatterOp op, int output) {
 
   const Loop &inner = stage.loops.back();
   int64_t lanes = 1;
-  if (!needsAtomics && stage.iterations >= kThreadsToFillGpu &&
+  if (!needsAtomics && stage.iterations >= stage.limits.threadsToFill &&
       op.getMap().isFunctionOfDim(inner.dims[0]))
     lanes = Index(inner.size)
-                .getAlignment(16 / getElementBytes(getElementType(op)));
+                .getAlignment(std::min(stage.limits.vectorBytes /
+                                           getElementBytes(getElementType(op)),
+                                       kMaxLanes));
   stage.forThreads(stage.iterations / lanes, [&](const Index &vector) {
     stage.moveTo(stage.getLoops(/*sequential=*/false),
                  vector * lanes + elements.indices.getLane(lanes));

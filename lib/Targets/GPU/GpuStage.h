@@ -1,21 +1,15 @@
 // One GPU kernel function: a one-dimensional grid of one-dimensional blocks.
 
-#ifndef PROF_LIB_TARGETS_CUDA_CODEGEN_GPUSTAGE_H
-#define PROF_LIB_TARGETS_CUDA_CODEGEN_GPUSTAGE_H
+#ifndef PROF_LIB_TARGETS_GPU_GPUSTAGE_H
+#define PROF_LIB_TARGETS_GPU_GPUSTAGE_H
 
+#include "GpuTarget.h"
 #include "prof/Codegen/Lanes.h"
 #include "prof/Codegen/LoopStage.h"
-#include "prof/Codegen/StageWriter.h"
 
 namespace mlir::prof::codegen {
 
-inline constexpr int64_t kWarpSize = 32;
-inline constexpr int64_t kBlockThreads = 256;
-/// What a block may use without asking the driver for more.
-inline constexpr int64_t kSharedBytes = 48 << 10;
-/// About what keeps a large GPU's memory busy. It is fixed, so that a kernel
-/// does not depend on which GPU runs it.
-inline constexpr int64_t kThreadsToFillGpu = 1 << 17;
+inline constexpr int64_t kMaxLanes = 16;
 
 inline int64_t floorToPowerOfTwo(int64_t value) {
   return int64_t{1} << llvm::Log2_64(std::max<int64_t>(value, 1));
@@ -51,7 +45,7 @@ public:
   void moveTo(ArrayRef<Loop *> nest, const Index &position);
   SmallVector<Loop *> getLoops(bool sequential);
   static int64_t countIterations(ArrayRef<Loop *> nest);
-  /// How many elements of the probed tensors make an access of 16 bytes.
+  /// How many elements of the probed tensors make the widest access.
   int64_t getVectorWidth() const;
 
   Value emit(const Index &index) {
@@ -78,13 +72,17 @@ public:
   Value read(const Array &array, const Index &position);
   void write(const Array &array, const Index &position, Value value);
 
-  /// These need every thread of the block, or of the warp.
+  /// These need every thread of the block.
   void barrier();
   Value shuffleXor(Value value, int64_t laneMask);
   /// A lane with none that far below it keeps its own value.
   Value shuffleUp(Value value, int64_t distance);
 
+  const GpuLimits limits;
+
 private:
+  Value shuffle(GpuTarget::Shuffle kind, Value value, int64_t operand);
+
   KernelDraft &draft;
   std::vector<int> parameters;
   int64_t blocks = 0, threads = 1;
@@ -93,15 +91,13 @@ private:
 void emitGpuMap(KernelDraft &draft, ArrayRef<StoredTensor> outputs);
 void emitGpuConcat(KernelDraft &draft, ConcatOp op, int output);
 void emitGpuReduce(KernelDraft &draft, ReduceOp op, ArrayRef<int> outputs);
+void emitGpuMatmul(KernelDraft &draft, ContractOp op, int output);
 void emitGpuNorm(KernelDraft &draft, const RowProgram &program);
 void emitGpuScan(KernelDraft &draft, ScanOp op, int output);
 void emitGpuScatter(KernelDraft &draft, ScatterOp op, int output);
 void emitGpuSort(KernelDraft &draft, SortOp op, ArrayRef<int> outputs);
 LogicalResult emitGpuLoopNest(KernelDraft &draft, LoopNestOp op);
 
-/// Lowers the module's kernel functions, links libdevice and optimises.
-FailureOr<std::string> compileToPtx(KernelDraft &draft);
-
 } // namespace mlir::prof::codegen
 
-#endif // PROF_LIB_TARGETS_CUDA_CODEGEN_GPUSTAGE_H
+#endif // PROF_LIB_TARGETS_GPU_GPUSTAGE_H
