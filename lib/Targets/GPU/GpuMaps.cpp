@@ -63,6 +63,9 @@ void MapEmitter::emitFlat() {
   int64_t lanes =
       std::min(stage.getVectorWidth(),
                floorToPowerOfTwo(4 * count / stage.limits.threadsToFill));
+  // Each element that is left over needs a thread.
+  while (count / lanes < count % lanes)
+    lanes /= 2;
   int64_t vectors = count / lanes;
   auto storeAt = [&](const Index &position) {
     stage.moveTo(stage.getLoops(/*sequential=*/false), position);

@@ -317,17 +317,25 @@ void ReduceEmitter::emit(const Tiling &tiling, Load load, Finish finish) {
         [&](const Index &step) { return accumulate(step, sums); });
     if (tiling.alongRows)
       sums = foldLanes(sums);
-    sums =
-        stage.whenBelow(first, tiling.peeled, sums, [&](const Index &number) {
-          Value isHead =
-              stage.compare(arith::CmpIPredicate::slt, number + head * -1, 0);
-          Value position =
-              arith::SelectOp::create(b, isHead, indices.emit(number),
-                                      indices.emit(number + steps * lanes));
-          return combine(
-              sums, load(result, indices.getVariable(position,
-                                                     {0, tiling.length - 1})));
-        });
+    auto addPeeled = [&](const Index &number, const Carried &before) {
+      Value isHead =
+          stage.compare(arith::CmpIPredicate::slt, number + head * -1, 0);
+      Value position =
+          arith::SelectOp::create(b, isHead, indices.emit(number),
+                                  indices.emit(number + steps * lanes));
+      return combine(
+          before,
+          load(result, indices.getVariable(position, {0, tiling.length - 1})));
+    };
+    // A small team has fewer members than there are peeled elements.
+    int64_t rounds = tiling.peeled / stride;
+    sums = stage.repeat(rounds, 1, sums,
+                        [&](const Index &round, const Carried &before) {
+                          return addPeeled(round * stride + first, before);
+                        });
+    sums = stage.whenBelow(
+        first + rounds * stride, tiling.peeled, sums,
+        [&](const Index &number) { return addPeeled(number, sums); });
     combineTeam(tiling, team, member, sums, [&](const Carried &total) {
       stage.whenBelow(wanted, count,
                       [&](const Index &) { finish(result, part, total); });

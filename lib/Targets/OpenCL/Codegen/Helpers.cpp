@@ -118,10 +118,13 @@ std::string Expressions::require(llvm::StringRef name, unsigned lanes) {
   if (!required.insert(own).second)
     return own;
   llvm::StringRef text = findHelper(name);
+  // The worker joins several kernels' code into one program.
+  helpers += "#ifndef HAS_" + own + "\n#define HAS_" + own + "\n";
   helpers += name.contains('#')
                  ? replaceAll(replaceAll(text, "#", suffix), "TO(",
                               lanes > 1 ? "CONVERT(" : "CAST(")
                  : text.str();
+  helpers += "#endif\n";
   return own;
 }
 

@@ -3,23 +3,32 @@
 
 #include "Queue.h"
 
+#include <span>
 #include <unordered_map>
 
 namespace mlir::prof::opencl {
 
-/// Builds each piece of OpenCL C once.
+/// Builds each text of OpenCL C once.
 class Compiler {
 public:
   explicit Compiler(const Queue &queue);
 
-  /// Throws `Error`, with the compiler's first complaint, if it does not build.
+  /// A driver spends most of a small build on its own headers, so this builds
+  /// many kernels in one program. If that fails, `getKernel` finds the culprit.
+  void buildTogether(std::span<const worker::Kernel> kernels);
+
+  /// Throws `Error` with the driver's complaint if the code does not build.
   cl::Kernel getKernel(const std::string &code, const std::string &name);
 
 private:
   struct Built {
     cl::Program program;
+    /// What its functions' names end with in a program that it shares.
+    std::string suffix;
     std::string problem;
   };
+
+  Built build(const std::string &code) const;
 
   const Queue &queue;
   std::string options = "-w";

@@ -10,6 +10,7 @@ Program::Program(const Job &job, std::string_view payload, Session &session)
     : QueuedProgram(job, session.queue), session(session),
       kernels(job.kernels.size()),
       fault(session.queue.context, CL_MEM_READ_WRITE, sizeof(cl_int)) {
+  session.compiler.buildTogether(job.kernels);
   for (size_t k = 0; k < kernels.size(); ++k)
     for (const Stage &stage : job.kernels[k].stages)
       kernels[k].stages.push_back(prepare(job.kernels[k], stage));
