@@ -6,6 +6,8 @@ channels:
 dependencies:
   - ccache
   - clangxx=22
+  - clblast
+  - clhpp
   - cli11
   - cmake
   - graphviz
@@ -14,6 +16,7 @@ dependencies:
   - mlir=22
   - ninja
   - nlohmann_json
+  - ocl-icd
   - onednn=*=omp*
   - openblas
   - openmpi

@@ -7,7 +7,6 @@ machine, and 16 GB of memory for the 48-layer GPT.
 import argparse
 import contextlib
 import importlib
-import json
 import multiprocessing
 import os
 import shlex
@@ -21,9 +20,16 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from common import BIN, SHARED_DATA, measure, print_cells, print_titles, run
+from common import BIN, SHARED_DATA, measure, run
+from whole_runs import (
+    STEP_MODELS,
+    compare_isolated,
+    new_database,
+    print_header,
+    print_row,
+    whole_program_seconds,
+)
 
 # Each model's function in the shared zoo, and its arguments.
 MODELS: dict[str, tuple[str, dict[str, int]]] = {
@@ -34,10 +40,8 @@ MODELS: dict[str, tuple[str, dict[str, int]]] = {
     "dpsgd": ("dpsgd", {}),
     "gpt2-48": ("gpt", {"layers": 48}),
 }
-STEP_MODELS = ("mlp", "alexnet", "resnet50", "gpt2", "dpsgd")
 COLD_TARGETS = {"gpt2": 0.5, "gpt2-48": 0.2}
 FIGURES = ("step", "isolated", "cold", "warm", "llama")
-MIN_ISOLATED_SECONDS = 30
 
 # Set only in the peer's process.
 _peer_step: Callable[[], object]
@@ -112,49 +116,8 @@ def time_command(*command: str | Path) -> float:
     return measure(*command).seconds
 
 
-def measure_flag(database: Path, ceilings: bool = True) -> str:
-    return f"--measure-op-cost=device=cpu db={database} ceilings={str(ceilings).lower()}"
-
-
-def new_database(folder: Path) -> Path:
-    return Path(tempfile.mkdtemp(dir=folder)) / "costs.db"
-
-
-def describe_noise(samples: Sequence[float]) -> str:
-    """The range of the rounds over their median."""
-    if len(samples) < 2:
-        return "-"
-    return f"{(max(samples) - min(samples)) / statistics.median(samples):.1%}"
-
-
-def print_header() -> None:
-    print_titles("Figure", "Model", "Result", "Target", "Verdict", "Detail", "Peer's noise")
-
-
-def print_row(
-    figure: str,
-    model: str,
-    result: str,
-    target: str,
-    met: bool,
-    detail: str = "",
-    peer_samples: Sequence[float] = (),
-) -> None:
-    verdict = "met" if met else "missed"
-    print_cells(figure, model, result, target, verdict, detail, describe_noise(peer_samples))
-
-
-def isolated_total_seconds(module: Path, folder: Path) -> float:
-    flags = measure_flag(new_database(folder), ceilings=False), "--export-op-costs=format=json"
-    costs: dict[str, Any] = json.loads(run(BIN / "prof-opt", module, *flags))
-    if costs["unknown_ops"]:
-        sys.exit(f"error: {costs['unknown_ops']} ops of {module.name} have no cost")
-    return float(costs["total_us"]) / 1e6
-
-
-def whole_program_seconds(module: Path, samples: int) -> float:
-    flags = "--device", "cpu", "--time", "--run-iters", str(samples)
-    return float(json.loads(run(BIN / "prof-run", module, *flags))["median_us"]) / 1e6
+def measure_flag(database: Path) -> str:
+    return f"--measure-op-cost=device=cpu db={database}"
 
 
 def benchmark_steps(
@@ -164,33 +127,20 @@ def benchmark_steps(
     errors = []
     for model in models:
         theirs, ours = [], []
-        totals: list[float] = []
         with start_peer(model, folder) as peer:
             samples = max(2, min(30, round(3 / peer.first_step_seconds)))
             for _ in range(rounds):
                 theirs.append(peer.time_steps(samples))
-                ours.append(whole_program_seconds(peer.module, samples))
-        # A shared host changes speed within seconds, so each total is set against the runs on
-        # either side of it, and short models get more turns.
-        wholes, start = [whole_program_seconds(peer.module, samples)], time.perf_counter()
-        while "isolated" in figures and (
-            len(totals) <= rounds or time.perf_counter() - start < MIN_ISOLATED_SECONDS
-        ):
-            totals.append(isolated_total_seconds(peer.module, folder))
-            wholes.append(whole_program_seconds(peer.module, samples))
+                ours.append(whole_program_seconds(peer.module, "cpu", samples))
         whole, jitted = statistics.median(ours), statistics.median(theirs)
         if "step" in figures:
             ratio = whole / jitted
             detail = f"{whole * 1e3:.1f} ms / {jitted * 1e3:.1f} ms"
             figure = "`prof-run --time` / JAX step"
             print_row(figure, model, f"{ratio:.2f}", "≤ 1.15", ratio <= 1.15, detail, theirs)
-        if totals:
-            ratios = [total / statistics.mean(wholes[i : i + 2]) for i, total in enumerate(totals)]
-            error = statistics.median(ratios) - 1
+        if "isolated" in figures:
+            error = compare_isolated(model, peer.module, "cpu", samples, rounds + 1, folder)
             errors.append(abs(error))
-            detail = f"{len(ratios)} turns, from {min(ratios) - 1:+.0%} to {max(ratios) - 1:+.0%}"
-            figure = "Isolated total against `prof-run --time`"
-            print_row(figure, model, f"{error:+.1%}", "±10%", abs(error) <= 0.1, detail, wholes)
     if len(errors) > 1:
         mean = statistics.mean(errors)
         label = f"{len(errors)} models"

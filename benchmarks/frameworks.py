@@ -13,7 +13,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from common import ROOT
-from cpu import STEP_MODELS, print_header, print_row, start_peer
+from cpu import start_peer
+from whole_runs import STEP_MODELS, print_header, print_row
 
 sys.path.append(str(ROOT / "python"))
 import mlir_prof

@@ -23,8 +23,13 @@ install(DIRECTORY python/mlir_prof DESTINATION share/prof COMPONENT python
         PATTERN __pycache__ EXCLUDE)
 
 # For the wheel and the archive, which go to machines that have no MLIR.
+foreach(program prof-opt prof-worker-cpu prof-worker-opencl)
+  if(TARGET ${program})
+    string(APPEND bundled " \"$<TARGET_FILE:${program}>\"")
+  endif()
+endforeach()
 install(CODE "
-  set(programs \"$<TARGET_FILE:prof-opt>\" \"$<TARGET_FILE:prof-worker-cpu>\")
+  set(programs ${bundled})
   include(\"${PROJECT_SOURCE_DIR}/cmake/ProfBundleLibraries.cmake\")"
   COMPONENT libraries EXCLUDE_FROM_ALL)
 

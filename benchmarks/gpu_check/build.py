@@ -39,6 +39,7 @@ def build_worker(
         configure = [
             *("cmake", "-S", str(sources), "-B", str(build), *("-G", "Ninja") * ninja),
             "-DPROF_WORKER_ONLY=ON",
+            "-DPROF_ENABLE_OPENCL=OFF",
             f"-DPROF_JSON_INCLUDE_DIR={sources / 'third-party/json'}",
             *options,
         ]

@@ -7,6 +7,7 @@ programs/NAME.*.xz       a job, its payload, its cases and their expected result
 kernels/SUITE.xz         the job-file entries of each of a suite's modules
 models/NAME.xz           a whole-program request
 modules/NAME.xz          a shared model
+pairs.xz                 the functions that OpenCL runs beside CUDA
 bin/NAME.xz, lib/NAME.xz prof's programs, and all that they load
 xla/NAME.xz              a request to XLA's worker
 mlir_prof/               that worker

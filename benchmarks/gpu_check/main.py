@@ -55,7 +55,11 @@ def _parse_options(packed: Path | None) -> argparse.Namespace:
         help=f"`all`, `tables`, or some of {', '.join(NAMES)} (default: %(default)s)",
     )
     add("--tables", type=Path, metavar="DIR", help="default: gpu-tables, beside the bundle")
-    add("--cpu", action="store_true", help="try the tables at tiny sizes, or prof-opt, with no GPU")
+    add(
+        "--cpu",
+        action="store_true",
+        help="try the tables at tiny sizes, prof-opt or opencl, with no GPU",
+    )
     add("--time-limit", type=float, default=580, metavar="SECONDS", help="default: %(default)s")
     add("--build-dir", type=Path, metavar="DIR", help="build the worker here, and keep it")
     add("--worker", type=shlex.split, metavar="COMMAND", help="use this worker, and build none")
@@ -81,8 +85,11 @@ def _parse_options(packed: Path | None) -> argparse.Namespace:
     if options.report and options.report.suffix in (".json", ".log", ".tgz"):
         parser.error("--report names the Markdown file; a .json, a .log and a .tgz go beside it")
     options.checks = [name for name in options.only if name in SECTIONS]
-    if options.cpu and options.checks and (options.checks != ["prof-opt"] or not options.worker):
-        parser.error("--cpu takes --only tables, or --only prof-opt with --worker prof-worker-cpu")
+    needs_gpu = set(options.checks) - {"prof-opt", "opencl"} or not options.worker
+    if options.cpu and options.checks and needs_gpu:
+        parser.error(
+            "--cpu takes --only tables, or prof-opt or opencl with --worker prof-worker-cpu"
+        )
     if not shutil.which(options.python):
         parser.error(f"there is no program '{options.python}'; name one with --python")
     return options
@@ -207,7 +214,10 @@ def _pack_if_needed(options: argparse.Namespace, bundle: Bundle) -> None:
         # This machine has its own.
         parts.discard("tools")
     present = set(bundle.manifest.parts) if bundle.manifest_path.exists() else set()
-    if options.pack_only or options.repack or options.record or not parts <= present:
+    is_short = not parts <= present or (
+        "opencl" in options.only and not bundle.get_path("pairs").exists()
+    )
+    if options.pack_only or options.repack or options.record or is_short:
         try:
             complete = pack(bundle, options.only, parts, options.gpu_arch, options.record)
         except PackError as error:

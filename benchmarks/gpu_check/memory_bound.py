@@ -21,9 +21,11 @@ def _differentiate(norm: Callable[[Array], Array], x: Array, dy: Array) -> Array
     return gradient
 
 
-def list_functions() -> Iterator[tuple[str, Callable[..., Array], list[ShapeDtypeStruct]]]:
+def list_functions(
+    array_bytes: int = ARRAY_BYTES,
+) -> Iterator[tuple[str, Callable[..., Array], list[ShapeDtypeStruct]]]:
     for label, dtype, other in (("f32", "float32", "bfloat16"), ("bf16", "bfloat16", "float32")):
-        count = ARRAY_BYTES // jnp.dtype(dtype).itemsize
+        count = array_bytes // jnp.dtype(dtype).itemsize
         short, long, wide = ((-(-count // width), width) for width in (1024, 50257, 8192))
         functions: dict[str, tuple[Callable[..., Array], list[tuple[int, ...]]]] = {
             "add": (jnp.add, [short, short]),

@@ -2,7 +2,8 @@
 
 import json
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from .host import Host
@@ -16,12 +17,17 @@ class Tools:
     host: Host
     folder: Path
     deadline: Deadline
+    environment: Mapping[str, str] = field(default_factory=dict)
 
     def run(self, name: str, *arguments: str | Path) -> Json:
         """Returns the JSON that the program prints."""
+        found: Json = json.loads(self.run_for_text(name, *arguments))
+        return found
+
+    def run_for_text(self, name: str, *arguments: str | Path) -> str:
         # The worker that was just built serves programs that have none beside them.
         path = os.pathsep.join([os.environ["PATH"], str(Path(self.host.command[0]).parent)])
-        environment = {"PATH": path, "PROF_PYTHON": self.host.peers.python}
+        environment = {"PATH": path, "PROF_PYTHON": self.host.peers.python, **self.environment}
         if (libdevice := self.folder.parent / "lib/libdevice.10.bc").exists():
             environment["PROF_LIBDEVICE"] = str(libdevice)
         printed, log = (self.host.scratch.make_path(f"{name}.{end}") for end in ("json", "log"))
@@ -30,8 +36,7 @@ class Tools:
             child = Child(command, log, stdout=output, environment=environment)
         if not child.wait(self.deadline):
             raise CheckError(f"{name} {child.describe_end()}")
-        found: Json = json.loads(printed.read_text())
-        return found
+        return printed.read_text()
 
     def unpack_module(self, name: str) -> Path:
         path = self.host.scratch.make_path(f"{name}.mlir")

@@ -21,10 +21,10 @@ import torch.distributed as dist
 
 import mlir_prof
 from common import run
-from cpu import print_header, print_row
 from frameworks import print_error
 from mlir_prof.pytorch.job import Job
 from mlir_prof.pytorch.launching import record
+from whole_runs import print_header, print_row
 
 from .models import LLAMA_SMALL, Case, Step, build, make_optimizer, make_step, set_up
 from .real_steps import time_steps

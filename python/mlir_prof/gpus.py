@@ -103,4 +103,9 @@ def find_gpu(device: str | Path, options: dict[str, Any], runtime: str) -> Gpu |
         return None
     if re.fullmatch(r"auto|cuda(:\d+)?", name):
         return _ask_worker(name, worker, runtime)
+    if re.fullmatch(r"\w+:\d+", name):
+        raise ProfError(
+            f"PyTorch's and XLA's own kernels are for cpu and cuda, not for device '{name}';"
+            ' for prof\'s kernels, use runtime="prof"'
+        )
     return _describe(name)

@@ -15,7 +15,7 @@ def _choose_gpu(request: Request) -> Gpu | None:
     """Collectives do not depend on the chip, so a real GPU is not asked, and need not be there."""
     if request.platform == "cpu" or (request.platform is None and not has_gpu()):
         return None
-    is_real = re.fullmatch(r"auto|xla|cuda([:-].*)?", str(request.device))
+    is_real = re.fullmatch(r"auto|xla|cuda(-.*)?|\w+:\d+", str(request.device))
     return find_gpu("h100" if is_real else request.device, {}, "xla")
 
 

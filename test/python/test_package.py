@@ -222,7 +222,7 @@ def test_the_wheel_has_the_programs_and_the_version_of_the_build():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     assert f"project(prof VERSION {project['version']} " in (ROOT / "CMakeLists.txt").read_text()
     built = {path.name for path in BIN.glob("prof-*")}
-    assert set(project["scripts"]) - built <= {"prof-worker-cuda"}
+    assert set(project["scripts"]) - built <= {"prof-worker-cuda", "prof-worker-opencl"}
 
 
 def test_notes_are_warnings(monkeypatch, tmp_path):

@@ -107,9 +107,11 @@ func.func @main(%x: tensor<4xf32>) -> tensor<2xf32> {
 }"""
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("device", ["cpu", "cuda", "opencl:0"])
 def test_each_rank_of_a_partitioned_module_has_its_own_files(prof, tmp_path, device):
     exports = []
+    if device == "opencl:0" and not (BIN / "prof-rank-opencl").exists():
+        pytest.skip("needs the OpenCL build")
     if device == "cuda":
         fakes = [BIN.parent / "test/FakeCuda" / name for name in ("libFakeNccl.so", "libcuda.so.1")]
         if not fakes[0].exists():

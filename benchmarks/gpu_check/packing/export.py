@@ -14,7 +14,7 @@ from ..memory_bound import list_functions
 from ..workloads import DIRECTIONS, LIBRARY_CALLS, PRODUCT_STORAGE, STORAGE, Conv, Gemm
 
 
-def _lower(function: Callable[..., Array], args: Sequence[ShapeDtypeStruct]) -> str:
+def lower(function: Callable[..., Array], args: Sequence[ShapeDtypeStruct]) -> str:
     return jax.jit(function).lower(*args).as_text()
 
 
@@ -42,16 +42,16 @@ def _convolve(call: Conv, source: Array, weights: Array, destination: Array) -> 
     return results[DIRECTIONS.index(call.direction)]
 
 
-def _lower_call(call: Gemm | Conv) -> str:
+def lower_call(call: Gemm | Conv) -> str:
     function = partial(_multiply, call) if isinstance(call, Gemm) else partial(_convolve, call)
     with jax.enable_x64(call.type == "f64"):
         args = [ShapeDtypeStruct(shape, STORAGE[call.type]) for shape in call.shapes]
-        return _lower(function, args)
+        return lower(function, args)
 
 
 if __name__ == "__main__":
     modules = {
-        "libraries": {call.name: _lower_call(call) for call in LIBRARY_CALLS},
-        "bandwidth": {name: _lower(function, args) for name, function, args in list_functions()},
+        "libraries": {call.name: lower_call(call) for call in LIBRARY_CALLS},
+        "bandwidth": {name: lower(function, args) for name, function, args in list_functions()},
     }
     Path(sys.argv[1]).write_text(json.dumps(modules))

@@ -18,7 +18,15 @@ from common import BIN, ROOT
 
 from ..bundle import Bundle, Manifest, Part
 from .portable import copy_with_libraries
-from .support import FOR_MACHINE_CODE, PACKAGE, PROCESSES, SHARED_MODELS, MemberWriter, PackError
+from .support import (
+    FOR_MACHINE_CODE,
+    PACKAGE,
+    PROCESSES,
+    SHARED_MODELS,
+    MemberWriter,
+    PackError,
+    run,
+)
 from .worker_jobs import JOB_FOLDERS, add_jobs
 
 WORKER_SOURCES = (
@@ -85,15 +93,19 @@ def _find_libdevice() -> Path | None:
     return None
 
 
-def _add_tools(members: MemberWriter) -> None:
+def _add_tools(members: MemberWriter, sections: Sequence[str]) -> None:
     libdevice = _find_libdevice()
     if not libdevice or not libdevice.is_file():
         raise PackError("libdevice.10.bc is missing; name it in PROF_LIBDEVICE")
     members.write("lib/libdevice.10.bc", libdevice.read_bytes())
     members.write("bin/prof-worker-xla", (BIN / "prof-worker-xla").read_bytes())
     print("Compressing prof's programs; LLVM and MLIR take minutes the first time.", flush=True)
+    programs = [BIN / tool for tool in TOOLS]
+    # Few GPU hosts have CLBlast to build it with.
+    if "opencl" in sections and (worker := BIN / "prof-worker-opencl").exists():
+        programs.append(worker)
     with tempfile.TemporaryDirectory() as prefix, ThreadPoolExecutor(PROCESSES) as pool:
-        copy_with_libraries([BIN / tool for tool in TOOLS], Path(prefix))
+        copy_with_libraries(programs, Path(prefix))
 
         def add(path: Path) -> None:
             members.write(str(path.relative_to(prefix)), path.read_bytes(), FOR_MACHINE_CODE)
@@ -132,8 +144,10 @@ def pack(
         _add_sources(bundle)
         for module in SHARED_MODELS.glob("*.mlir"):
             members.write(f"modules/{module.stem}", module.read_bytes())
+    if "opencl" in sections:
+        members.write("pairs", run(sys.executable, "-m", f"{__package__}.export_pairs").encode())
     if "tools" in parts:
-        _add_tools(members)
+        _add_tools(members, sections)
     members.delete_unwritten("modules", "bin", "lib")
     manifest.sections, manifest.parts = list(sections), sorted(parts)
     manifest.packed_at = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime())

@@ -14,6 +14,7 @@ from . import (
     end_to_end,
     libraries,
     models,
+    opencl,
     recordings,
     repeat,
     shared_models,
@@ -49,6 +50,7 @@ SECTIONS = {
     "prof-opt": _plan_tools("prof-opt on every shared model", shared_models.run, 540),
     "end-to-end": _plan_tools("prof-opt and prof-run", end_to_end.run, 240),
     "end-to-end-xla": _plan_tools("prof-opt with device=xla", end_to_end.run_xla, 300),
+    "opencl": _plan_tools("OpenCL beside CUDA", opencl.run, 540),
     "xla-steps": _plan_tools('Jitted steps with runtime="xla"', xla.run_steps, 540),
     "recordings": _plan_tools("Fresh traces of JAX and PyTorch", recordings.run, 120),
 }
