@@ -2,12 +2,19 @@ cmake_minimum_required(VERSION 3.22)
 if(SKBUILD)
   include(cmake/ProfWheel.cmake)
 endif()
-project(prof VERSION 0.1.0 LANGUAGES C CXX)
+file(STRINGS python/mlir_prof/version.py version_line REGEX ^__version__)
+string(REGEX MATCH "([0-9]+\\.[0-9]+\\.[0-9]+)[.a-z0-9]*" PROF_VERSION "${version_line}")
+project(prof VERSION ${CMAKE_MATCH_1} LANGUAGES C CXX)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS python/mlir_prof/version.py)
 
 option(PROF_BUILD_TESTS "Build the unit tests and configure lit" ON)
 option(PROF_WORKER_ONLY "Build only what a GPU host runs, with no LLVM" OFF)
 option(PROF_ENABLE_CUDA "Build prof-worker-cuda if CUDA is found" ON)
 option(PROF_ENABLE_OPENCL "Build prof-worker-opencl if OpenCL and CLBlast are found" ON)
+# Most of a source's time goes to headers and their templates, which a batch of
+# sources shares. So names that are local to a file must differ within a library.
+option(CMAKE_UNITY_BUILD "Compile a library's sources in batches" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -25,15 +32,6 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 add_compile_options(-Wall -Wextra -Wno-unused-parameter
                     -Wno-missing-field-initializers)
-
-# conda's compiler links conda's libraries, so the headers must be conda's too.
-if(DEFINED ENV{CONDA_PREFIX})
-  set(conda $ENV{CONDA_PREFIX})
-  cmake_path(IS_PREFIX conda ${CMAKE_CXX_COMPILER} NORMALIZE uses_conda)
-  if(uses_conda)
-    list(APPEND CMAKE_PREFIX_PATH ${conda})
-  endif()
-endif()
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(ProfWorkerDependencies)

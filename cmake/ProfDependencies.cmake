@@ -20,6 +20,10 @@ if(NOT PROF_RE2_INCLUDE_DIR OR NOT PROF_RE2_LIBRARY)
   message(FATAL_ERROR "prof needs RE2 (libre2-dev).")
 endif()
 
+# The report carries it, and so needs no network.
+find_file(PROF_CHART_JS chart.min.js PATH_SUFFIXES share/javascript/chart.js
+          DOC "The bundle of Chart.js 3 (libjs-chart.js)" REQUIRED)
+
 # oneDNN's own package file demands the OpenCL headers, which the CPU engine
 # does not need.
 find_path(PROF_DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp REQUIRED)

@@ -1,3 +1,6 @@
+# A test brings whole namespaces into scope.
+set(CMAKE_UNITY_BUILD OFF)
+
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 find_program(PROF_LIT lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 

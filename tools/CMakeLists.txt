@@ -12,6 +12,7 @@ add_prof_tool(prof-diff ProfExport ProfFrontend)
 add_prof_tool(prof-trace ProfTrace)
 add_prof_tool(prof-worker-cpu ProfWorkerCPU ProfWorkerMain)
 add_prof_tool(prof-opt ProfFrontend ProfTransforms)
+target_sources(prof-opt PRIVATE prof-opt/Help.cpp)
 add_prof_tool(prof-run ProfFrontend ProfProviders)
 target_sources(prof-run PRIVATE prof-run/Launcher.cpp prof-run/Npy.cpp
   prof-run/PipelineRank.cpp)

@@ -12,7 +12,7 @@ if(NOT EXISTS ${LLVM_LIBRARY_DIR}/libMLIRIR.a OR NOT EXISTS ${LLVM_LIBRARY_DIR}/
   return()
 endif()
 add_prof_library(ProfSealedAPI MLIR INTERNAL SOURCES Sealed.cpp LINK ProfCValues ProfFrontend)
-target_compile_definitions(ProfSealedAPI PRIVATE PROF_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(ProfSealedAPI PRIVATE PROF_VERSION="${PROF_VERSION}")
 set(own "")
 foreach(name CValues Transforms AutoShard Export CostModel Providers Analysis Targets
              Codegen Conversion Sharding Dialect Frontend Trace Comm Worker Sim Cost Support)

@@ -1,11 +1,15 @@
+set(models Models/Attention.cpp Models/Conv.cpp Models/GroupedMatmul.cpp
+           Models/Matmul.cpp Models/Streaming.cpp Models/TiledMatmul.cpp)
+# Each gives its own constants the same names.
+set_source_files_properties(${models} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 add_prof_library(ProfCost
   SOURCES BuiltInDevices.cpp Ceilings.cpp Connection.cpp CostDB.cpp CostRecord.cpp
           CsvTable.cpp DescriptionFile.cpp DeviceDescription.cpp DeviceFigures.cpp
           DeviceModel.cpp FittedModel.cpp KernelKey.cpp KernelShape.cpp
           LeastSquares.cpp MatmulModel.cpp MatmulShape.cpp MatmulTable.cpp
           Migrations.cpp Peaks.cpp RuntimeDescription.cpp ShapeJson.cpp TextFormat.cpp
-          Models/Attention.cpp Models/Conv.cpp Models/GroupedMatmul.cpp
-          Models/Matmul.cpp Models/Streaming.cpp Models/TiledMatmul.cpp
+          ${models}
   LINK ProfSupport SQLite::SQLite3)
 target_include_directories(ProfCost SYSTEM PRIVATE ${PROF_EIGEN_INCLUDE_DIR})
 

@@ -13,7 +13,8 @@ static bool isRecorded(ModuleOp module, TimelineSource source) {
 
 FailureOr<std::vector<trace::Run>> getRuns(ModuleOp module,
                                            TimelineSource source,
-                                           const trace::PhaseRules *rules) {
+                                           const trace::PhaseRules *rules,
+                                           bool sketchesStep) {
   Location nowhere = UnknownLoc::get(module.getContext());
   if (!isRecorded(module, source)) {
     FailureOr<Prediction> prediction =
@@ -30,6 +31,7 @@ FailureOr<std::vector<trace::Run>> getRuns(ModuleOp module,
     if (!traces)
       return emitError(
           nowhere, "the module has no recorded step; run --import-trace first");
+    traces->options.sketchesStep = sketchesStep;
     // Importing gave the warnings, and JSON repeats them.
     return trace::readRuns(traces->files, traces->options, rules,
                            [](const std::string &) {});
@@ -45,7 +47,7 @@ FailureOr<std::string> renderTimeline(ModuleOp module, TimelineSource source,
         Prediction::make(module, StepOptions::recall(module));
     if (failed(prediction))
       return failure();
-    return trace::showTimeline(prediction->step.makeTimeline());
+    return trace::showTimeline(prediction->makeTimeline());
   }
   FailureOr<std::vector<trace::Run>> runs =
       getRuns(module, source, /*rules=*/nullptr);

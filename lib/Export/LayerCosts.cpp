@@ -2,10 +2,9 @@
 
 #include "prof/Export/OpCosts.h"
 
-#include "prof/Analysis/CostTable.h"
+#include "LayerTree.h"
 #include "prof/Support/Json.h"
 #include "prof/Support/Text.h"
-#include "prof/Trace/Places.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
@@ -13,47 +12,32 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-using Json = nlohmann::ordered_json;
-
 namespace mlir::prof {
+
+using Json = nlohmann::ordered_json;
+using trace::TrainingPass;
+
 namespace {
-
-struct Layer {
+struct LayerRow : LayerCost {
   std::string name;
-  double timeUs = 0;
-  int64_t unknownOps = 0;
 };
-
 } // namespace
 
-static std::string getLayerName(StringRef scope, unsigned depth) {
-  trace::Place place;
-  place.addPath(scope, /*hasDepths=*/false);
-  // The last of several names is the op's own.
-  auto scopes = ArrayRef(place.scopes).drop_back(place.scopes.size() > 1);
-  return llvm::join(
-      llvm::map_range(scopes.take_front(depth ? depth : scopes.size()),
-                      [](const auto &part) { return StringRef(part.name); }),
-      "/");
-}
-
 /// Slowest first.
-static std::vector<Layer> sumLayers(const CostTable &table, unsigned depth) {
-  std::vector<Layer> layers;
+static std::vector<LayerRow> sumLayers(const LayerTree &tree, unsigned depth) {
+  std::vector<LayerRow> layers;
   llvm::StringMap<size_t> positions;
-  for (auto [id, cost] : llvm::enumerate(table.costs)) {
-    if (!table.hasRow(id) || cost.executions == 0)
+  for (auto [number, layer] : llvm::enumerate(tree.layers)) {
+    if (layer.own.ops == 0)
       continue;
-    std::string name = getLayerName(getScope(table.sites, id), depth);
+    std::string name = tree.getPath(number, depth);
     auto [position, isNew] = positions.try_emplace(name, layers.size());
     if (isNew)
-      layers.push_back({std::move(name)});
-    Layer &layer = layers[position->second];
-    layer.timeUs += cost.executions ? cost.getStepUs() : 0;
-    layer.unknownOps += !cost.isInTotal() || !cost.executions;
+      layers.push_back({{}, std::move(name)});
+    layers[position->second] += layer.own;
   }
   // Equal ones stay in program order.
-  llvm::sort(layers, [&](const Layer &a, const Layer &b) {
+  llvm::sort(layers, [&](const LayerRow &a, const LayerRow &b) {
     if (a.timeUs != b.timeUs)
       return a.timeUs > b.timeUs;
     return positions.lookup(a.name) < positions.lookup(b.name);
@@ -65,31 +49,38 @@ static bool isLowerBound(const CostTable::Total &total) {
   return total.unknownOps + total.uncountedLoops > 0;
 }
 
-static void writeJson(ArrayRef<Layer> layers, const CostTable::Total &total,
+static void writeJson(ArrayRef<LayerRow> layers, const CostTable::Total &total,
                       raw_ostream &os) {
   Json rows = Json::array();
-  for (const Layer &layer : layers)
+  for (const LayerRow &layer : layers)
     rows.push_back({{"layer", layer.name},
                     {"time_us", layer.timeUs},
-                    {"unknown_ops", layer.unknownOps}});
+                    {"unknown_ops", layer.unknownOps},
+                    {"forward_us", layer.get(TrainingPass::Forward)},
+                    {"recompute_us", layer.get(TrainingPass::Recompute)},
+                    {"backward_us", layer.get(TrainingPass::Backward)}});
   Json report{{"total_us", total.timeUs},
               {"lower_bound", isLowerBound(total)},
               {"layers", std::move(rows)}};
   os << formatJsonDocument(report);
 }
 
-static void writeCsv(ArrayRef<Layer> layers, raw_ostream &os) {
-  os << "layer,time_us,unknown_ops\n";
-  for (const Layer &layer : layers)
+static void writeCsv(ArrayRef<LayerRow> layers, raw_ostream &os) {
+  os << "layer,time_us,unknown_ops,forward_us,recompute_us,backward_us\n";
+  for (const LayerRow &layer : layers) {
     os << quoteCsv(layer.name) << "," << Json(layer.timeUs).dump() << ","
-       << layer.unknownOps << "\n";
+       << layer.unknownOps;
+    for (double timeUs : llvm::drop_begin(layer.usByPass))
+      os << "," << Json(timeUs).dump();
+    os << "\n";
+  }
 }
 
-static void writeText(ArrayRef<Layer> layers, const CostTable::Total &total,
+static void writeText(ArrayRef<LayerRow> layers, const CostTable::Total &total,
                       unsigned top, raw_ostream &os) {
   std::vector<std::vector<std::string>> rows{
       {"share", "time (us)", "unknown ops", "layer"}};
-  for (const Layer &layer : layers.take_front(top ? top : layers.size()))
+  for (const LayerRow &layer : layers.take_front(top ? top : layers.size()))
     rows.push_back(
         {total.timeUs > 0
              ? formatFixed(100 * layer.timeUs / total.timeUs, 1) + "%"
@@ -109,11 +100,13 @@ static void writeText(ArrayRef<Layer> layers, const CostTable::Total &total,
 }
 
 LogicalResult exportLayerCosts(ModuleOp module, TableFormat format,
-                               unsigned depth, unsigned top, raw_ostream &os) {
+                               unsigned depth, bool mergesRepeats, unsigned top,
+                               raw_ostream &os) {
   std::unique_ptr<StoredCosts> stored = readCostsOrWarn(module);
   if (!stored)
     return failure();
-  std::vector<Layer> layers = sumLayers(stored->table, depth);
+  std::vector<LayerRow> layers =
+      sumLayers(LayerTree(stored->table, mergesRepeats), depth);
   CostTable::Total total = stored->table.getTotals()[0];
   if (format == TableFormat::Json)
     writeJson(layers, total, os);

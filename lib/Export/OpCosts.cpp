@@ -1,17 +1,16 @@
 #include "prof/Export/OpCosts.h"
 
+#include "CostText.h"
+#include "Overview.h"
 #include "prof/Analysis/StepOptions.h"
 #include "prof/Conversion/Lowering.h"
 #include "prof/Support/Json.h"
-#include "prof/Support/Terminal.h"
 #include "prof/Support/Text.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/FormatVariadic.h"
 
 #include <nlohmann/json.hpp>
 
-using llvm::formatv;
 using Json = nlohmann::ordered_json;
 
 namespace mlir::prof {
@@ -21,8 +20,6 @@ struct Row {
   Operation *op;
   std::string scope;
   const OpCost *cost;
-  /// Per step.
-  double totalUs;
 };
 
 struct Report {
@@ -105,7 +102,7 @@ static void writeJson(const Report &report, raw_ostream &os) {
 
 static void writeCsv(const Report &report, Operation *anyOp, raw_ostream &os) {
   OpCost blank;
-  Json columns = toJson({anyOp, "", &blank, 0});
+  Json columns = toJson({anyOp, "", &blank});
   llvm::ListSeparator comma(",");
   for (const auto &column : columns.items())
     os << comma << column.key();
@@ -125,90 +122,6 @@ static void writeCsv(const Report &report, Operation *anyOp, raw_ostream &os) {
   }
 }
 
-static std::string formatRate(int64_t amount, double timeUs, StringRef unit) {
-  if (amount == 0 || timeUs <= 0)
-    return "-";
-  double rate = static_cast<double>(amount) / timeUs / 1e3;
-  return rate < 1e3 ? formatv("{0:f1} G{1}", rate, unit).str()
-                    : formatv("{0:f2} T{1}", rate / 1e3, unit).str();
-}
-
-static void writeText(const Report &report, unsigned top, raw_ostream &os) {
-  os << formatv("Total: {0}{1:f3} ms",
-                report.unknownOps + report.uncountedLoops > 0 ? "at least "
-                                                              : "",
-                report.totalUs / 1e3)
-     << (report.device.empty() ? "" : " on ") << makePrintable(report.device)
-     << (report.unpartitioned ? ", at global shapes (unpartitioned)" : "")
-     << "\n";
-  if (report.wallUs)
-    os << formatv(
-        "XLA's step took {0:f3} ms on the host's clock; the total includes "
-        "{1:f3} ms of dispatch, and {2:f3} ms of kernels of no op\n",
-        *report.wallUs / 1e3, report.dispatchUs / 1e3,
-        report.unattributedUs / 1e3);
-  std::map<CostSource, int> sources;
-  std::map<std::string, int> gaps;
-  std::vector<const Row *> ranked;
-  for (const Row &row : report.rows) {
-    ++sources[row.cost->source];
-    if (!row.cost->isInTotal())
-      ++gaps[makePrintable(row.op->getName().getStringRef().str() + ": " +
-                           (row.cost->timeUs
-                                ? "it was timed on another kind of hardware"
-                                : row.cost->reason))];
-    else if (row.totalUs > 0)
-      ranked.push_back(&row);
-  }
-  os << "Ops:";
-  llvm::ListSeparator comma(",");
-  for (auto [source, count] : sources)
-    os << comma << " " << count << " " << getName(source);
-  os << "\n\n";
-
-  std::ranges::sort(ranked, [](const Row *a, const Row *b) {
-    return std::pair(-a->totalUs, a) < std::pair(-b->totalUs, b);
-  });
-  constexpr const char *kLine =
-      "{0,7} {1,12} {2,6} {3,15} {4,11} {5,8}  {6,-19} {7,-28} {8}\n";
-  os << formatv(kLine, "share", "time (us)", "runs", "FLOP/s", "bytes/s",
-                "roofline", "source", "op", "scope");
-  for (const Row *row :
-       ArrayRef(ranked).take_front(top ? top : ranked.size())) {
-    const OpCost &cost = *row->cost;
-    double timeUs = cost.timeUs.value_or(0);
-    std::optional<double> share = getRooflineShare(cost);
-    // A fused kernel's time covers all of its ops, so its rates must too.
-    Work work = cost.kernelWork.bytes > 0 || cost.timer == "xla"
-                    ? cost.kernelWork
-                    : cost.work.value_or(Work());
-    os << formatv(
-        kLine, formatv("{0:f1}%", 100 * row->totalUs / report.totalUs).str(),
-        formatv("{0:f2}", timeUs).str(), cost.executions.value_or(0),
-        formatRate(work.flops, timeUs, "FLOP/s"),
-        formatRate(work.bytes, timeUs, "B/s"),
-        share ? formatv("{0:f0}%", 100 * *share).str() : "-",
-        (getName(cost.source) + (cost.noisy       ? ", noisy"
-                                 : cost.throttled ? ", throttled"
-                                                  : ""))
-            .str(),
-        makePrintable(row->op->getName().getStringRef()),
-        makePrintable(row->scope.empty() ? getSourcePosition(row->op->getLoc())
-                                         : row->scope));
-  }
-  if (top && ranked.size() > top)
-    os << "... and " << ranked.size() - top << " more (top=0 shows all)\n";
-  if (report.unknownOps + report.uncountedLoops > 0)
-    os << "\nThe total is a lower bound. It leaves out:\n";
-  for (const auto &[gap, count] : gaps)
-    os << "  " << count << " x " << gap << "\n";
-  if (report.uncountedLoops > 0)
-    os << "  all but one trip of " << report.uncountedLoops
-       << " loops whose trip count is unknown\n";
-  for (const std::string &note : report.notes)
-    os << "\nNote: " << makePrintable(note) << "\n";
-}
-
 std::unique_ptr<StoredCosts> readCostsOrWarn(ModuleOp module) {
   std::unique_ptr<StoredCosts> stored = StoredCosts::read(module);
   if (stored && !module->hasAttr(kMeasurementAttr) &&
@@ -224,6 +137,10 @@ LogicalResult exportOpCosts(ModuleOp module, TableFormat format, unsigned top,
   if (!stored)
     return failure();
   const auto &[sites, table] = *stored;
+  if (format == TableFormat::Text) {
+    os << showCosts(module, table, top);
+    return success();
+  }
 
   Report report{.runtime = StepHardware::read(module).runtime};
   if (auto device = module->getAttrOfType<DictionaryAttr>(kDeviceAttr)) {
@@ -235,18 +152,15 @@ LogicalResult exportOpCosts(ModuleOp module, TableFormat format, unsigned top,
     report.unattributedUs = hardware.unattributedUs;
     report.dispatchUs = hardware.dispatchUs;
   }
-  if (auto fields = module->getAttrOfType<DictionaryAttr>(kMeasurementAttr);
-      fields && table.program == CostTable::Program::Same)
-    report.notes = readTexts(fields.get("notes"));
+  report.notes = readNotes(table);
   report.unpartitioned =
       module->hasAttr(kMeasurementAttr) && isUnpartitioned(module);
   report.uncountedLoops = table.getTotals()[0].uncountedLoops;
   for (auto [id, cost] : llvm::enumerate(table.costs)) {
     if (!table.hasRow(id))
       continue;
-    double totalUs = cost.executions ? cost.getStepUs() : 0;
-    report.rows.push_back({sites[id].op, getScope(sites, id), &cost, totalUs});
-    report.totalUs += totalUs;
+    report.rows.push_back({sites[id].op, getScope(sites, id), &cost});
+    report.totalUs += cost.executions ? cost.getStepUs() : 0;
     report.unknownOps += !cost.isInTotal() || !cost.executions;
   }
   // The entry function's own row is what its ops leave over.
@@ -254,10 +168,8 @@ LogicalResult exportOpCosts(ModuleOp module, TableFormat format, unsigned top,
     std::ranges::rotate(report.rows, std::next(report.rows.begin()));
   if (format == TableFormat::Json)
     writeJson(report, os);
-  else if (format == TableFormat::Csv)
-    writeCsv(report, module, os);
   else
-    writeText(report, top, os);
+    writeCsv(report, module, os);
   return success();
 }
 

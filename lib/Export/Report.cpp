@@ -1,5 +1,6 @@
 #include "prof/Export/Report.h"
 
+#include "StepViews.h"
 #include "prof/Analysis/ErrorCatcher.h"
 #include "prof/Export/Breakdowns.h"
 #include "prof/Export/StepReport.h"
@@ -23,17 +24,47 @@ static Json listOps(const CostTable &table) {
     if (!table.hasRow(id))
       continue;
     int64_t executions = cost.executions.value_or(1);
-    std::optional<Work> work = cost.kernelWork.bytes > 0 || cost.timer == "xla"
-                                   ? cost.kernelWork
-                                   : cost.work;
+    auto path = trace::ScopePath::parse(getScope(table.sites, id));
+    std::optional<Work> work =
+        cost.work ? std::optional(getTimedWork(cost)) : std::nullopt;
     rows.push_back(
-        {op->getName().getStringRef().str(), getScope(table.sites, id),
+        {op->getName().getStringRef().str(), path.format(),
          llvm::sys::path::filename(getSourcePosition(op->getLoc())).str(),
          getName(cost.source).str(), cost.timeUs ? Json(*cost.timeUs) : Json(),
          executions,
          cost.isInTotal() ? Json(roundToDigits(cost.getStepUs(), 9)) : Json(),
          work ? Json(work->flops) : Json(), work ? Json(work->bytes) : Json(),
-         getName(getGroup(table.sites[id])).str()});
+         getName(getGroup(table.sites[id])).str(), getName(path.pass)});
+  }
+  return rows;
+}
+
+static Json listLayers(const Overview &overview) {
+  using trace::TrainingPass;
+  Json rows = Json::array();
+  for (const LayerTree::Row &row :
+       overview.tree.outline(/*rows=*/24, /*leastShare=*/0.005))
+    rows.push_back({{"name", row.name},
+                    {"depth", row.depth},
+                    {"time_us", row.cost.timeUs},
+                    {"forward_us", row.cost.get(TrainingPass::Forward)},
+                    {"recompute_us", row.cost.get(TrainingPass::Recompute)},
+                    {"backward_us", row.cost.get(TrainingPass::Backward)}});
+  return {{"total_us", overview.getTotalUs()}, {"rows", std::move(rows)}};
+}
+
+static Json listKernels(const Overview &overview) {
+  Json rows = Json::array();
+  for (const KernelRow &row : overview.kernels) {
+    const OpCost &cost = overview.table.costs[row.site];
+    Work work = getTimedWork(cost);
+    rows.push_back(
+        {overview.table.sites[row.site].op->getName().getStringRef().str(),
+         row.place, "", getName(cost.source).str(),
+         roundToDigits(row.timeUs / row.runs, 9), row.runs,
+         roundToDigits(row.timeUs, 9), work.flops, work.bytes,
+         getName(row.group).str(), "",
+         row.group == OpGroup::Communication ? cost.basis : ""});
   }
   return rows;
 }
@@ -71,6 +102,8 @@ static Json describeCurves(ModuleOp module, const CostTable &table) {
       if (cost.timeUs && cost.work &&
           StringRef(cost.basis + ",").contains(" " + name + ","))
         used[cost.work->bytes] = *cost.timeUs;
+    if (used.empty())
+      continue;
     for (auto [bytes, timeUs] : used)
       panel["used"].push_back({bytes, timeUs});
     // As far as the module's own sizes reach, and through every point.
@@ -100,13 +133,27 @@ static Json describeMemory(const StepEstimate &step) {
     auto [timeUs, bytes, id] =
         std::ranges::max(ArrayRef(samples).drop_front(first).take_front(stride),
                          {}, &StepEstimate::MemorySample::bytes);
-    std::string scope = getScope(*step.sites, id);
+    std::string scope =
+        trace::ScopePath::parse(getScope(*step.sites, id)).format();
     points.push_back({roundToDigits(timeUs, 9), bytes,
                       scope.empty()
                           ? (*step.sites)[id].op->getName().getStringRef().str()
                           : scope});
   }
   return points;
+}
+
+static Json describeStep(const StepView &view) {
+  constexpr size_t kMostTensors = 12;
+  Json fields = view.toJson();
+  fields.erase("critical_path");
+  Json &largest = fields["peak_memory"]["largest"] = Json::array();
+  std::vector<PeakMemory::Tensors> tensors =
+      mergeRepeats(view.step.explainPeak());
+  for (const PeakMemory::Tensors &own :
+       ArrayRef(tensors).take_front(kMostTensors))
+    largest.push_back(toJson(own));
+  return fields;
 }
 
 static void addPrediction(trace::Report &report, ModuleOp module,
@@ -117,10 +164,10 @@ static void addPrediction(trace::Report &report, ModuleOp module,
   if (failed(prediction))
     return report.data["notes"].push_back("There is no predicted step: " +
                                           errors.message);
-  report.addView("predicted", {prediction->makeRun(&rules)});
-  (report.data["estimate"] =
-       Json::parse(showStep(*prediction, nullptr, /*asJson=*/true)))
-      .erase("critical_path");
+  trace::Run run = prediction->makeRun(&rules);
+  run.ranks[0].sketch = trace::Sketch::make(prediction->makeTimeline());
+  report.addView("predicted", {run});
+  report.data["estimate"] = describeStep(StepView(*prediction));
   report.data["memory"] = describeMemory(prediction->step);
 }
 
@@ -131,8 +178,8 @@ FailureOr<std::string> renderReport(ModuleOp module) {
   std::string device = StepHardware::read(module).deviceName;
   if (isRecorded) {
     std::optional<ErrorCatcher> errors(std::in_place, module.getContext());
-    FailureOr<std::vector<trace::Run>> runs =
-        getRuns(module, TimelineSource::Recorded, &rules);
+    FailureOr<std::vector<trace::Run>> runs = getRuns(
+        module, TimelineSource::Recorded, &rules, /*sketchesStep=*/true);
     std::string problem = "There is no recorded step: " + errors->message;
     errors.reset();
     if (succeeded(runs)) {
@@ -158,12 +205,18 @@ FailureOr<std::string> renderReport(ModuleOp module) {
   // A trace that matched no op has more to say than the module.
   if (graph->hasCosts || !isRecorded)
     report.data["ops"]["rows"] = listOps(stored->table);
-  if (graph->hasCosts)
+  if (graph->hasCosts) {
     addPrediction(report, module, rules);
-  else if (!isRecorded)
+    Overview overview(stored->table);
+    report.data["layers"] = listLayers(overview);
+    report.data["kernels"] = listKernels(overview);
+    for (const std::string &note : readNotes(stored->table))
+      report.data["notes"].push_back(note);
+  } else if (!isRecorded) {
     report.data["notes"].push_back(
         "The module has no costs; run --measure-op-cost or --import-trace "
         "first.");
+  }
   report.data["ceilings"] = describeCeilings(module);
   report.data["communication"] = describeCurves(module, stored->table);
   try {
@@ -175,6 +228,19 @@ FailureOr<std::string> renderReport(ModuleOp module) {
     report.data["notes"].push_back(note);
   }
   return report.render();
+}
+
+LogicalResult PlanComparison::add(const std::string &name, ModuleOp module) {
+  FailureOr<Prediction> prediction =
+      Prediction::make(module, StepOptions::recall(module));
+  if (failed(prediction))
+    return failure();
+  StepView view(*prediction);
+  report.data["plans"].push_back({{"name", name},
+                                  {"device", view.step.hardware.deviceName},
+                                  {"estimate", describeStep(view)},
+                                  {"layers", listLayers(view.overview)}});
+  return success();
 }
 
 } // namespace mlir::prof

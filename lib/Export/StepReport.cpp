@@ -46,7 +46,15 @@ static trace::Run toRun(const StepEstimate &step,
 }
 
 trace::Run Prediction::makeRun(const trace::PhaseRules *rules) const {
-  return toRun(step, rules);
+  trace::Run run = toRun(step, rules);
+  run.ranks[0].verdict = StepView(*this).advice[0].format();
+  return run;
+}
+
+trace::Timeline Prediction::makeTimeline() const {
+  trace::Timeline timeline = step.makeTimeline();
+  timeline.verdict = StepView(*this).advice[0].format();
+  return timeline;
 }
 
 std::string formatBytes(int64_t bytes) {
@@ -87,14 +95,14 @@ static std::string compare(const Prediction &prediction,
 std::string showStep(const Prediction &prediction, const trace::Run *recording,
                      bool asJson) {
   if (asJson) {
-    Json report = toJson(prediction.step);
+    Json report = StepView(prediction).toJson();
     if (recording)
       report["against_recording"] =
           Json::parse(compare(prediction, *recording, trace::Format::Json));
     return formatJsonDocument(report);
   }
   PlainStream out;
-  printStep(out, prediction.step);
+  StepView(prediction).print(out);
   if (recording)
     out << "\nFrom the prediction to the recording\n"
         << compare(prediction, *recording, trace::Format::Text);

@@ -16,6 +16,14 @@ static StringRef getOverlapName(const StepEstimate &step) {
   return getName(step.options.overlap.value_or(sim::Overlap::None));
 }
 
+Json toJson(const PeakMemory::Tensors &tensors) {
+  return {{"scope", tensors.scope},
+          {"type", tensors.type},
+          {"role", getName(tensors.role).str()},
+          {"count", tensors.count},
+          {"bytes", tensors.bytes}};
+}
+
 static Json describePeak(const StepEstimate &step) {
   constexpr size_t kMostTensors = 20;
   PeakMemory peak = step.explainPeak();
@@ -26,11 +34,7 @@ static Json describePeak(const StepEstimate &step) {
     fields["bytes_by_role"][getName(role).str()] = bytes;
   for (const PeakMemory::Tensors &own :
        ArrayRef(peak.largest).take_front(kMostTensors))
-    fields["largest"].push_back({{"scope", own.scope},
-                                 {"type", own.type},
-                                 {"role", getName(own.role).str()},
-                                 {"count", own.count},
-                                 {"bytes", own.bytes}});
+    fields["largest"].push_back(toJson(own));
   return fields;
 }
 
@@ -52,7 +56,49 @@ static Json describePipeline(const StepEstimate &step) {
   return fields;
 }
 
-Json toJson(const StepEstimate &step) {
+StepView::StepView(const Prediction &prediction)
+    : step(prediction.step), overview(prediction.costs->table), parts(step),
+      advice(advise(step, parts, overview)) {}
+
+/// Such as "layers.*.mlp" for "layers.31.mlp". A number that ends the name, as
+/// in "fc2" or "argument 7", is more often what tells two tensors apart.
+static std::string blankLayerNumbers(StringRef name) {
+  std::string blank;
+  for (StringRef rest = name; !rest.empty();) {
+    StringRef text = rest.take_until(llvm::isDigit),
+              digits = rest.drop_front(text.size()).take_while(llvm::isDigit);
+    rest = rest.drop_front(text.size() + digits.size());
+    blank += text;
+    blank += rest.empty() ? digits : "*";
+  }
+  return blank;
+}
+
+std::vector<PeakMemory::Tensors> mergeRepeats(const PeakMemory &peak) {
+  std::vector<PeakMemory::Tensors> rows;
+  std::map<std::tuple<TensorRole, std::string, std::string>, size_t> positions;
+  for (PeakMemory::Tensors own : peak.largest) {
+    own.scope = trace::ScopePath::parse(own.scope).format();
+    std::string blank = blankLayerNumbers(own.scope);
+    auto [position, isNew] =
+        positions.try_emplace({own.role, blank, own.type}, rows.size());
+    if (isNew) {
+      rows.push_back(std::move(own));
+      continue;
+    }
+    PeakMemory::Tensors &row = rows[position->second];
+    row.scope = row.scope == own.scope ? row.scope : blank;
+    row.count += own.count;
+    row.bytes += std::min(own.bytes, INT64_MAX - row.bytes);
+  }
+  llvm::sort(rows, [](const auto &a, const auto &b) {
+    return std::tie(b.bytes, a.scope, a.type, a.role) <
+           std::tie(a.bytes, b.scope, b.type, b.role);
+  });
+  return rows;
+}
+
+Json StepView::toJson() const {
   const auto &schedule = step.schedule;
   std::optional<bool> fits = step.fits();
   Json report{
@@ -78,12 +124,25 @@ Json toJson(const StepEstimate &step) {
                                   ? Json(step.hardware.memoryBytes)
                                   : Json()},
       {"fits", fits ? Json(*fits) : Json()},
+      {"advice", Json::array()},
+      {"parts_us",
+       {{"compute", parts.computeUs},
+        {"communication", parts.communicationUs},
+        {"bubble", parts.bubbleUs},
+        {"launch", parts.launchUs},
+        {"copies", parts.copyUs}}},
       {"peak_memory", describePeak(step)},
       {"ranks", Json::array()},
       {"pipeline", step.stages.empty() ? Json() : describePipeline(step)},
       {"us_by_source", Json::object()},
       {"critical_path_us", schedule.criticalPathUs},
       {"critical_path", Json::array()}};
+  for (const StepAdvice &own : advice)
+    report["advice"].push_back(
+        {{"topic", own.topic},
+         {"finding", own.finding},
+         {"change", own.change},
+         {"time_us", own.timeUs ? Json(*own.timeUs) : Json()}});
   for (const DistinctRank &rank : step.ranks)
     report["ranks"].push_back({{"rank", rank.number},
                                {"count", rank.count},
@@ -112,7 +171,7 @@ static std::string getWords(TensorRole role) {
   return name;
 }
 
-static void printMemory(std::ostream &out, const StepEstimate &step) {
+static void printFit(std::ostream &out, const StepEstimate &step) {
   out << "Peak memory: " << (step.unsizedTensors > 0 ? "at least " : "")
       << formatBytes(step.schedule.peakBytes);
   if (int64_t beside = step.communicatorBytes + step.libraryBytes; beside > 0)
@@ -123,14 +182,24 @@ static void printMemory(std::ostream &out, const StepEstimate &step) {
         << ",";
   if (step.hardware.memoryBytes > 0)
     out << " of " << formatBytes(step.hardware.memoryBytes);
+  // What has no size may still be too large.
+  std::optional<bool> fits = step.fits();
+  out << (fits == false ? ". It does NOT fit.\n"
+          : fits && step.unsizedTensors == 0
+              ? ". It fits.\n"
+              : ". Whether it fits is not known.\n");
+}
+
+static void printMemory(std::ostream &out, const StepEstimate &step) {
   PeakMemory peak = step.explainPeak();
-  const char *separator = "\n  ";
+  const char *separator = "At the peak: ";
   for (auto [role, bytes] : peak.bytesByRole)
     out << std::exchange(separator, ", ") << formatBytes(bytes) << " "
         << getWords(role);
   out << "\n";
   Rows rows;
-  for (const PeakMemory::Tensors &own : ArrayRef(peak.largest).take_front(5))
+  std::vector<PeakMemory::Tensors> largest = mergeRepeats(peak);
+  for (const PeakMemory::Tensors &own : ArrayRef(largest).take_front(5))
     rows.push_back(
         {"  " + formatBytes(own.bytes), getWords(own.role),
          (own.count > 1 ? std::to_string(own.count) + " x " : "") + own.type,
@@ -178,11 +247,13 @@ static void printCriticalPath(std::ostream &out, const StepEstimate &step) {
   });
   Rows rows;
   for (const auto &[id, name, timeUs] : ArrayRef(path).take_front(5))
-    rows.push_back({"  " + formatMs(timeUs), name, getScope(*step.sites, id)});
+    rows.push_back(
+        {"  " + formatMs(timeUs), name,
+         trace::ScopePath::parse(getScope(*step.sites, id)).format()});
   printTable(out, "rll", rows);
 }
 
-void printStep(std::ostream &out, const StepEstimate &step) {
+void StepView::printHeadline(std::ostream &out) const {
   const auto &schedule = step.schedule;
   out << "Step: " << (step.isLowerBound() ? "at least " : "")
       << formatMs(schedule.timeUs)
@@ -197,6 +268,15 @@ void printStep(std::ostream &out, const StepEstimate &step) {
         << formatMs(schedule.highUs);
   if (double mfu = step.mfu.value_or(0); mfu > 0)
     out << "\nMFU: " << formatFixed(100 * mfu, 1) << "%";
+  printFit(out << "\n", step);
+  out << "Verdict: " << makePrintable(advice[0].format()) << "\n";
+}
+
+void StepView::print(std::ostream &out) const {
+  const auto &schedule = step.schedule;
+  printHeadline(out);
+  for (const StepAdvice &own : llvm::drop_begin(advice))
+    out << "Then: " << makePrintable(own.format()) << "\n";
   out << "\nCompute: " << formatMs(schedule.computeUs);
   if (schedule.communicationUs > 0)
     out << "\nCommunication: " << formatMs(schedule.communicationUs)

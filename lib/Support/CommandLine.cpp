@@ -1,12 +1,14 @@
 #include "prof/Support/CommandLine.h"
 
 #include "prof/Support/Terminal.h"
+#include "prof/Support/Version.h"
 
 namespace mlir::prof {
 
 CommandLine::CommandLine(std::string name, std::string description)
     : CLI::App(std::move(description), std::move(name)) {
   option_defaults()->take_last();
+  set_version_flag("--version", get_name() + " (prof) " + getVersion());
 }
 
 int CommandLine::run(int argc, const char *const *argv,
@@ -21,7 +23,7 @@ int CommandLine::run(int argc, const char *const *argv,
   } catch (const std::exception &error) {
     printError(error.what());
   }
-  return 1;
+  return errorStatus;
 }
 
 void addOutputOption(CLI::App &command, std::string &path, std::string help) {

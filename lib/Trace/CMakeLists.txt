@@ -1,6 +1,7 @@
 add_prof_library(ProfTrace
   SOURCES Digest.cpp Intervals.cpp KernelKeys.cpp Operands.cpp Phases.cpp Places.cpp
-          RuleSets.cpp Runs.cpp ShapedCalls.cpp StepColumns.cpp Summary.cpp
+          RuleSets.cpp Runs.cpp ScopePath.cpp ShapedCalls.cpp Sketch.cpp
+          StepColumns.cpp Summary.cpp
           Timeline.cpp Verdicts.cpp
           Read/Builder.cpp Read/ChromeEvents.cpp Read/ChromeFile.cpp
           Read/Classify.cpp Read/CutFiles.cpp Read/Exported.cpp
@@ -24,7 +25,9 @@ prof_link_re2(ProfTrace)
 target_compile_options(ProfTrace PRIVATE -Wno-deprecated-declarations)
 
 # The report's page is compiled in, so that the programs need no data files.
-foreach(file page.html page.css charts.js table.js page.js)
+file(READ ${PROF_CHART_JS} library)
+foreach(file page.html page.css elements.js charts.js table.js verdict.js steps.js
+             timeline.js kernels.js memory.js plans.js graph.js page.js)
   string(MAKE_C_IDENTIFIER ${file} variable)
   file(READ Views/Report/${file} ${variable})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS Views/Report/${file})

@@ -94,6 +94,7 @@ Digest makeDigest(const Timeline &timeline, const PhaseRules *rules,
         listsIdleGaps);
   Digest digest{.origin = timeline.origin,
                 .stepBasis = timeline.stepBasis,
+                .verdict = timeline.verdict,
                 .warnings = timeline.warnings,
                 .excludedEvents = timeline.excludedEvents,
                 .excludedTime = timeline.excludedTime,

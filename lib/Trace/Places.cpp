@@ -8,7 +8,6 @@
 
 namespace mlir::prof::trace {
 
-static constexpr uint32_t kNone = Event::kNoLink;
 
 void Place::addPath(std::string_view text, bool hasDepths) {
   int depth = 0, open = 0;
@@ -39,7 +38,7 @@ PlaceFinder::PlaceFinder(const Timeline &timeline)
       score += events[end].activity == Activity::Marker       ? int64_t{1} << 32
                : events[end].activity == Activity::Annotation ? 1
                                                               : 0;
-      if (timeline.parents[end] == kNone &&
+      if (timeline.parents[end] == Event::kNoLink &&
           timeline.getOp(events[end]).name.find("autograd::") !=
               std::string::npos)
         runsAutograd[events[end].lane] = true;
@@ -64,23 +63,23 @@ uint32_t PlaceFinder::findHolder(LaneRange lane, Nanoseconds start,
       &Event::start);
   uint32_t holder =
       next == events.begin()
-          ? kNone
+          ? Event::kNoLink
           : lane.first + static_cast<uint32_t>(next - events.begin()) - 1;
-  while (holder != kNone && timeline.events[holder].end + kSlack < end)
+  while (holder != Event::kNoLink && timeline.events[holder].end + kSlack < end)
     holder = timeline.parents[holder];
   return holder;
 }
 
 uint32_t PlaceFinder::getChain(uint32_t position) {
   std::vector<uint32_t> pending;
-  for (; position != kNone && chains[position] == 0;
+  for (; position != Event::kNoLink && chains[position] == 0;
        position = timeline.parents[position])
     pending.push_back(position);
-  uint32_t chain = position == kNone ? 0 : chains[position];
+  uint32_t chain = position == Event::kNoLink ? 0 : chains[position];
   for (auto inner = pending.rbegin(); inner != pending.rend(); ++inner) {
     const Event &event = timeline.events[*inner];
     // Each step's marker has a name of its own.
-    uint32_t op = event.activity == Activity::Marker ? kNone : event.op;
+    uint32_t op = event.activity == Activity::Marker ? Event::kNoLink : event.op;
     chain = chains[*inner] =
         chainNumbers
             .try_emplace(uint64_t{chain} << 32 | op, chainNumbers.size() + 1)
@@ -94,7 +93,7 @@ void PlaceFinder::addChain(Place &place, uint32_t position,
   // No program nests deeper, and a file that does must not cost its square.
   constexpr size_t kMostScopes = 256;
   std::vector<const Event *> chain;
-  for (; position != kNone && chain.size() < kMostScopes;
+  for (; position != Event::kNoLink && chain.size() < kMostScopes;
        position = timeline.parents[position])
     chain.push_back(&timeline.events[position]);
   bool isPyTorch = isKineto(timeline.origin.producer);
@@ -158,11 +157,11 @@ Place PlaceFinder::makePlace(const Event &event,
 
 uint32_t PlaceFinder::find(uint32_t position) {
   const Event &event = timeline.events[position];
-  uint32_t launch = event.link != kNone             ? event.link
+  uint32_t launch = event.link != Event::kNoLink             ? event.link
                     : timeline.getDevice(event) < 0 ? position
-                                                    : kNone;
-  std::vector<uint32_t> holders{kNone, launch};
-  if (launch != kNone && mainLane && runsAutograd[timeline.events[launch].lane])
+                                                    : Event::kNoLink;
+  std::vector<uint32_t> holders{Event::kNoLink, launch};
+  if (launch != Event::kNoLink && mainLane && runsAutograd[timeline.events[launch].lane])
     holders[0] = findHolder(*mainLane, timeline.events[launch].start,
                             timeline.events[launch].start);
   // A GPU's streams overlap, so there a path is surer than a lane.

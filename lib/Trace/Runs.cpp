@@ -307,6 +307,8 @@ std::vector<Run> readRuns(const std::vector<std::string> &paths,
       Digest digest = makeDigest(timeline, rules, options.listsIdleGaps);
       if (!copies.add(digest))
         continue;
+      if (options.sketchesStep)
+        digest.sketch = Sketch::make(timeline);
       if (std::string rank = getRankInName().find(digest.origin.file);
           !digest.origin.rank && !rank.empty())
         digest.origin.rank = std::stoi(rank);

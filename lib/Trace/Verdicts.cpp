@@ -1,7 +1,6 @@
 // The verdicts, by XProf's thresholds. A column says what ran at an instant,
-// and not what was waited for, so a recording's advice comes from its replay.
-// Only a predicted step, in which the two are the same, is advised by its
-// columns.
+// and not what was waited for, so a recording's advice comes from its replay,
+// and a prediction brings its own.
 
 #include "prof/Support/Text.h"
 #include "prof/Trace/Summary.h"
@@ -70,44 +69,6 @@ std::string showAdvice(const Advice &advice) {
          (isUnknown ? "%) shorter." : "%).");
 }
 
-static std::string chooseNextStep(const Summary &summary,
-                                  const Bottlenecks &found) {
-  const Topic &largest =
-      *std::ranges::max_element(kTopics, {}, [&](const Topic &topic) {
-        return summary.getPercent(topic.column);
-      });
-  double percent = summary.getPercent(largest.column),
-         hostPercent = summary.getPercent(Column::HostCompute),
-         copyPercent = summary.getPercent(Column::DeviceToDevice);
-  std::string advice;
-  if (summary.hardware != "CPU" &&
-      hostPercent >= std::max({percent, copyPercent, 15.0}))
-    advice =
-        describeShare(hostPercent, "is host code that the device waits for") +
-        "Compile the step or capture a graph, and remove synchronisations.";
-  if (const auto &late = summary.straggler;
-      late && late->matters && largest.column == Column::DeviceCollectives)
-    advice += std::string(advice.empty() ? "" : " ") +
-              (summary.missingRanks > 0
-                   ? "Of the ranks that have a trace, " + late->name +
-                         " is the latest. Give every rank's trace to see which "
-                         "the others wait for."
-                   : "The others wait for " + late->name +
-                         ". Compare its trace with another rank's, with "
-                         "`prof-trace diff`.");
-  if (!advice.empty())
-    return advice;
-  if (copyPercent >= std::max(percent, 15.0))
-    return describeShare(copyPercent, "copies within or between devices") +
-           "Donate buffers, and update them in place.";
-  if (percent >= 5 && !found.get(largest.name).advice.empty())
-    return describeShare(percent, largest.problem) + largest.remedy;
-  if (percent >= 5)
-    return found.get("input").advice;
-  return "The step is spent computing. `prof-trace ops` and `prof-trace "
-         "phases` show on what.";
-}
-
 Bottlenecks findBottlenecks(const Summary &summary, std::span<const Run> runs) {
   Bottlenecks found;
   if (summary.isIncomplete) {
@@ -119,17 +80,14 @@ Bottlenecks findBottlenecks(const Summary &summary, std::span<const Run> runs) {
         "Record fewer steps, and synchronise before the profiler stops.";
     return found;
   }
-  // An exported timeline is of a recording if it says how its steps were found.
-  bool isRecorded = std::ranges::any_of(runs, [](const Run &run) {
-    return run.ranks[0].stepBasis.find("markers") != std::string::npos;
-  });
+  bool isPredicted = runs.size() == 1 && !runs[0].ranks[0].verdict.empty();
   bool isReplayed = runs.size() == 1 && runs[0].graph;
   if (isReplayed)
     found.changes = advise(*runs[0].graph);
   auto getRemedy = [&](const Topic &topic) -> std::string {
     auto own = std::ranges::find(found.changes, std::string_view(topic.cause),
                                  &Advice::topic);
-    return !isRecorded                  ? topic.remedy
+    return isPredicted                  ? topic.remedy
            : own != found.changes.end() ? own->change
            : isReplayed                 ? "A replay finds the cause elsewhere."
                                         : "Only a replay of one run tells why.";
@@ -165,11 +123,11 @@ Bottlenecks findBottlenecks(const Summary &summary, std::span<const Run> runs) {
     input.advice = "Input keeps up: the step waits for it " +
                    formatFixed(summary.getPercent(Column::Input), 1) +
                    "% of the time.";
-  if (summary.step.mean <= 0)
+  if (isPredicted)
+    found.nextStep = runs[0].ranks[0].verdict;
+  else if (summary.step.mean <= 0)
     found.nextStep =
         "There is no whole step. Record at least two, after warming up.";
-  else if (!isRecorded)
-    found.nextStep = chooseNextStep(summary, found);
   else if (runs.size() > 1)
     found.nextStep = "These are " + std::to_string(runs.size()) +
                      " runs, and each has its own advice.";

@@ -84,7 +84,9 @@ struct EstimateStep : LoweringPass<impl::EstimateStepBase<EstimateStep>>,
     if (step.isLowerBound())
       emitWarning(location)
           << "the step is a lower bound: " << step.explainLowerBound();
-    if (int64_t needed = step.schedule.peakBytes; !step.fits().value_or(true))
+    if (int64_t needed = step.schedule.peakBytes;
+        !step.fits().value_or(true) &&
+        step.getNeededBytes() > step.hardware.memoryBytes)
       emitWarning(location)
           << "the step exceeds device memory: it needs " << formatBytes(needed)
           << " (" << needed << " bytes)"

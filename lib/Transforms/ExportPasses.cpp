@@ -95,7 +95,8 @@ struct ExportLayerCosts
   using TablePass::TablePass;
 
   LogicalResult write(TableFormat chosen, raw_ostream &os) override {
-    return exportLayerCosts(getOperation(), chosen, depth, top, os);
+    return exportLayerCosts(getOperation(), chosen, depth, mergeRepeats, top,
+                            os);
   }
 };
 

@@ -2,6 +2,7 @@
 
 from .auto_sharding import ShardedModel, auto_shard
 from .cluster import Cluster
+from .comparing import compare
 from .cost_model import CostModel, Sharding
 from .database import import_gemm_table
 from .errors import ExportError, ProfError, ProfWarning
@@ -14,6 +15,7 @@ from .pytorch.predicting import measure_torch
 from .ranking import RankedPlan, Ranking, rank
 from .result import Result
 from .trace import Trace
+from .version import __version__
 
 __all__ = [
     "Cluster",
@@ -29,7 +31,9 @@ __all__ = [
     "ShardedModel",
     "Sharding",
     "Trace",
+    "__version__",
     "auto_shard",
+    "compare",
     "export",
     "import_gemm_table",
     "measure",

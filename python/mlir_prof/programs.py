@@ -8,9 +8,11 @@ import subprocess
 import sys
 import warnings
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from .errors import ProfError, ProfWarning
+from .progress import Progress
 
 PathLike = str | os.PathLike[str]
 PACKAGE = Path(__file__).resolve().parent
@@ -44,16 +46,39 @@ def warn(message: str) -> None:
     warnings.warn(message, ProfWarning, stacklevel=level)
 
 
+def _describe(name: str, arguments: tuple[PathLike, ...]) -> str:
+    """Such as "running prof-opt --auto-shard"."""
+    flags = [str(each).partition("=")[0] for each in arguments if str(each).startswith("--")]
+    return " ".join(["running", name, *flags[: name == "prof-opt"]])
+
+
 def run_program(name: str, *arguments: PathLike, text: str | bytes = "") -> str:
     """Gives it `text`, and returns its output. Warnings and notes become `ProfWarning`s."""
-    done = subprocess.run(
-        [find_program(name), *arguments],
-        input=text.encode() if isinstance(text, str) else text,
-        capture_output=True,
-        env=make_environment(),
-    )
-    # A diagnostic quotes its line, which may be a whole tensor of weights.
-    lines = [line[:2000] for line in done.stderr.decode(errors="replace").splitlines()]
+    command, lines = [find_program(name), *arguments], []
+    environment = make_environment() | {"PROF_PROGRESS": "lines"}
+    reading, writing = os.pipe()
+
+    def read_messages() -> None:
+        with os.fdopen(reading, "rb") as messages:
+            for line in messages:
+                if found := re.fullmatch(rb"progress: ([\w ,]+)\n", line):
+                    progress.activity = found[1].decode()
+                else:
+                    # A diagnostic quotes its line, which may be a whole tensor of weights.
+                    lines.append(line[:2000].decode(errors="replace").rstrip("\n"))
+
+    with Progress(_describe(name, arguments)) as progress, ThreadPoolExecutor(1) as pool:
+        pool.submit(read_messages)
+        try:
+            done = subprocess.run(
+                command,
+                input=text.encode() if isinstance(text, str) else text,
+                stdout=subprocess.PIPE,
+                stderr=writing,
+                env=environment,
+            )
+        finally:
+            os.close(writing)
     if done.returncode < 0:
         lines.append(f"{name} was ended by {signal.Signals(-done.returncode).name}")
     if done.returncode != 0:

@@ -8,11 +8,13 @@ from typing import Any
 
 from . import explaining
 from .cluster import Cluster
+from .comparing import compare
 from .errors import ProfError
 from .measuring import measure
 from .plans import Plan
 from .programs import PathLike
 from .result import Result
+from .views import Page
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,10 @@ class Ranking(list[RankedPlan]):
         return next(
             (each for each in self if each.fits is not False and not each.lower_bound), None
         )
+
+    def report(self, path: PathLike | None = None) -> Page:
+        """The plans side by side."""
+        return compare([(str(each.plan), each.result) for each in self], path)
 
     def __str__(self) -> str:
         rows = [("plan", "step ms", "exposed communication ms", "memory GiB", "")]

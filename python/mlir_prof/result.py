@@ -58,8 +58,15 @@ class Result:
         """With the step simulated as `with_step` asked."""
         if isinstance(file := options.get("file"), str | os.PathLike):
             require_replaceable(file, self._inputs | self._loaded_from)
+        return self._run(*self._list_step_passes(), format_pass(name, **options))
+
+    def _list_step_passes(self) -> list[str]:
         estimate = format_pass("estimate-step", quiet=True, **self._step_options)
-        return self._run(*[estimate] * bool(self._step_options), format_pass(name, **options))
+        return [estimate] * bool(self._step_options)
+
+    def _write_step(self) -> str:
+        """The module, with what `with_step` asked for."""
+        return self._run(*self._list_step_passes()) if self._step_options else self.module
 
     def _read(self, name: str, **options: object) -> Json:
         answer: Json = json.loads(self._export(name, format="json", **options))
@@ -81,11 +88,13 @@ class Result:
         """The rows, as a DataFrame if pandas is installed."""
         return make_table(self.rows)
 
-    def layers(self, depth: int | None = None) -> Any:
-        """The ops' times by scope, slowest first. `depth` keeps only the outer names."""
+    def layers(self, depth: int | None = None, *, merge_repeats: bool = True) -> Any:
+        """The ops' times by layer, slowest first. `depth` keeps only the outer names."""
         if depth is not None and depth < 1:
             raise ValueError(f"depth is {depth}, and must be at least 1")
-        flag = format_pass("export-layer-costs", format="json", depth=depth)
+        flag = format_pass(
+            "export-layer-costs", format="json", depth=depth, merge_repeats=merge_repeats
+        )
         return make_table(json.loads(self._run(flag))["layers"])
 
     @property
@@ -138,6 +147,12 @@ class Result:
     def peak_memory_bytes(self) -> int:
         return int(self.step["peak_memory_bytes"])
 
+    @property
+    def fits(self) -> bool | None:
+        """None if the device's memory is not known."""
+        fits: bool | None = self.step["fits"]
+        return fits
+
     def with_step(self, **options: object) -> "Result":
         """The same costs, simulated with options such as `overlap="none"`."""
         return self._derive(self.module, frozenset(), **options)
@@ -185,7 +200,7 @@ class Result:
         return page
 
     def __str__(self) -> str:
-        return self._run("--export-op-costs")
+        return self._export("export-op-costs", top=10)
 
     def __repr__(self) -> str:
         total = f"{'at least ' * self.lower_bound}{self.total_us / 1e3:.3f} ms"

@@ -1,6 +1,7 @@
 #include "prof/Analysis/StepOptions.h"
 #include "prof/Conversion/Lowering.h"
 #include "prof/Export/CostDiff.h"
+#include "prof/Export/Report.h"
 #include "prof/Frontend/InputFile.h"
 #include "prof/Support/CommandLine.h"
 #include "prof/Support/Error.h"
@@ -26,20 +27,42 @@ static std::unique_ptr<StoredCosts> readCosts(const ParsedModule &parsed,
 
 namespace {
 struct Options {
-  std::string before, after, format = "text", failOn = "regression",
-                             output = "-";
+  std::vector<std::string> paths, names;
+  std::string format, failOn = "regression", output = "-";
   CostDiff::Limits limits;
 };
 } // namespace
+
+static void comparePlans(const Options &options,
+                         const DialectRegistry &needed) {
+  if (!options.names.empty() && options.names.size() != options.paths.size())
+    throw Error("give --name once for each module, or not at all");
+  PlanComparison page;
+  for (auto [number, path] : llvm::enumerate(options.paths))
+    if (ParsedModule parsed(path, needed);
+        !parsed.module ||
+        failed(page.add(options.names.empty() ? path : options.names[number],
+                        *parsed.module)))
+      throw Error("cannot compare '" + path + "'");
+  writeOutput(options.output, page.render());
+}
 
 static int run(const Options &options) {
   const std::string &failOn = options.failOn;
   DialectRegistry needed;
   registerLoweringDialects(needed);
-  ParsedModule before(options.before, needed);
-  std::unique_ptr<StoredCosts> old = readCosts(before, options.before);
-  ParsedModule after(options.after, needed);
-  std::unique_ptr<StoredCosts> now = readCosts(after, options.after);
+  if (options.format.empty() ? options.output.ends_with(".html")
+                             : options.format == "html") {
+    comparePlans(options, needed);
+    return 0;
+  }
+  if (options.paths.size() != 2)
+    throw Error(
+        "give the old module and the new one; only --format html takes more");
+  ParsedModule before(options.paths[0], needed);
+  std::unique_ptr<StoredCosts> old = readCosts(before, options.paths[0]);
+  ParsedModule after(options.paths[1], needed);
+  std::unique_ptr<StoredCosts> now = readCosts(after, options.paths[1]);
   if (std::string first = StepHardware::read(*before.module).deviceName,
       second = StepHardware::read(*after.module).deviceName;
       first != second && !first.empty() && !second.empty())
@@ -55,12 +78,15 @@ static int run(const Options &options) {
 }
 
 int main(int argc, char **argv) {
-  CommandLine line("prof-diff",
-                   "Lists the times that changed by more than their noise.");
+  CommandLine line("prof-diff", "Lists the times that changed by more than "
+                                "their noise. The exit status is 1 "
+                                "for a regression, and 2 for an error.");
+  line.errorStatus = 2;
   Options options;
-  line.add_option("old", options.before, "An annotated module")->required();
-  line.add_option("new", options.after, "The one to compare with it")
-      ->required();
+  line.add_option("modules", options.paths,
+                  "Annotated modules: the old, then the new")
+      ->required()
+      ->take_all();
   auto addPercentage = [&](const char *name, double &share, const char *help) {
     line.add_option_function<double>(
             name, [&share](double percent) { share = percent / 100; }, help)
@@ -74,8 +100,12 @@ int main(int argc, char **argv) {
   line.add_option("--fail-on", options.failOn, "What gives the exit status 1")
       ->check(CLI::IsMember({"regression", "total", "change", "never"}))
       ->capture_default_str();
-  line.add_option("--format", options.format)
-      ->check(CLI::IsMember({"text", "json"}));
+  line.add_option("--format", options.format,
+                  "html sets any number of predicted steps side by side")
+      ->check(CLI::IsMember({"text", "json", "html"}));
+  line.add_option("--name", options.names, "For html: what to call each module")
+      ->take_all()
+      ->allow_extra_args(false);
   addOutputOption(line, options.output, "Write here, not to standard output");
   return line.run(argc, argv, [&] { return run(options); });
 }

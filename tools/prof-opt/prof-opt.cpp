@@ -1,6 +1,9 @@
+#include "Help.h"
+
 #include "prof/Frontend/Dialects.h"
 #include "prof/Frontend/InputFile.h"
 #include "prof/Support/Files.h"
+#include "prof/Support/Version.h"
 #include "prof/Transforms/Passes.h"
 #include "prof/Transforms/Registration.h"
 
@@ -10,6 +13,7 @@
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "prof/Analysis/CostUpdate.h"
+#include "llvm/Config/llvm-config.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/WithColor.h"
@@ -32,6 +36,12 @@ int main(int argc, char **argv) {
   prof::registerFrontendDialects(registry);
   registerAllPasses();
   prof::registerPasses();
+  if (std::optional<int> status = prof::printHelp({argv + 1, argv + argc}))
+    return *status;
+  llvm::cl::SetVersionPrinter([](raw_ostream &os) {
+    os << "prof-opt (prof) " << prof::getVersion()
+       << "\nMLIR " LLVM_VERSION_STRING "\n";
+  });
   auto [inputPath, outputPath] = registerAndParseCLIOptions(
       argc, argv, "Measures the cost of MLIR ops\n", registry);
   MlirOptMainConfig given = MlirOptMainConfig::createFromCLOptions();

@@ -47,6 +47,7 @@ static std::string makeReport(const Options &options) {
   ReadOptions reading = options.reading;
   reading.keepsShapes = command == "ops" || !whatIf.device.empty();
   reading.listsIdleGaps = command == "critical-path";
+  reading.sketchesStep = command == "report";
   bool needsPlaces = !options.database.empty() || command == "phases" ||
                      command == "ops" || command == "report" ||
                      command == "diff";
@@ -152,7 +153,8 @@ int main(int argc, char **argv) {
       "phases         The device's time by forward, backward and other phases\n"
       "ops            The kernels, costliest first, and against the device's "
       "model\n"
-      "report         Steps, phases and ops as one HTML page\n"
+      "report         The advice, a timeline, steps, phases and ops as one "
+      "HTML page\n"
       "diff           What changed from a good run to a bad one\n"
       "rules          Prints the built-in phase rules default or dp-sgd\n");
   Options options;

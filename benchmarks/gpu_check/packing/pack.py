@@ -40,6 +40,7 @@ WORKER_SOURCES = (
     "lib/Targets/CUDA/Worker",
     "include/prof/Comm",
     "lib/Comm",
+    "python/mlir_prof/version.py",
     "tools/prof-comm",
     "tools/prof-worker-cuda",
 )

@@ -90,6 +90,8 @@ public:
   }
   /// Such as "2 ops have no cost, and 0 loops no trip count".
   std::string explainLowerBound() const;
+  /// The peak, and what libraries hold beside it.
+  int64_t getNeededBytes() const;
   /// None if the device's memory is not known.
   std::optional<bool> fits() const;
 

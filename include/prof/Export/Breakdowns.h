@@ -17,8 +17,10 @@ enum class TimelineSource : uint8_t {
 
 /// The module's imported traces, read again, or its predicted step. `rules` may
 /// be null. Reports an error on failure.
-FailureOr<std::vector<trace::Run>>
-getRuns(ModuleOp module, TimelineSource source, const trace::PhaseRules *rules);
+FailureOr<std::vector<trace::Run>> getRuns(ModuleOp module,
+                                           TimelineSource source,
+                                           const trace::PhaseRules *rules,
+                                           bool sketchesStep = false);
 
 /// The predicted step, or the recording of that rank, as a trace for Perfetto.
 FailureOr<std::string> renderTimeline(ModuleOp module, TimelineSource source,

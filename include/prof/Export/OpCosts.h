@@ -11,15 +11,16 @@ struct StoredCosts;
 
 enum class TableFormat : uint8_t { Text, Json, Csv };
 
-/// Writes the costs in an annotated module. The text form shows the `top` most
-/// expensive rows, or all if that is 0.
+/// Writes the costs in an annotated module. The text form leads with the step,
+/// and shows the `top` costliest kernels, or all if that is 0.
 LogicalResult exportOpCosts(ModuleOp module, TableFormat format, unsigned top,
                             raw_ostream &os);
 
-/// The same, summed by name scope. A `depth` above 0 keeps only that many of
+/// The same, summed by layer. A `depth` above 0 keeps only that many of
 /// the outer names.
 LogicalResult exportLayerCosts(ModuleOp module, TableFormat format,
-                               unsigned depth, unsigned top, raw_ostream &os);
+                               unsigned depth, bool mergesRepeats, unsigned top,
+                               raw_ostream &os);
 
 /// Warns if the module was never measured. Null after an error.
 std::unique_ptr<StoredCosts> readCostsOrWarn(ModuleOp module);

@@ -41,6 +41,8 @@ struct WorkflowGraph {
     /// In a step, and of that, what is estimated and what is on the critical
     /// path.
     double timeUs = 0, estimatedUs = 0, criticalUs = 0;
+    /// Of the time that is drawn.
+    double share = 0;
     int64_t ops = 0, unknownOps = 0;
     /// How many layers it stands for.
     int64_t repeats = 1;

@@ -13,10 +13,12 @@ class CommandLine : public CLI::App {
 public:
   CommandLine(std::string name, std::string description);
 
-  /// Returns the exit status of `action`, or 1 after a message if the command
-  /// line is bad or `action` throws.
+  /// Returns the exit status of `action`, or `errorStatus` after a message if
+  /// the command line is bad or `action` throws.
   int run(int argc, const char *const *argv,
           const std::function<int()> &action);
+
+  int errorStatus = 1;
 };
 
 /// Adds `-o`, which may also be written `-o=FILE`.

@@ -25,6 +25,8 @@ struct Naming {
 /// By label.
 std::vector<Naming> nameLabels(const Graph &graph);
 
+std::string_view dropAutogradPrefix(std::string_view name);
+
 /// Its name without autograd's prefix, or else what kind of time it is.
 std::string showName(const Graph &graph, const Naming &naming);
 

@@ -7,6 +7,7 @@
 #include "prof/Cost/MatmulShape.h"
 #include "prof/Trace/Graph.h"
 #include "prof/Trace/Phases.h"
+#include "prof/Trace/Sketch.h"
 
 #include <array>
 
@@ -88,7 +89,7 @@ struct Digest {
   int64_t countSteps() const;
 
   Origin origin;
-  std::string stepBasis;
+  std::string stepBasis, verdict;
   std::vector<std::string> warnings;
   int64_t excludedEvents = 0, workEvents = 0;
   Nanoseconds excludedTime = 0, workTime = 0;
@@ -98,6 +99,9 @@ struct Digest {
 
   /// Until its run is put together.
   std::optional<Graph> graph;
+
+  /// For a report.
+  std::optional<Sketch> sketch;
 
   /// These are filled only if rules were given.
   std::vector<PhaseRow> phases;

@@ -23,6 +23,8 @@ struct ReadOptions {
   bool keepsShapes = false;
   /// Whether a run's graph lists the idle gaps, of which there is one a kernel.
   bool listsIdleGaps = false;
+  /// Whether each digest gets a sketch.
+  bool sketchesStep = false;
 };
 
 /// The file may be sound, but it is something else than a trace.

@@ -14,7 +14,8 @@ class Report {
 public:
   explicit Report(const std::string &title);
 
-  /// `kind` is "recorded" or "predicted". The runs need their phases.
+  /// `kind` is "recorded" or "predicted". The runs need their phases. A run's
+  /// timeline is the sketch of its straggler, or else of its first rank.
   void addView(const std::string &kind, const std::vector<Run> &runs);
   /// Fills the op table, for when there is no module.
   void addKernels(const std::vector<Run> &runs);

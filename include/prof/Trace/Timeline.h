@@ -255,6 +255,9 @@ struct Timeline {
   std::vector<Step> steps;
   /// How the steps were found, in a few words.
   std::string stepBasis;
+  /// The worst thing about a predicted step, and what to do. A recording has
+  /// none, since that comes from its replay.
+  std::string verdict;
   /// Device work that is `kExcluded` for want of a launch.
   int64_t excludedEvents = 0;
   Nanoseconds excludedTime = 0;

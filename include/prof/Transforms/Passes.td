@@ -321,7 +321,7 @@ def ExportOpCosts : Pass<"export-op-costs", "::mlir::ModuleOp"> {
   let summary = "Write the costs in an annotated module as a table";
   let description = [{
     JSON and CSV have one row per leaf op and call path, in program order. The
-    text form ranks the most expensive ops.
+    text form leads with the step, and ranks its layers and kernels.
   }];
   let options = [
     Option<"format", "format", "std::string", "",
@@ -334,14 +334,16 @@ def ExportOpCosts : Pass<"export-op-costs", "::mlir::ModuleOp"> {
 }
 
 def ExportLayerCosts : Pass<"export-layer-costs", "::mlir::ModuleOp"> {
-  let summary = "Write the ops' times summed by name scope, slowest first";
+  let summary = "Write the ops' times summed by layer, slowest first";
   let options = [
     Option<"format", "format", "std::string", "",
            "`text`, `json` or `csv` (default: by the file's extension, else "
            "text)">,
     fileOption,
     Option<"depth", "depth", "unsigned", "0",
-           "How many of a scope's outer names to keep; 0 keeps all">,
+           "How many of a layer's outer names to keep; 0 keeps all">,
+    Option<"mergeRepeats", "merge-repeats", "bool", "true",
+           "Sum layers that differ only in their numbers, as `layer*`">,
     Option<"top", "top", "unsigned", "20",
            "Rows in the text form; 0 shows all">
   ];

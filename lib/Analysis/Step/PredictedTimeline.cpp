@@ -1,5 +1,7 @@
 #include "StepGraph.h"
 
+#include "prof/Trace/Sketch.h"
+
 namespace mlir::prof {
 
 using trace::Activity;
@@ -12,7 +14,7 @@ namespace {
 class TimelineWriter {
 public:
   explicit TimelineWriter(const StepGraph &graph) : graph(graph) {
-    timeline.ops = {{"launch"},
+    timeline.ops = {{"gap between kernels"},
                     {.name = "wait for other ranks", .path = "wait"}};
   }
 
@@ -29,18 +31,19 @@ public:
   trace::Timeline timeline;
 
 private:
-  static constexpr uint32_t kLaunchOp = 0, kWaitOp = 1;
+  static constexpr uint32_t kGapOp = 0, kWaitOp = 1;
 
   uint32_t getLane(bool isOnHost, const std::string &name);
   void add(uint32_t op, uint32_t lane, Activity activity, double startUs,
            double endUs);
   uint32_t getOp(const sim::Task &task);
+  uint32_t getLaunchOp(const sim::Task &task);
 
   const StepGraph &graph;
   int device = 0;
   size_t firstEvent = 0;
   std::string hostSuffix;
-  llvm::StringMap<uint32_t> lanes;
+  llvm::StringMap<uint32_t> lanes, launchOps;
   std::map<std::pair<unsigned, bool>, uint32_t> ops;
   /// By group and start, the lanes of a message's two ends.
   std::map<std::pair<int, trace::Nanoseconds>,
@@ -101,13 +104,21 @@ uint32_t TimelineWriter::getOp(const sim::Task &task) {
   return entry->second;
 }
 
+uint32_t TimelineWriter::getLaunchOp(const sim::Task &task) {
+  auto [entry, isNew] =
+      launchOps.try_emplace(graph.getName(task), timeline.ops.size());
+  if (isNew)
+    timeline.ops.push_back({.name = "launch", .type = entry->first().str()});
+  return entry->second;
+}
+
 void TimelineWriter::draw(const sim::Task &task,
                           const sim::Schedule::Slot &slot) {
   if (task.launchUs > 0)
-    add(kLaunchOp, getLane(/*isOnHost=*/true, "Launches"), Activity::Launch,
-        slot.queuedUs - task.launchUs, slot.queuedUs);
+    add(getLaunchOp(task), getLane(/*isOnHost=*/true, "Launches"),
+        Activity::Launch, slot.queuedUs - task.launchUs, slot.queuedUs);
   if (task.gapUs > 0)
-    add(kLaunchOp, getLane(/*isOnHost=*/true, "Gaps"), Activity::Launch,
+    add(kGapOp, getLane(/*isOnHost=*/true, "Gaps"), Activity::Launch,
         slot.startUs - task.gapUs, slot.startUs);
   if (task.kind == sim::TaskKind::Host)
     return;
@@ -148,8 +159,8 @@ void TimelineWriter::addWaits(double stepUs) {
   trace::Nanoseconds busyUntil = 0;
   for (auto [start, end] : spans) {
     if (start > busyUntil)
-      add(kWaitOp, getLane(/*isOnHost=*/false, "Waits"), Activity::Collective,
-          trace::toUs(busyUntil), trace::toUs(start));
+      add(kWaitOp, getLane(/*isOnHost=*/false, trace::kWaitLane),
+          Activity::Collective, trace::toUs(busyUntil), trace::toUs(start));
     busyUntil = std::max(busyUntil, end);
   }
 }

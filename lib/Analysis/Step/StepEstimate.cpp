@@ -276,11 +276,18 @@ std::string StepEstimate::explainLowerBound() const {
   return text;
 }
 
+int64_t StepEstimate::getNeededBytes() const {
+  return schedule.peakBytes + std::min(communicatorBytes + libraryBytes,
+                                       INT64_MAX - schedule.peakBytes);
+}
+
 std::optional<bool> StepEstimate::fits() const {
   if (hardware.memoryBytes <= 0)
     return std::nullopt;
-  return schedule.peakBytes <=
-         hardware.memoryBytes - communicatorBytes - libraryBytes;
+  // A stage that is cut from a recording would not build the whole model.
+  return std::max(getNeededBytes(),
+                  options.pipeline.stages > 1 ? 0 : hardware.startupBytes) <=
+         hardware.memoryBytes;
 }
 
 void StepEstimate::write() const {

@@ -165,6 +165,9 @@ StepHardware StepHardware::read(ModuleOp module) {
   }
   if (module->hasAttr(Recording::kAttr))
     hardware.runtime = "pytorch";
+  hardware.startupBytes =
+      readInteger(getField(module, Recording::kAttr, "startup_bytes"))
+          .value_or(0);
   hardware.devices = DeviceCounts::read(module).getTotal();
   hardware.dispatchUs =
       readTime(getField(module, kDeviceAttr, "dispatch_us")).value_or(0);

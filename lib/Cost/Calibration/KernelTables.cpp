@@ -15,7 +15,7 @@
 
 namespace mlir::prof {
 
-using Samples = std::vector<KernelSample>;
+using SampleTable = std::vector<KernelSample>;
 
 static int64_t toCount(double value) {
   if (!(value < 1e18))
@@ -103,11 +103,11 @@ static std::string getGpu(const CsvRow &row) {
   return "";
 }
 
-static void readMatmul(const CsvRow &row, Samples &samples) {
+static void readMatmul(const CsvRow &row, SampleTable &samples) {
   samples.push_back(makeMatmul(row.getMatmul(), row.getNumber("time_us")));
 }
 
-static void readAttention(const CsvRow &row, Samples &samples) {
+static void readAttention(const CsvRow &row, SampleTable &samples) {
   AttentionShape shape{row.getSize("batch"),
                        row.getSize("heads"),
                        row.getSize("kv_heads", row.getText("heads")),
@@ -165,7 +165,7 @@ static double readExponent(const std::string &distribution) {
 /// and the sum over all routed rows, even those of other ranks' experts. On
 /// Blackwell it takes TensorRT-LLM's, which go over the rank's own rows, or
 /// each token once.
-static void readExperts(const CsvRow &row, Samples &samples) {
+static void readExperts(const CsvRow &row, SampleTable &samples) {
   int64_t tokens = row.getSize("num_tokens"), chosen = row.getSize("topk"),
           hidden = row.getSize("hidden_size"),
           experts = row.getSize("num_experts"),
@@ -208,7 +208,7 @@ static void readExperts(const CsvRow &row, Samples &samples) {
       makeMap(type, multiply({rows, inner}), {matrices, 2 + matrices, 2}), sum};
 }
 
-static void readNorm(const CsvRow &row, Samples &samples) {
+static void readNorm(const CsvRow &row, SampleTable &samples) {
   if (row.has("success") && !row.getFlag("success"))
     return;
   std::string norm = row.getText("norm_type"),
@@ -231,7 +231,7 @@ static void readNorm(const CsvRow &row, Samples &samples) {
 
 /// A Llama layer in f16 on Sarathi-Serve's kernels, timed by a profiler while
 /// the layer keeps the GPU busy.
-static void readLayer(const CsvRow &row, Samples &samples) {
+static void readLayer(const CsvRow &row, SampleTable &samples) {
   const std::string type = "f16", kernelSet = "sarathi";
   int64_t tokens = row.getSize("num_tokens"), hidden = row.getSize("n_embd"),
           ranks = row.getSize("num_tensor_parallel_workers"),
@@ -267,7 +267,7 @@ static void readLayer(const CsvRow &row, Samples &samples) {
 }
 
 /// PyTorch's ops in f32, each between two CUDA events.
-static void readTorchOp(const CsvRow &row, Samples &samples) {
+static void readTorchOp(const CsvRow &row, SampleTable &samples) {
   // The events also time the launch. This is where the times of elementwise ops
   // meet zero bytes, less a kernel's own launch.
   constexpr double kEventsUs = 16;
@@ -309,7 +309,7 @@ struct TableForm {
   /// A column that only this form has, and all that it may have.
   const char *mark, *columns;
   /// Null for a table of something other than kernels.
-  void (*read)(const CsvRow &, Samples &);
+  void (*read)(const CsvRow &, SampleTable &);
 };
 } // namespace
 
@@ -350,7 +350,7 @@ static bool isSameGpu(const std::string &cell, std::string gpu) {
   return cell.empty() || cell == gpu || (alike && alike->name == gpu);
 }
 
-Samples readKernelTable(const std::string &path, const std::string &gpu,
+SampleTable readKernelTable(const std::string &path, const std::string &gpu,
                         const DeviceDescription &device,
                         Diagnostics &diagnostics) {
   Peaks peaks = device.figures.isDatasheet
@@ -358,7 +358,7 @@ Samples readKernelTable(const std::string &path, const std::string &gpu,
                     : Peaks::find("");
   const TableForm *form = nullptr;
   std::map<std::string, bool> isWanted;
-  Samples samples;
+  SampleTable samples;
   readCsvTable(
       path,
       [&](const CsvRow::Cells &header) {

@@ -12,6 +12,8 @@ using Node = WorkflowGraph::Node;
 
 static constexpr std::array kGroupColours{"#9ecae1", "#a1d99b", "#fdd49e",
                                           "#d4b9da", "#fcbba1", "#d9d9d9"};
+static constexpr std::array kDeepColours{0x2b8cd6U, 0x31a354U, 0xfd9a1fU,
+                                         0xa163b5U, 0xf4552dU, 0x8c8c8cU};
 static constexpr std::array kHeatColours{"#fffbe6", "#fee9a8", "#fdc877",
                                          "#fb9f5a", "#f2704f"};
 static constexpr const char *kCritical = "#b2182b", *kInk = "#44505c";
@@ -52,7 +54,7 @@ static std::string formatTime(double timeUs) {
 }
 
 static bool isCritical(const Node &node) {
-  return node.criticalUs > node.timeUs / 2 && node.timeUs > 0;
+  return node.criticalUs > node.timeUs / 2 && node.share >= 0.01;
 }
 static bool isEstimated(const Node &node) {
   return node.estimatedUs > node.timeUs / 2;
@@ -71,6 +73,21 @@ static std::string describeCost(const Node &node, const WorkflowGraph &graph) {
                  formatFixed(100 * node.timeUs / graph.totalUs, 1));
 }
 
+/// The group's colour, from nearly white for no time to deep for a third of it.
+static std::string shade(const Node &node, bool hasCosts) {
+  auto group = static_cast<size_t>(node.group);
+  if (!hasCosts)
+    return kGroupColours[group];
+  double depth = 0.05 + 0.7 * std::sqrt(std::min(3 * node.share, 1.0));
+  std::string colour = "#";
+  for (unsigned shift : {16, 8, 0})
+    colour +=
+        formatv("{0:x-2}",
+                std::lround(255 - depth * (255 - (kDeepColours[group] >> shift &
+                                                  255))));
+  return colour;
+}
+
 static void writeNode(raw_ostream &os, const WorkflowGraph &graph,
                       size_t number, const GraphOptions &options,
                       double mostUs) {
@@ -82,22 +99,30 @@ static void writeNode(raw_ostream &os, const WorkflowGraph &graph,
       escape(node.position.empty() ? "no location" : node.position, 30);
   if (node.ops > 1)
     beneath += " · " + std::to_string(node.ops) + " ops";
+  // What has next to no time steps back, and what has much is large.
+  bool isFaint = graph.hasCosts && !isUnknown && node.share < 0.01;
+  double emphasis = std::sqrt(node.share);
   os << formatv(
-      R"(  n{0} [label=<<table border="0" cellspacing="0" cellpadding="1"><tr><td><b>{1}{2}</b></td></tr>)"
-      R"(<tr><td><font point-size="9" color="{3}">{4}</font></td></tr><tr><td>{5}</td></tr></table>>, )"
-      R"(fillcolor="{6}", tooltip="{7}: {8} us", time_us="{8}")",
-      number, escape(node.name, 42),
-      node.repeats > 1 ? " × " + std::to_string(node.repeats) : "", kInk,
-      beneath, describeCost(node, graph),
+      R"(  n{0} [label=<<table border="0" cellspacing="0" cellpadding="1"><tr><td><font point-size="{9}"><b>{1}{2}</b></font></td></tr>)"
+      R"(<tr><td><font point-size="9">{3}</font></td></tr><tr><td><font point-size="{10}">{4}</font></td></tr></table>>, )"
+      R"(fillcolor="{5}", fontcolor="{6}", tooltip="{7}: {8} us", time_us="{8}", height={11})",
+      number, escape(node.name, 34),
+      node.repeats > 1 ? " × " + std::to_string(node.repeats) : "", beneath,
+      describeCost(node, graph),
       isUnknown && node.timeUs == 0 ? "white"
-      : options.showsHeat ? kHeatColours[heat]
-                          : kGroupColours[static_cast<size_t>(node.group)],
-      escape(node.name), formatFixed(node.timeUs, 6));
+      : options.showsHeat           ? kHeatColours[heat]
+                                    : shade(node, graph.hasCosts),
+      isFaint ? "#77828d" : "black", escape(node.name),
+      formatFixed(node.timeUs, 6), std::lround(10 + 7 * emphasis),
+      std::lround(10 + 14 * emphasis), formatFixed(getHeight(node) / 72, 2));
   if (isUnknown || isEstimated(node))
     os << ", style=\"rounded,filled," << (isUnknown ? "dotted" : "dashed")
        << "\"";
   if (isCritical(node))
-    os << ", color=\"" << kCritical << "\", penwidth=2";
+    os << ", color=\"" << kCritical
+       << "\", penwidth=" << formatFixed(0.6 + 4 * emphasis, 1);
+  else if (isFaint)
+    os << ", color=\"#b8c0c8\"";
   os << "];\n";
 }
 
@@ -142,26 +167,6 @@ static std::string writeLegend(const WorkflowGraph &graph,
       cells.empty() ? "<td>no ops</td>" : cells);
 }
 
-std::vector<bool> breakColumns(const WorkflowGraph &graph,
-                               const GraphOptions &options) {
-  size_t count = graph.nodes.size();
-  std::vector<bool> breaks(count), isFramed(count);
-  for (const WorkflowGraph::Frame &frame : graph.frames)
-    std::fill(isFramed.begin() + static_cast<ptrdiff_t>(frame.first) + 1,
-              isFramed.begin() + static_cast<ptrdiff_t>(frame.last) + 1, true);
-  auto height = std::max<size_t>(8, std::lround(1.45 * std::sqrt(count)));
-  for (size_t number = 1, top = 0;
-       number < count && options.engine == "dot" && count > 10; ++number) {
-    size_t end =
-        std::find(isFramed.begin() + static_cast<ptrdiff_t>(number) + 1,
-                  isFramed.end(), false) -
-        isFramed.begin();
-    if (!isFramed[number] && end - top > height && number - top > height / 3)
-      breaks[top = number] = true;
-  }
-  return breaks;
-}
-
 std::string writeLinks(const WorkflowGraph &graph) {
   std::string text;
   for (const WorkflowGraph::Link &link : graph.links)
@@ -194,33 +199,42 @@ std::string writeColumns(const WorkflowGraph &graph,
   os << "digraph workflow {\n"
      << formatv(
             R"(  graph [bgcolor="{0}", layout="{1}", fontname="Arial", fontsize=11, labelloc=t, pad=0.2, )"
-            R"(nodesep=0.7, ranksep=0.28, newrank=true, outputorder=nodesfirst, total_us="{2}", label=<{3}>];)"
+            R"(nodesep=0.4, ranksep=0.24, newrank=true, outputorder=nodesfirst, total_us="{2}", label=<{3}>];)"
             "\n",
             options.background, options.engine, formatFixed(graph.totalUs, 6),
             writeLegend(graph, options, mostUs))
      << formatv(
             R"(  node [shape=box, style="rounded,filled", fontname="Arial", fontsize=11, color="{0}", )"
-            R"(width=2.3, margin="0.14,0.07"];)"
+            R"(width=2.1, margin="0.1,0.03"];)"
             "\n"
             R"(  edge [color="{0}", fontname="Arial", fontsize=10, arrowsize=0.7];)"
             "\n",
             kInk);
-  std::vector<size_t> ends;
+  std::vector<bool> breaks = breakColumns(graph, options);
+  std::vector<const WorkflowGraph::Frame *> open;
+  size_t clusters = 0;
+  auto openCluster = [&](const WorkflowGraph::Frame &frame, StringRef prefix) {
+    os << formatv(
+        R"(  subgraph cluster{0} {{ label=<{1}{2}>; labeljust=l; style="rounded,filled"; color="#b8c0c8"; fillcolor="{3}"; margin={4};)"
+        "\n",
+        clusters++, prefix, escape(frame.label, 40),
+        frame.isLoop ? "#e8e8e8" : "#f5f7f9", frame.isLoop ? 20 : 6);
+  };
   auto frame = graph.frames.begin();
   for (size_t number = 0; number < graph.nodes.size(); ++number) {
-    for (; frame != graph.frames.end() && frame->first == number; ++frame) {
-      os << formatv(
-          R"(  subgraph cluster{0} {{ label=<{1}>; labeljust=l; style="rounded,filled"; color="#b8c0c8"; fillcolor="{2}"; margin={3};)"
-          "\n",
-          frame - graph.frames.begin(), escape(frame->label, 48),
-          frame->isLoop ? "#e8e8e8" : "#f5f7f9", frame->isLoop ? 22 : 8);
-      ends.push_back(frame->last);
+    // A cluster cannot span columns, so each column has its own.
+    if (breaks[number]) {
+      for (size_t i = 0; i < open.size(); ++i)
+        os << "  }\n";
+      for (const WorkflowGraph::Frame *own : open)
+        openCluster(*own, "… ");
     }
+    for (; frame != graph.frames.end() && frame->first == number; ++frame)
+      openCluster(*open.emplace_back(&*frame), "");
     writeNode(os, graph, number, options, mostUs);
-    for (; !ends.empty() && ends.back() == number; ends.pop_back())
+    for (; !open.empty() && open.back()->last == number; open.pop_back())
       os << "  }\n";
   }
-  std::vector<bool> breaks = breakColumns(graph, options);
   for (size_t number = 1, top = 0; number < graph.nodes.size(); ++number)
     if (breaks[number])
       os << formatv("  {{ rank=same; n{0} -> n{1} [style=invis, minlen=2]; }\n",
@@ -238,12 +252,18 @@ std::string writeDetours(const WorkflowGraph &graph,
            (route ? ", pos=\"" + route(from, to, isLoop) + "\"" : "");
   };
   std::string text;
-  for (auto [number, breaks] : llvm::enumerate(breakColumns(graph, options)))
-    if (breaks)
+  std::vector<bool> breaks = breakColumns(graph, options);
+  for (size_t number = 0; number < breaks.size(); ++number)
+    if (breaks[number])
       text += writeOrder(graph, number,
                          getLayout(number - 1, number, /*isLoop=*/false));
   for (const WorkflowGraph::Frame &loop : graph.frames)
-    if (loop.isLoop)
+    // In a picture, an arrow back to an earlier column would cross the boxes.
+    if (loop.isLoop &&
+        (!route || llvm::none_of(llvm::seq_inclusive(loop.first, loop.last),
+                                 [&](size_t number) {
+                                   return number > loop.first && breaks[number];
+                                 })))
       text += formatv("  n{0} -> n{1} [style=bold, {2}, tooltip=\"{3}\"];\n",
                       loop.last, loop.first,
                       getLayout(loop.last, loop.first, /*isLoop=*/true),

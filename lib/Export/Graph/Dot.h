@@ -5,6 +5,9 @@
 
 namespace mlir::prof {
 
+/// In points. It grows with the node's share.
+double getHeight(const WorkflowGraph::Node &node);
+
 /// Whether each node starts a column. One tall chain would fit no page.
 std::vector<bool> breakColumns(const WorkflowGraph &graph,
                                const GraphOptions &options);

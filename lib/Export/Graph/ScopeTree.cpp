@@ -1,11 +1,11 @@
 #include "ScopeTree.h"
 
+#include "Periods.h"
 #include "prof/Export/WorkflowGraph.h"
-#include "prof/Trace/Places.h"
+#include "prof/Trace/ScopePath.h"
 
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/ADT/StringSet.h"
 
 #include <map>
 
@@ -22,38 +22,17 @@ struct Leaf {
 
 } // namespace
 
-/// "transpose(jvp(head))" reads better as "head, backward".
-static std::string simplifyName(StringRef name) {
-  static const llvm::StringSet<> kTransforms{"jit", "pjit", "jvp", "vmap",
-                                             "transpose"};
-  bool isBackward = false, isForward = false;
-  for (; name.ends_with(")") && kTransforms.contains(name.split('(').first);
-       name = name.split('(').second.drop_back()) {
-    isBackward |= name.starts_with("transpose(");
-    isForward |= name.starts_with("jvp(");
-  }
-  if (name.empty())
-    return isBackward ? "backward" : isForward ? "forward" : "unnamed";
-  return name.str() + (isBackward ? ", backward" : "");
-}
-
-/// Without the op's own name, and the frames that JAX puts around a loop's
-/// body.
+/// The pass, and then the user's names.
 static std::vector<std::string> getScopeNames(const CallSiteTree &sites,
                                               CallSiteId id) {
-  static const llvm::StringSet<> kPlumbing{
-      "while",      "body",       "cond",     "closed_call",
-      "eval_jaxpr", "checkpoint", "shard_map"};
-  constexpr size_t kDeepest = 32;
-  trace::Place place;
-  place.addPath(getScope(sites, id), /*hasDepths=*/false);
-  std::vector<std::string> names;
-  for (const trace::Place::Scope &scope : ArrayRef(place.scopes)
-                                              .drop_back(!place.scopes.empty())
-                                              .take_front(kDeepest))
-    if (!kPlumbing.contains(scope.name))
-      names.push_back(scope.name);
-  return names;
+  using trace::TrainingPass;
+  auto path = trace::ScopePath::parse(getScope(sites, id));
+  // A layer is recomputed right before its own backward pass.
+  if (path.pass != TrainingPass::None)
+    path.names.insert(path.names.begin(), path.pass == TrainingPass::Forward
+                                              ? "forward"
+                                              : "backward");
+  return std::move(path.names);
 }
 
 static std::vector<Part> getPath(const CostTable &table, CallSiteId id) {
@@ -194,7 +173,8 @@ static ScopeTree grow(const CostTable &table, ArrayRef<const Leaf *> leaves,
       continue;
     }
     Operation *op = table.sites[leaf->id].op;
-    std::string own = getScope(table.sites, leaf->id);
+    std::string own =
+        trace::ScopePath::parse(getScope(table.sites, leaf->id)).op;
     const OpCost &cost = table.costs[leaf->id];
     // What is unknown must not vanish among what is small.
     double weight =
@@ -202,16 +182,15 @@ static ScopeTree grow(const CostTable &table, ArrayRef<const Leaf *> leaves,
             ? (getGroup(table.sites[leaf->id]) == OpGroup::LoopKernel ? 1 : 20)
         : cost.timeUs ? cost.getStepUs()
                       : 1e-9;
-    tree.children.push_back({.name = own.empty()
-                                         ? op->getName().getStringRef().str()
-                                         : own.substr(own.rfind('/') + 1),
-                             .sites = {leaf->id},
-                             .weight = weight});
+    tree.children.push_back(
+        {.name = own.empty() ? op->getName().getStringRef().str() : own,
+         .sites = {leaf->id},
+         .weight = weight});
   }
   for (const auto &[name, own] : scopes) {
     ScopeTree &child =
         tree.children.emplace_back(grow(table, own, depth + 1, hasCosts));
-    child.name = simplifyName(name.split('\0').first);
+    child.name = name.split('\0').first;
     child.trips = own[0]->path[depth].trips;
   }
   // A scope's ops may be scattered, so it runs where its middle one does.
@@ -223,9 +202,58 @@ static ScopeTree grow(const CostTable &table, ArrayRef<const Leaf *> leaves,
   return tree;
 }
 
-static void foldAll(ScopeTree &tree, const CallSiteTree &sites) {
+/// Where ops have no scopes, a stretch that repeats the matmuls before it is a
+/// layer. Each runs from its first matmul to the next one's.
+static void gatherLayers(ScopeTree &tree, const CallSiteTree &sites) {
+  std::vector<ScopeTree> &children = tree.children;
+  std::vector<size_t> positions, keys;
+  for (auto [position, child] : llvm::enumerate(children)) {
+    if (llvm::none_of(child.sites, [&](CallSiteId id) {
+          return getGroup(sites[id]) <= OpGroup::Convolution;
+        }))
+      continue;
+    positions.push_back(position);
+    // What has a name keeps it.
+    keys.push_back(child.children.empty() ? getLayerKey(child, sites)
+                                          : position);
+  }
+  std::vector<ScopeTree> gathered;
+  size_t next = 0;
+  auto moveUntil = [&](size_t end, std::vector<ScopeTree> &into) {
+    for (; next < end; ++next)
+      into.push_back(std::move(children[next]));
+  };
+  for (Period period : findPeriods(keys)) {
+    // Such as the projections of queries, keys and values.
+    if (period.length * period.count < 4)
+      continue;
+    moveUntil(positions[period.first], gathered);
+    for (size_t i = 1; i <= period.count; ++i) {
+      size_t end = period.first + i * period.length,
+             limit = end < positions.size() ? positions[end] : children.size();
+      // The last must not take in what follows the layers.
+      if (i == period.count)
+        limit = std::min(limit, positions[end - 1] +
+                                    positions[end - period.length] -
+                                    positions[end - period.length - 1]);
+      ScopeTree layer{.name = "layer"};
+      moveUntil(limit, layer.children);
+      for (const ScopeTree &child : layer.children)
+        addOps(layer, child);
+      gathered.push_back(std::move(layer));
+    }
+  }
+  moveUntil(children.size(), gathered);
+  children = std::move(gathered);
+}
+
+static void foldAll(ScopeTree &tree, const CallSiteTree &sites, bool isNamed) {
   for (ScopeTree &child : tree.children)
-    foldAll(child, sites);
+    foldAll(child, sites,
+            isNamed || (child.trips.empty() && child.name != "forward" &&
+                        child.name != "backward" && tree.children.size() > 1));
+  if (!isNamed)
+    gatherLayers(tree, sites);
   foldRepeats(tree, sites);
 }
 
@@ -235,7 +263,7 @@ static ScopeTree plant(const CostTable &table,
       table.costs, [](const OpCost &cost) { return cost.timeUs > 0; });
   ScopeTree tree = grow(
       table, llvm::to_vector(llvm::make_pointer_range(leaves)), 0, hasCosts);
-  foldAll(tree, table.sites);
+  foldAll(tree, table.sites, /*isNamed=*/false);
   while (tree.children.size() == 1 && !tree.children[0].children.empty() &&
          tree.children[0].trips.empty() && tree.children[0].repeats == 1)
     tree = ScopeTree(tree.children[0]);
@@ -260,8 +288,7 @@ ScopeTree ScopeTree::buildFocused(const CostTable &table, StringRef focus) {
     return !StringRef(flatten(getScope(table.sites, leaf.id)))
                 .contains(wanted) &&
            llvm::none_of(leaf.path, [&](const Part &part) {
-             std::string name =
-                 simplifyName(StringRef(part.name).split('\0').first);
+             StringRef name = StringRef(part.name).split('\0').first;
              return name == focus || blankDigits(name) == focus;
            });
   });

@@ -17,6 +17,12 @@
 
 namespace mlir::prof {
 
+/// `name` is such as "aten.addmm.default".
+static bool multipliesInPyTorch(StringRef name) {
+  return name.consume_front("aten.") &&
+         (name.split('.').first.ends_with("mm") || name.contains("attention"));
+}
+
 OpGroup getGroup(const CallSite &site) {
   Operation *op = site.op;
   StringRef name = op->getName().stripDialect();
@@ -28,8 +34,8 @@ OpGroup getGroup(const CallSite &site) {
     return OpGroup::Convolution;
   auto target =
       dyn_cast_if_present<StringAttr>(getOpAttribute(op, "call_target_name"));
-  if (name.starts_with("dot") || name.contains("matmul") ||
-      name.contains("matvec") ||
+  if (name.starts_with("dot") || multipliesInPyTorch(name) ||
+      name.contains("matmul") || name.contains("matvec") ||
       llvm::is_contained({"contract", "einsum", "attention", "vecmat"}, name) ||
       (target && target.getValue().contains("fmha")))
     return OpGroup::Contraction;
@@ -306,6 +312,11 @@ FailureOr<WorkflowGraph> WorkflowGraph::build(ModuleOp module,
   for (auto [id, cost] : llvm::enumerate(table.costs))
     graph.totalUs += table.hasRow(id) ? cost.getStepUs() : 0;
   graph.hasCosts = graph.totalUs > 0;
+  double drawnUs = 0;
+  for (const Node &node : graph.nodes)
+    drawnUs += node.timeUs;
+  for (Node &node : graph.nodes)
+    node.share = drawnUs > 0 ? node.timeUs / drawnUs : 0;
   graph.title = llvm::sys::path::filename(getSourceFile(module)).str() +
                 (options.focus.empty() ? "" : ": " + options.focus);
   if (std::string device = StepHardware::read(module).deviceName;

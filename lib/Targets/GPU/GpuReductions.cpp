@@ -30,14 +30,14 @@ struct Tiling {
   }
 };
 
-class ReduceEmitter {
+class GpuReduceEmitter {
 public:
   using Load =
       function_ref<Carried(const Index &result, const Index &position)>;
   using Finish = function_ref<void(const Index &result, const Index &part,
                                    const Carried &sums)>;
 
-  ReduceEmitter(GpuStage &stage, ReduceOp op, ArrayRef<int> outputs);
+  GpuReduceEmitter(GpuStage &stage, ReduceOp op, ArrayRef<int> outputs);
 
   Tiling chooseTiling();
   void emit(const Tiling &tiling, Load load, Finish finish);
@@ -85,7 +85,7 @@ private:
 
 } // namespace
 
-ReduceEmitter::ReduceEmitter(GpuStage &stage, ReduceOp op,
+GpuReduceEmitter::GpuReduceEmitter(GpuStage &stage, ReduceOp op,
                              ArrayRef<int> outputs)
     : stage(stage), b(stage.b), indices(stage.elements.indices), op(op),
       outputs(outputs),
@@ -173,7 +173,7 @@ static Tiling formTeams(Tiling tiling, const GpuLimits &limits, bool maySplit) {
   return tiling;
 }
 
-Tiling ReduceEmitter::chooseTiling() {
+Tiling GpuReduceEmitter::chooseTiling() {
   Tiling tiling{GpuStage::countIterations(kept),
                 GpuStage::countIterations(folded),
                 contiguous && contiguous->sequential};
@@ -199,13 +199,13 @@ Tiling ReduceEmitter::chooseTiling() {
   return tiling;
 }
 
-Carried ReduceEmitter::loadInputs(const Index &result, const Index &position) {
+Carried GpuReduceEmitter::loadInputs(const Index &result, const Index &position) {
   stage.moveTo(kept, result);
   stage.moveTo(folded, position);
   return getAll(op.getInputs(), stage.getIndex());
 }
 
-void ReduceEmitter::storeResults(const Index &result, Carried sums) {
+void GpuReduceEmitter::storeResults(const Index &result, Carried sums) {
   Indices index = moveToResult(result);
   if (identity)
     sums = combine(getAll(op.getInits(), index), sums);
@@ -213,7 +213,7 @@ void ReduceEmitter::storeResults(const Index &result, Carried sums) {
     stage.elements.store(buffer, tensor, index, sum);
 }
 
-Carried ReduceEmitter::foldLanes(Carried sums) {
+Carried GpuReduceEmitter::foldLanes(Carried sums) {
   for (int64_t half = getLaneCount(sums[0]) / 2; half > 0; half /= 2) {
     auto take = [&](int64_t first) {
       return llvm::map_to_vector<6>(
@@ -225,7 +225,7 @@ Carried ReduceEmitter::foldLanes(Carried sums) {
 }
 
 /// Has each team's first member call `finish` with the team's sums.
-void ReduceEmitter::combineTeam(const Tiling &tiling, const Index &team,
+void GpuReduceEmitter::combineTeam(const Tiling &tiling, const Index &team,
                                 const Index &member, Carried sums,
                                 function_ref<void(const Carried &)> finish) {
   int64_t spacing = tiling.alongRows ? 1 : tiling.teams;
@@ -264,7 +264,7 @@ void ReduceEmitter::combineTeam(const Tiling &tiling, const Index &team,
   });
 }
 
-void ReduceEmitter::emit(const Tiling &tiling, Load load, Finish finish) {
+void GpuReduceEmitter::emit(const Tiling &tiling, Load load, Finish finish) {
   Index thread = stage.useThreads(tiling.members * tiling.teams), team, member;
   if (tiling.alongRows)
     std::tie(team, member) = indices.divide(thread, tiling.members);
@@ -345,7 +345,7 @@ void ReduceEmitter::emit(const Tiling &tiling, Load load, Finish finish) {
 
 void emitGpuReduce(KernelDraft &draft, ReduceOp op, ArrayRef<int> outputs) {
   GpuStage stage(draft, "reduce");
-  ReduceEmitter emitter(stage, op, outputs);
+  GpuReduceEmitter emitter(stage, op, outputs);
   Tiling tiling = emitter.chooseTiling();
   SmallVector<int> scratch;
   while (tiling.parts > 1 && scratch.size() < outputs.size())
@@ -379,7 +379,7 @@ void emitGpuReduce(KernelDraft &draft, ReduceOp op, ArrayRef<int> outputs) {
     return;
 
   GpuStage second(draft, "reduce_parts");
-  ReduceEmitter finisher(second, op, outputs);
+  GpuReduceEmitter finisher(second, op, outputs);
   finisher.emit(
       formTeams({tiling.results, tiling.parts, tiling.alongRows}, stage.limits,
                 /*maySplit=*/false),

@@ -35,6 +35,8 @@ bool readExported(Timeline &timeline) {
       event.activity = Activity::Label;
     if (kind == "warning")
       timeline.warnings.push_back(op.name);
+    if (kind == "verdict")
+      timeline.verdict = op.name;
     // The steps come first, so a cut file has lost the work of any of them.
     if (kind == "step" && !timeline.isCut) {
       timeline.steps.push_back({op.name, event.start, event.end, op.hloOp});

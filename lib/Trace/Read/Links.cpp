@@ -7,7 +7,6 @@
 
 namespace mlir::prof::trace {
 
-static constexpr uint32_t kNone = Event::kNoLink;
 
 static void sortAndNest(Timeline &timeline) {
   std::vector<Event> &events = timeline.events;
@@ -15,8 +14,8 @@ static void sortAndNest(Timeline &timeline) {
     if (a.lane != b.lane || a.start != b.start)
       return a.lane != b.lane ? a.lane < b.lane : a.start < b.start;
     // In whole microseconds, an op can start and end with its launch.
-    return std::pair(b.end, a.link != kNone) <
-           std::pair(a.end, b.link != kNone);
+    return std::pair(b.end, a.link != Event::kNoLink) <
+           std::pair(a.end, b.link != Event::kNoLink);
   };
   std::ranges::stable_sort(events, isBefore);
   constexpr Nanoseconds kSlack = 100;
@@ -31,11 +30,11 @@ static void sortAndNest(Timeline &timeline) {
       events[i].start = events[i - 1].start;
       std::swap(events[i], events[i - 1]);
     }
-  timeline.parents.assign(events.size(), kNone);
+  timeline.parents.assign(events.size(), Event::kNoLink);
   for (uint32_t inner = 1; inner < events.size(); ++inner) {
     const Event &event = events[inner];
-    uint32_t outer = events[inner - 1].lane == event.lane ? inner - 1 : kNone;
-    while (outer != kNone && (event.end > events[outer].end + kSlack ||
+    uint32_t outer = events[inner - 1].lane == event.lane ? inner - 1 : Event::kNoLink;
+    while (outer != Event::kNoLink && (event.end > events[outer].end + kSlack ||
                               event.start >= events[outer].end))
       outer = timeline.parents[outer];
     timeline.parents[inner] = outer;
@@ -51,8 +50,8 @@ static void linkLaunches(Timeline &timeline) {
            event.activity == Activity::HostKernel;
   };
   for (uint32_t i = 0; i < events.size(); ++i)
-    if (events[i].link != kNone && !runsOnDevice(events[i])) {
-      launches.emplace_back(std::exchange(events[i].link, kNone), i);
+    if (events[i].link != Event::kNoLink && !runsOnDevice(events[i])) {
+      launches.emplace_back(std::exchange(events[i].link, Event::kNoLink), i);
       events[i].lacksWork = true;
     }
   auto getKey = [&](std::pair<uint32_t, uint32_t> launch) {
@@ -61,7 +60,7 @@ static void linkLaunches(Timeline &timeline) {
   // Each thread's are in order, which merging makes use of.
   std::ranges::stable_sort(launches, {}, getKey);
   for (Event &event : events) {
-    if (event.link == kNone || event.activity == Activity::HostKernel)
+    if (event.link == Event::kNoLink || event.activity == Activity::HostKernel)
       continue;
     // Joined recordings repeat their numbers, and two clocks differ a little.
     constexpr Nanoseconds kSkew = 50'000;
@@ -71,8 +70,8 @@ static void linkLaunches(Timeline &timeline) {
       --found;
     event.link = found != launches.end() && found->first == event.link
                      ? found->second
-                     : kNone;
-    if (event.link == kNone || !event.isWork ||
+                     : Event::kNoLink;
+    if (event.link == Event::kNoLink || !event.isWork ||
         event.activity == Activity::ToHost)
       continue;
     Event &launch = events[event.link];
@@ -90,7 +89,7 @@ static void linkLaunches(Timeline &timeline) {
 static void demoteOuterEvents(Timeline &timeline) {
   for (size_t i = 0; i < timeline.events.size(); ++i)
     if (timeline.events[i].activity == Activity::Marker)
-      for (uint32_t outer = timeline.parents[i]; outer != kNone;
+      for (uint32_t outer = timeline.parents[i]; outer != Event::kNoLink;
            outer = timeline.parents[outer]) {
         Event &event = timeline.events[outer];
         (event.activity == Activity::Marker ? timeline.events[i] : event)

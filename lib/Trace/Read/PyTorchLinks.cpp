@@ -9,7 +9,6 @@
 
 namespace mlir::prof::trace {
 
-static constexpr uint32_t kNone = Event::kNoLink;
 
 /// Neither is something that a thread or a stream did besides its other events.
 void setAsideFramesAndSyncs(Timeline &timeline) {
@@ -59,15 +58,15 @@ void linkSyncs(Timeline &timeline) {
   std::unordered_map<uint32_t, uint32_t> calls;
   for (uint32_t i = 0; i < timeline.events.size(); ++i)
     if (const Event &event = timeline.events[i];
-        event.link != kNone && timeline.getDevice(event) < 0)
+        event.link != Event::kNoLink && timeline.getDevice(event) < 0)
       calls[event.link] = i;
   for (Sync &sync : timeline.syncs)
     for (uint32_t *number : {&sync.call, &sync.record}) {
       auto found = calls.find(*number);
-      *number = found == calls.end() ? kNone : found->second;
+      *number = found == calls.end() ? Event::kNoLink : found->second;
     }
   std::erase_if(timeline.syncs,
-                [](const Sync &sync) { return sync.call == kNone; });
+                [](const Sync &sync) { return sync.call == Event::kNoLink; });
   std::ranges::sort(timeline.syncs, {}, &Sync::call);
 }
 
@@ -101,11 +100,11 @@ void adoptStrayLaunches(Timeline &timeline) {
   std::vector<Event> &events = timeline.events;
   std::unordered_multimap<int32_t, uint32_t> strays;
   for (uint32_t i = 0; i < events.size(); ++i)
-    if (events[i].link != kNone && timeline.getDevice(events[i]) < 0 &&
-        timeline.parents[i] == kNone && events[i].step > 0)
+    if (events[i].link != Event::kNoLink && timeline.getDevice(events[i]) < 0 &&
+        timeline.parents[i] == Event::kNoLink && events[i].step > 0)
       strays.emplace(events[i].step, i);
   for (uint32_t i = 0; i < events.size(); ++i) {
-    if (!strays.empty() && events[i].link == kNone &&
+    if (!strays.empty() && events[i].link == Event::kNoLink &&
         timeline.getDevice(events[i]) < 0)
       for (auto [stray, end] = strays.equal_range(events[i].step); stray != end;
            ++stray)
@@ -122,7 +121,7 @@ void findHostWork(Timeline &timeline) {
   for (size_t i = 0; i < timeline.events.size(); ++i) {
     Event &event = timeline.events[i];
     const std::string &name = timeline.getOp(event).name;
-    bool isHeld = timeline.parents[i] != kNone && isInside[timeline.parents[i]];
+    bool isHeld = timeline.parents[i] != Event::kNoLink && isInside[timeline.parents[i]];
     event.isWork =
         !isHeld && (name.starts_with("aten::") || name.starts_with("gloo:"));
     isInside[i] = isHeld || event.isWork;

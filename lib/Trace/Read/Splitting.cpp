@@ -10,7 +10,6 @@
 
 namespace mlir::prof::trace {
 
-static constexpr uint32_t kNone = Event::kNoLink;
 
 namespace {
 /// Copies some of a timeline's events, with only the lanes and ops that they
@@ -45,7 +44,7 @@ Timeline Extractor::extract(const std::vector<uint32_t> &positions) const {
     return entry->second;
   };
   auto renumber = [&](uint32_t position) {
-    return position == kNone ? kNone
+    return position == Event::kNoLink ? Event::kNoLink
                              : static_cast<uint32_t>(std::ranges::lower_bound(
                                                          positions, position) -
                                                      positions.begin());
@@ -146,7 +145,7 @@ std::vector<Timeline> splitDevices(Timeline whole) {
   std::set<int> working;
   std::vector<uint32_t> common;
   auto host = std::make_shared<HostActivity>();
-  uint32_t earliest = kNone;
+  uint32_t earliest = Event::kNoLink;
   for (uint32_t i = 0; i < whole.events.size(); ++i) {
     const Event &event = whole.events[i];
     if (int device = whole.getDevice(event); device >= 0) {
@@ -161,7 +160,7 @@ std::vector<Timeline> splitDevices(Timeline whole) {
     if (event.activity <= Activity::Host)
       host->upTo[static_cast<size_t>(event.activity)].add(event.start,
                                                           event.end);
-    if (earliest == kNone || event.start < whole.events[earliest].start)
+    if (earliest == Event::kNoLink || event.start < whole.events[earliest].start)
       earliest = i;
   }
   std::vector<Timeline> parts;

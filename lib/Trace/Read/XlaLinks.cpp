@@ -10,7 +10,6 @@
 
 namespace mlir::prof::trace {
 
-static constexpr uint32_t kNone = Event::kNoLink;
 
 /// The thread that finishes a kernel first runs what waited for it, and only
 /// then records the end. This gives when it started on that.
@@ -60,7 +59,7 @@ void extendHostKernels(Timeline &timeline) {
 /// JAX records a call twice, one inside the other, and more while it traces.
 static void keepOuterDispatches(Timeline &timeline) {
   Nanoseconds end = 0;
-  uint32_t lane = kNone;
+  uint32_t lane = Event::kNoLink;
   for (Event &event : timeline.events) {
     if (event.activity != Activity::Dispatch)
       continue;
@@ -92,7 +91,7 @@ static void linkRuns(Timeline &timeline) {
     if (events[i].activity == Activity::Dispatch)
       calls[getKey(events[i])].push_back(i);
     else if (events[i].activity == Activity::HostKernel)
-      runs[{getKey(events[i]), -1}][std::exchange(events[i].link, kNone)]
+      runs[{getKey(events[i]), -1}][std::exchange(events[i].link, Event::kNoLink)]
           .push_back(&events[i]);
     else if (events[i].activity == Activity::ModuleRun)
       runs[{getKey(events[i]), timeline.getDevice(events[i])}][i].push_back(
@@ -108,7 +107,7 @@ static void linkRuns(Timeline &timeline) {
     auto call = own.begin();
     for (auto [start, members] : ordered)
       if (call != own.end() && events[*call].start <= start &&
-          (module.second >= 0 || !byNumber.contains(kNone))) {
+          (module.second >= 0 || !byNumber.contains(Event::kNoLink))) {
         for (Event *member : *members)
           member->link = *call;
         ++call;
@@ -125,7 +124,7 @@ static void inheritFromRuns(Timeline &timeline) {
       runs[{timeline.getDevice(event), event.end}] = &event;
   for (Event &event : timeline.events) {
     int device = timeline.getDevice(event);
-    if (device < 0 || event.link != kNone ||
+    if (device < 0 || event.link != Event::kNoLink ||
         event.activity > Activity::CollectiveSpan)
       continue;
     auto run =
@@ -154,7 +153,7 @@ static void findContainers(Timeline &timeline) {
   if (timeline.origin.hardware != "TPU")
     return;
   for (size_t i = 0; i < timeline.events.size(); ++i) {
-    if (timeline.parents[i] == kNone || !timeline.events[i].isWork)
+    if (timeline.parents[i] == Event::kNoLink || !timeline.events[i].isWork)
       continue;
     Event &outer = timeline.events[timeline.parents[i]];
     if (outer.isWork && timeline.events[i].getDuration() > 100) {
@@ -188,13 +187,13 @@ static void readPythonFrames(Timeline &timeline) {
     // `next` also resumes context managers, and iterates inside libraries.
     bool isUsersNext =
         name == "$builtins next" &&
-        (outer == kNone || events[outer].activity == Activity::Marker);
+        (outer == Event::kNoLink || events[outer].activity == Activity::Marker);
     if (!drives[events[i].lane])
       events[i].activity = Activity::Label;
     else if (*isFetch || isUsersNext)
       events[i].activity = Activity::InputWait;
     else if (name == "$time sleep")
-      for (uint32_t frame = i; frame != kNone; frame = timeline.parents[frame])
+      for (uint32_t frame = i; frame != Event::kNoLink; frame = timeline.parents[frame])
         if (events[frame].activity == Activity::PythonFrame)
           events[frame].activity = Activity::Label;
   }

@@ -52,14 +52,18 @@ std::vector<Naming> nameLabels(const Graph &graph) {
   return namings;
 }
 
-std::string showName(const Graph &graph, const Naming &naming) {
+std::string_view dropAutogradPrefix(std::string_view name) {
   constexpr std::string_view kAutograd =
       "autograd::engine::evaluate_function: ";
+  return name.substr(name.starts_with(kAutograd) ? kAutograd.size() : 0);
+}
+
+std::string showName(const Graph &graph, const Naming &naming) {
   const std::string &name = graph.texts[naming.name];
   if (name.empty())
     return naming.cause == Cause::Host ? "code between ops"
                                        : getNames(naming.cause).title;
-  return name.substr(name.starts_with(kAutograd) ? kAutograd.size() : 0);
+  return std::string(dropAutogradPrefix(name));
 }
 
 std::string showCall(const Graph &graph, const std::vector<Naming> &namings,

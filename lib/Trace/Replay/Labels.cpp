@@ -30,7 +30,7 @@ static CallKind findRuntimeKind(const std::string &name) {
                                                : CallKind::Runtime;
 }
 
-static CallKind findKind(const std::string &name) {
+static CallKind findCallKind(const std::string &name) {
   static const Pattern kRuntime("^(cuda|cu|hip)[A-Z]"),
       // Python's frames end with the function's name.
       kWaits(R"((?i)(^|[^a-z])(a?wait|block_until|try_to_block|synchroni[sz]e|)"
@@ -71,7 +71,7 @@ Labeller::Labeller(const Timeline &timeline, Graph &graph)
       // XProf names a launch after its kernel.
       const Op &op = timeline.getOp(event);
       if (event.activity != Activity::Label && op.path.empty())
-        kinds[event.op] = findKind(op.name);
+        kinds[event.op] = findCallKind(op.name);
     }
   const std::vector<Frame> &frames = timeline.frames;
   for (uint32_t inner = 1; inner < frames.size(); ++inner) {

@@ -112,7 +112,7 @@ static Json describeIdleTime(const Graph &graph, const CriticalPath &path) {
   return idle;
 }
 
-static Json describe(const Run &run) {
+static Json describePath(const Run &run) {
   const Graph &graph = requireGraph(run);
   CriticalPath path(graph);
   Json report{{"run", run.name},
@@ -200,11 +200,11 @@ static void print(std::ostream &out, const Json &report, size_t top) {
 std::string showCriticalPath(const std::vector<Run> &runs, Format format,
                              size_t top) {
   if (format == Format::Json)
-    return toJsonText(runs, describe);
+    return toJsonText(runs, describePath);
   PlainStream out;
   Json rows = Json::array();
   for (const Run &run : runs) {
-    Json report = describe(run);
+    Json report = describePath(run);
     rows.insert(rows.end(), report["path"].begin(), report["path"].end());
     print(out << (&run == runs.data() ? "" : "\n"), report, top);
   }

@@ -138,6 +138,9 @@ std::string TraceWriter::write() {
          {"args",
           {{"step_basis", timeline.stepBasis}, {"step_flag", step.flag}}}},
         -1, 1, step.start, step.end);
+  if (!timeline.verdict.empty())
+    add({{"name", timeline.verdict}, {"cat", prefix + "verdict"}}, -1, 1, zero,
+        zero);
   for (const std::string &warning : timeline.warnings)
     add({{"name", warning}, {"cat", prefix + "warning"}}, -1, 1, zero, zero);
   for (uint32_t position = 0; position < timeline.events.size(); ++position)

@@ -13,9 +13,50 @@ Report::Report(const std::string &title)
            {"notes", Json::array()},
            {"views", Json::array()}} {}
 
+static Json describeSketch(const Run &run) {
+  const Digest *rank = run.ranks.data();
+  if (Summary summary = summarize({&run, 1});
+      run.graph && summary.straggler && summary.straggler->matters)
+    rank = &*std::ranges::find(run.ranks, summary.straggler->origin,
+                               [](const Digest &own) { return &own.origin; });
+  if (!rank->sketch)
+    return nullptr;
+  Sketch sketch = *rank->sketch;
+  if (run.graph)
+    sketch.addCriticalPath(*run.graph, rank->origin);
+  Json fields{{"step", sketch.step},
+              {"rank", run.graph && run.ranks.size() > 1
+                           ? getRankName(rank->origin)
+                           : ""},
+              {"time_us", sketch.timeUs},
+              {"names", sketch.names},
+              {"omitted_tracks", sketch.omittedTracks},
+              {"tracks", Json::array()},
+              {"host_ops", Json::array()}};
+  auto round = [](double timeUs) { return std::round(timeUs * 1e3) / 1e3; };
+  for (const Sketch::Track &track : sketch.tracks) {
+    Json spans = Json::array();
+    for (const Sketch::Span &span : track.spans)
+      spans.push_back({round(span.startUs), round(span.endUs), span.name,
+                       span.kind, span.count});
+    fields["tracks"].push_back(
+        {{"name", track.name}, {"spans", std::move(spans)}});
+  }
+  for (const auto &[name, op] : sketch.hostOps)
+    fields["host_ops"].push_back({{"name", name},
+                                  {"calls", op.calls},
+                                  {"time_us", round(op.timeUs)},
+                                  {"critical_us", round(op.criticalUs)}});
+  return fields;
+}
+
 void Report::addView(const std::string &kind, const std::vector<Run> &runs) {
+  Json timelines = Json::array();
+  for (const Run &run : runs)
+    timelines.push_back(describeSketch(run));
   data["views"].push_back(
       {{"kind", kind},
+       {"timelines", std::move(timelines)},
        {"steps", Json::parse(showSteps(runs, Format::Json))},
        {"phases", Json::parse(showPhases(runs, Format::Json))}});
   for (const Run &run : runs)
@@ -58,6 +99,7 @@ std::string Report::render() const {
   std::string page = kPage;
   for (auto [marker, text] :
        {std::pair<std::string_view, std::string_view>("/*STYLE*/", kStyle),
+        {"/*LIBRARY*/", kLibrary},
         {"/*SCRIPT*/", kScript},
         {"/*DATA*/", json}})
     page.replace(page.find(marker), marker.size(), text);

@@ -12,11 +12,10 @@ from ..errors import ProfError
 from ..files import require_replaceable, resolve_inputs
 from ..gpus import has_gpu
 from ..programs import format_pass
+from ..version import __version__
 from ..views import Json
-from .job import OVERFLOW, Job
+from .job import Job
 from .predicting import predict
-
-MOST_OPS = 10
 
 
 def _parse_options() -> argparse.Namespace:
@@ -27,6 +26,7 @@ def _parse_options() -> argparse.Namespace:
         allow_abbrev=False,
     )
     add = parser.add_argument
+    add("--version", action="version", version=f"%(prog)s (prof) {__version__}")
     add("--world-size", type=int, default=1, metavar="N", help="the number of ranks (default: 1)")
     add("--device", help="a description, cpu or cuda:N (default: this host's GPU, or else h100)")
     add("--cluster", help="a built-in cluster or a file (default: the device's DGX)")
@@ -70,21 +70,11 @@ def _sum_times(rows: list[Json], ranks: int) -> Json:
     }
 
 
-def _format_text(step: str, fits: bool | None, times: Json) -> str:
-    verdicts = {True: "It fits.", False: "It does NOT fit.", None: "Whether it fits is not known."}
-    lines = [
-        step.rstrip(),
-        verdicts[fits],
-        "",
-        "Where the time goes, before overlap:",
-    ]
-    total = sum(times["us_by_pass"].values())
-    for own in (times["us_by_pass"].items(), list(times["us_by_op"].items())[:MOST_OPS]):
-        lines += [
-            f"  {us / total:6.1%} {us / 1e3:12.3f} ms  {ascii(name)[1:-1]}" for name, us in own
-        ]
-        lines.append("")
-    return "\n".join(lines).rstrip()
+def _format_json(step: Json, costs: Json, world_size: int) -> str:
+    del step["critical_path"]
+    facts = {name: costs[name] for name in ("device", "notes")}
+    times = _sum_times(costs["ops"], len(step["ranks"]))
+    return json.dumps(step | facts | times | {"world_size": world_size})
 
 
 def _run(options: argparse.Namespace) -> str:
@@ -100,27 +90,22 @@ def _run(options: argparse.Namespace) -> str:
     job = Job(None, options.world_size, command=command, preloads=options.preload)
     with tempfile.TemporaryDirectory() as folder:
         # In the same run of prof-opt, since reading a large module again takes seconds.
-        paths = [Path(folder, name) for name in ("costs", "step", "text")]
+        costs_path, step_path = Path(folder, "costs"), Path(folder, "step")
         exports = [
-            format_pass("export-op-costs", format="json", file=paths[0]),
-            format_pass("estimate-step", format="json", file=paths[1]),
-            format_pass("estimate-step", format="text", file=paths[2]),
+            format_pass("estimate-step", format=options.format, file=step_path),
+            format_pass("export-op-costs", format=options.format, file=costs_path, top=10),
         ]
         result = predict(job, device, options.cluster, {"db": options.db}, exports)
-        costs, step = (json.loads(path.read_bytes()) for path in paths[:2])
-        text = paths[2].read_text(encoding="utf-8")
+        costs, step = (path.read_text(encoding="utf-8") for path in (costs_path, step_path))
     if options.output:
         result.save(options.output)
     if options.report:
         result.report(options.report)
-    if any(note.startswith(OVERFLOW) for note in costs["notes"]):
-        step["fits"] = False
-    times = _sum_times(costs["ops"], len(step["ranks"]))
     if options.format == "text":
-        return _format_text(text, step["fits"], times)
-    del step["critical_path"]
-    facts = {name: costs[name] for name in ("device", "notes")}
-    return json.dumps(step | facts | times | {"world_size": options.world_size})
+        # Both lead with the same lines, and the step's go on to the lesser advice.
+        (headline, _, parts), (_, _, ops) = step.partition("\n\n"), costs.partition("\n\n")
+        return "\n\n".join([headline, ops.rstrip(), parts.rstrip()])
+    return _format_json(json.loads(step), json.loads(costs), options.world_size)
 
 
 def main() -> None:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from ..gpus import Gpu
 
 # How a recording's note starts if the program would run out of memory, in its step or before.
-OVERFLOW = "the job does not fit: from its start to its step, it needs"
 
 
 @dataclass(frozen=True)

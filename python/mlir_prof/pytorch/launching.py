@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ..errors import ExportError
 from ..programs import PACKAGE, find_program
+from ..progress import Progress
 from .job import Job
 
 STAND_IN = "../lib/prof/libProfCudaStandIn.so"
@@ -57,7 +58,8 @@ def record(job: Job) -> str:
             start_new_session=True,
         )
         try:
-            status = process.wait()
+            with Progress("recording PyTorch's step"):
+                status = process.wait()
         finally:
             # Other ranks and data loaders' workers go with it.
             with contextlib.suppress(ProcessLookupError):

@@ -14,6 +14,7 @@ from pathlib import Path
 from ..errors import ProfError
 from ..gpus import Gpu
 from ..programs import PACKAGE
+from ..progress import Progress
 from . import dumps
 from .job import Job, Program
 
@@ -86,7 +87,8 @@ def start_compiler(
         values = sys.modules["jax"].config.values if "jax" in sys.modules else {}
         config = {name: values[name] for name in _SETTINGS if name in values}
         job = Job(program, gpu, is_local, ranks_per_host, only_partitions, config, Path(folder))
-        return _await_module(process, job)
+        with Progress("XLA is partitioning" if only_partitions else "XLA is compiling"):
+            return _await_module(process, job)
 
     command = [sys.executable, "-m", f"{__package__}.compiler", *["--plugin"] * bool(gpu)]
     with (

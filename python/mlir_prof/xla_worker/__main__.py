@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..gpus import ignoring_absent_driver
+from ..version import __version__
 from ..workers import host
 from ..workers.channel import Channel
 
@@ -55,6 +56,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         prog="prof-worker-xla", description="Times XLA's kernels for prof-opt."
     )
+    parser.add_argument("--version", action="version", version=f"%(prog)s (prof) {__version__}")
     parser.add_argument("--device", help="auto, cpu or cuda:N, to time kernels one by one")
     device = parser.parse_args().device
     channel = Channel()

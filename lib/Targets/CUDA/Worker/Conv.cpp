@@ -11,7 +11,7 @@ namespace mlir::prof::worker {
 /// The source, weights and destination are known by their buffers' positions.
 static constexpr std::array<int64_t, 3> kTensorIds{0, 1, 2};
 
-static cudnnDataType_t getDataType(const std::string &name) {
+static cudnnDataType_t getCudnnType(const std::string &name) {
   static const std::map<std::string, cudnnDataType_t> types{
       {"f64", CUDNN_DATA_DOUBLE},
       {"f32", CUDNN_DATA_FLOAT},
@@ -97,7 +97,7 @@ static Descriptor describeOperation(const ConvCall &call) {
         CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
         CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA}}};
   const Names &names = kDirections[static_cast<size_t>(call.direction)];
-  cudnnDataType_t type = getDataType(call.type);
+  cudnnDataType_t type = getCudnnType(call.type);
   bool isDouble = type == CUDNN_DATA_DOUBLE;
   Descriptor convolution =
       Descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)

@@ -24,6 +24,7 @@ const CERTAINTIES = new Map([
 const readOp = (row) => ({
   name: row[0] ?? "", scope: row[1] ?? "", loc: row[2] ?? "", source: row[3], us: row[4],
   executions: row[5], stepUs: row[6], flops: row[7], bytes: row[8], group: row[9],
+  pass: row[10] ?? "", basis: row[11] ?? "",
   certainty: CERTAINTIES.get(row[3]) ?? "unknown",
   searchText: null,
 });
@@ -49,6 +50,7 @@ function listColumns(ops, total) {
   const columns = [
     { title: "Op", key: "name", width: longest < 40 && 44 + 7 * longest },
     { title: "Scope", key: "scope", style: "path", width: longest >= 40 && 260 },
+    { title: "Pass", key: "pass", width: 84 },
     { title: "Location", key: "loc", style: "path", width: 130 },
     { title: "Source", key: "source", style: "source", width: 92 },
     { title: "Time", key: "us", format: time, width: 78 },
@@ -79,7 +81,7 @@ function searchOps(ops, query) {
   const words = query.toLowerCase().split(/\s+/).filter(Boolean);
   if (!words.length) return ops;
   return ops.filter((op) => {
-    op.searchText ??= [op.name, op.scope, op.loc, op.source, op.group].join(" ").toLowerCase();
+    op.searchText ??= [op.name, op.scope, op.pass, op.loc, op.source, op.group].join(" ").toLowerCase();
     return words.every((word) => op.searchText.includes(word));
   });
 }

@@ -14,7 +14,7 @@ import torch
 import torch.distributed as dist
 
 from .. import internals
-from ..job import OVERFLOW, Job
+from ..job import Job
 from ..op_costs import REGISTERED
 from ..packing import unpack
 from ..stand_in import StandIn
@@ -128,9 +128,10 @@ def record_rank(job: Job, rank: int, stand_in: StandIn | None, folder: Path) -> 
     def finish(step: Step) -> NoReturn:
         gc.disable()
         step.notes |= recorder.assumptions
-        if job.gpu and (peak := recorder.storages.peak_bytes) > job.gpu.memory_bytes:
-            step.notes[f"{OVERFLOW} {peak / 2**30:.1f} GiB on one GPU"] = None
-        recording = RankStep(rank, step, recorder.storages.facts, torch.get_num_threads())
+        peak = recorder.storages.peak_bytes
+        overflow = peak if job.gpu and peak > job.gpu.memory_bytes else 0
+        facts, threads = recorder.storages.facts, torch.get_num_threads()
+        recording = RankStep(rank, step, facts, threads, overflow)
         publish(folder / f"step-{rank}", pickle.dumps(recording))
         sys.stdout.flush()
         sys.stderr.flush()

@@ -23,6 +23,8 @@ class RankStep:
     step: Step
     facts: list[StorageFacts]
     threads: int
+    overflow_bytes: int = 0
+    """The peak from its start to its step, if that is more than the GPU has."""
 
 
 def _quote(text: str) -> str:
@@ -273,6 +275,10 @@ def write_module(steps: list[RankStep], facts: dict[str, Any]) -> str:
     """`facts` go into the module's attribute."""
     writer = _Writer(steps, facts["world_size"])
     notes = _merge_notes(note for own in steps for note in own.step.notes)
+    if overflow := max(own.overflow_bytes for own in steps):
+        size = f"{overflow / 2**30:.1f} GiB on one GPU"
+        notes.append(f"the job does not fit: from its start to its step, it needs {size}")
+        facts = facts | {"startup_bytes": overflow}
     fields = _format_fields({"version": FORMAT_VERSION, "notes": notes} | facts)
     tables, size = [], facts["world_size"]
     for is_pair, group in writer.groups:

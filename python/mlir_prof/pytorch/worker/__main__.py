@@ -5,6 +5,7 @@ import json
 import sys
 from typing import TYPE_CHECKING, Any
 
+from ...version import __version__
 from ...workers.channel import Channel
 
 if TYPE_CHECKING:
@@ -59,6 +60,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         prog="prof-worker-pytorch", description="Times PyTorch's ops for prof-opt."
     )
+    parser.add_argument("--version", action="version", version=f"%(prog)s (prof) {__version__}")
     parser.add_argument("--device", default="auto", help="auto, cpu or cuda:N")
     parser.add_argument("--threads", type=int, default=0, help="on a CPU (default: PyTorch's own)")
     options = parser.parse_args()

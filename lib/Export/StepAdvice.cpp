@@ -1,0 +1,242 @@
+#include "StepAdvice.h"
+
+#include "prof/Export/StepReport.h"
+#include "prof/Support/Text.h"
+#include "prof/Trace/Digest.h"
+
+namespace mlir::prof {
+
+StepParts::StepParts(const StepEstimate &step) {
+  using trace::Column;
+  auto busiest = std::ranges::max_element(step.ranks, {}, &DistinctRank::computeUs);
+  trace::StepRow row = trace::breakDownSteps(
+      step.makeTimeline(static_cast<int>(busiest - step.ranks.begin())))[0];
+  auto getUs = [&](Column column) { return trace::toUs(row.get(column)); };
+  communicationUs = getUs(Column::DeviceCollectives);
+  copyUs = getUs(Column::Input) + getUs(Column::Output);
+  launchUs = getUs(Column::KernelLaunch);
+  computeUs =
+      std::max(step.schedule.timeUs - communicationUs - copyUs - launchUs, 0.0);
+  // A timeline shows a stage that waits as if it were in a receive.
+  if (step.stages.size() > 1)
+    bubbleUs = std::min(step.stages[busiest->stage].bubbleUs, communicationUs);
+  communicationUs -= bubbleUs;
+}
+
+namespace {
+
+class Adviser {
+public:
+  Adviser(const StepEstimate &step, const StepParts &parts,
+          const Overview &overview)
+      : step(step), parts(parts), overview(overview),
+        isEager(step.hardware.runtime == "pytorch") {}
+
+  void checkMemory();
+  void checkCosts();
+  void checkIdleTime();
+  void checkKernels();
+
+  std::vector<StepAdvice> advice;
+
+private:
+  std::string describeShare(double timeUs) const {
+    return formatFixed(100 * timeUs / step.schedule.timeUs, 1) +
+           "% of the step";
+  }
+  void add(const char *topic, double timeUs, const std::string &problem,
+           std::string change) {
+    constexpr double kLeastShare = 0.02;
+    if (timeUs > kLeastShare * step.schedule.timeUs)
+      advice.push_back({topic, describeShare(timeUs) + " " + problem + ".",
+                        std::move(change), timeUs});
+  }
+  /// Such as "; the costliest is all_gather in layer*/mlp".
+  std::string nameCostliest(OpGroup group) const;
+
+  const StepEstimate &step;
+  const StepParts &parts;
+  const Overview &overview;
+  bool isEager;
+};
+
+} // namespace
+
+std::string Adviser::nameCostliest(OpGroup group) const {
+  auto row = std::ranges::find(overview.kernels, group, &KernelRow::group);
+  if (row == overview.kernels.end())
+    return "";
+  return "; the costliest is " +
+         overview.table.sites[row->site].op->getName().stripDialect().str() +
+         (row->place.empty() ? "" : " in " + row->place);
+}
+
+void Adviser::checkMemory() {
+  if (step.fits().value_or(true))
+    return;
+  std::string capacity =
+      ", and the device has " + formatBytes(step.hardware.memoryBytes) + ".";
+  if (step.getNeededBytes() <= step.hardware.memoryBytes) {
+    advice.push_back(
+        {"memory",
+         "It does not fit: before its step it needs " +
+             formatBytes(step.hardware.startupBytes) + capacity,
+         "Build the model on the meta device, and shard it before its "
+         "weights are made."});
+    return;
+  }
+  std::map<TensorRole, int64_t> roles = step.explainPeak().bytesByRole;
+  int64_t state = 0, activations = roles[TensorRole::Activations];
+  for (TensorRole role : {TensorRole::Parameters, TensorRole::Gradients,
+                          TensorRole::OptimizerState})
+    state += std::min(roles[role], INT64_MAX - state);
+  // Fewer activations cannot help if the rest is too large already.
+  bool blamesState =
+      state > activations ||
+      (step.getNeededBytes() - activations > step.hardware.memoryBytes &&
+       state > activations / 2);
+  bool trains =
+      roles[TensorRole::Gradients] + roles[TensorRole::OptimizerState] > 0 ||
+      !overview.passes.empty();
+  bool recomputes =
+      overview.tree.layers[0].whole.get(trace::TrainingPass::Recompute) > 0;
+  advice.push_back(
+      {"memory",
+       "It does not fit: it needs " + formatBytes(step.getNeededBytes()) +
+           capacity,
+       blamesState
+           ? std::string(trains
+                             ? "Parameters, gradients and the optimizer's state"
+                             : "Parameters") +
+                 " take " + formatBytes(state) +
+                 ": shard them over more devices."
+           : "Activations take " + formatBytes(activations) + ": " +
+                 (trains && !recomputes ? "recompute them, "
+                                        : "shrink the largest, ") +
+                 "or give each device a smaller batch."});
+}
+
+void Adviser::checkCosts() {
+  const CostTable &table = overview.table;
+  bool lacksCluster = step.unknownSends > 0;
+  for (auto [id, cost] : llvm::enumerate(table.costs))
+    lacksCluster |= !cost.timeUs && cost.executions != 0 && table.hasRow(id) &&
+                    step.hardware.cluster.empty() &&
+                    isCollective(table.sites[id].op);
+  if (step.isLowerBound())
+    advice.push_back(
+        {"unknown",
+         "The step is only a lower bound: " + step.explainLowerBound() + ".",
+         lacksCluster ? "Name a cluster, so that communication gets its time."
+         : step.unknownOps > 0
+             ? "The op costs say why, and `prof.given_us` gives an op a time."
+         : step.uncountedLoops > 0
+             ? "Give `trip-count=`."
+             : "Use `pipeline-stages=` to simulate a pipeline."});
+  if (isUnpartitioned(getCostedModule(table.sites[0].op)))
+    advice.push_back(
+        {"unpartitioned",
+         "The module is unpartitioned, so this is one device at global shapes.",
+         "Partition it first, with `mlir_prof.partition`."});
+}
+
+void Adviser::checkIdleTime() {
+  add("communication", parts.communicationUs,
+      "is communication that no compute hides" +
+          nameCostliest(OpGroup::Communication),
+      "Send fewer bytes, keep the groups within a host, or give each device "
+      "more work to hide it behind.");
+  add("bubble", parts.bubbleUs,
+      "is the pipeline's bubble, on its busiest stage",
+      "Use more microbatches, or an interleaved or zero-bubble schedule.");
+  add("launch", parts.launchUs, "passes while kernels are being launched",
+      isEager
+          ? "Raise the batch size, compile the model, or capture a CUDA graph."
+          : "Raise the batch size, so that the kernels are longer.");
+  add("copies", parts.copyUs,
+      "is copies to and from the host that no compute hides",
+      "Offload less, or start the copies earlier.");
+  if (step.stages.size() < 2)
+    return;
+  auto getBusyUs = [&](const PipelineStage &stage) {
+    return step.schedule.timeUs - stage.bubbleUs;
+  };
+  double meanUs = 0;
+  for (const PipelineStage &stage : step.stages)
+    meanUs += getBusyUs(stage) / static_cast<double>(step.stages.size());
+  auto slowest = std::ranges::max_element(step.stages, {}, getBusyUs);
+  add("balance", getBusyUs(*slowest) - meanUs,
+      "is work that stage " + std::to_string(slowest - step.stages.begin()) +
+          " has beyond the mean stage's",
+      "Give it fewer layers.");
+}
+
+void Adviser::checkKernels() {
+  double kernelsUs = overview.getTotalUs() -
+                     overview.sum(OpGroup::Communication) -
+                     overview.sum(OpGroup::Transfer);
+  if (kernelsUs <= 0)
+    return;
+  // The module may be one microbatch, or several ranks.
+  double scale = parts.computeUs / kernelsUs;
+  auto recomputed = std::ranges::find(
+      overview.passes, "recomputation",
+      [](const auto &pass) -> StringRef { return pass.first; });
+  if (recomputed != overview.passes.end() && step.fits().value_or(true))
+    add("recomputation", scale * recomputed->second, "is recomputation",
+        "Keep more activations, as far as memory allows.");
+  bool spellsAttention =
+      llvm::any_of(readNotes(overview.table), [](StringRef note) {
+        return note.starts_with("attention is spelled out");
+      });
+  add("small_ops", scale * overview.sum(OpGroup::LoopKernel),
+      "is kernels other than matmuls, convolutions and fused attention" +
+          nameCostliest(OpGroup::LoopKernel),
+      spellsAttention
+          ? "Attention is spelled out, so use a fused kernel for it."
+      : isEager ? "Fuse them, with `torch.compile` or fused kernels."
+                : "These mostly move memory, so keep their tensors in narrower "
+                  "types.");
+}
+
+static StepAdvice describeCompute(const StepEstimate &step,
+                                  const StepParts &parts,
+                                  const Overview &overview) {
+  const LayerTree &tree = overview.tree;
+  size_t layer = tree.findCostliest();
+  double stepUs = step.schedule.timeUs;
+  return {
+      "compute",
+      stepUs > 0 ? formatFixed(100 * parts.computeUs / stepUs, 1) +
+                       "% of the step is compute, and nothing else stands out."
+                 : "The step takes no time.",
+      layer == 0 ? "Only less work, narrower types or a faster device would "
+                   "shorten it."
+                 : "The costliest layer is " + tree.getPath(layer) + ", with " +
+                       formatFixed(100 * tree.layers[layer].whole.timeUs /
+                                       overview.getTotalUs(),
+                                   1) +
+                       "% of the ops' time."};
+}
+
+std::vector<StepAdvice> advise(const StepEstimate &step, const StepParts &parts,
+                               const Overview &overview) {
+  Adviser adviser(step, parts, overview);
+  std::vector<StepAdvice> &advice = adviser.advice;
+  adviser.checkMemory();
+  adviser.checkCosts();
+  auto obstacles = std::ssize(advice);
+  adviser.checkIdleTime();
+  adviser.checkKernels();
+  llvm::sort(advice.begin() + obstacles, advice.end(),
+             [](const StepAdvice &a, const StepAdvice &b) {
+               return std::tie(b.timeUs, a.topic) < std::tie(a.timeUs, b.topic);
+             });
+  constexpr double kLeastHeadlineShare = 0.05;
+  if (advice.empty() || advice[0].timeUs.value_or(INFINITY) <
+                            kLeastHeadlineShare * step.schedule.timeUs)
+    advice.insert(advice.begin(), describeCompute(step, parts, overview));
+  return std::move(advice);
+}
+
+} // namespace mlir::prof
