@@ -1,7 +1,7 @@
 """An ordinary training script for torchrun, which knows nothing of prof.
 
 torchrun --nproc-per-node 8 examples/train_llama.py --model 8b
-prof-torch --world-size 64 examples/train_llama.py --model 8b --tensor 2 --pipeline 4
+prof-torch --world-size 64 examples/train_llama.py --model 8b --pipeline 4 --microbatches 8
 """
 
 import argparse

@@ -22,8 +22,6 @@ foreach(script prof-torch prof-worker-pytorch prof-worker-xla)
   configure_file(${script}/${script} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${script} COPYONLY)
   install(PROGRAMS ${script}/${script} TYPE BIN COMPONENT programs)
 endforeach()
-# prof-torch needs it wherever it has prof-opt.
-add_dependencies(prof-opt ProfCudaStandIn prof-db)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/prof)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/mlir_prof
      ${PROJECT_BINARY_DIR}/share/prof/mlir_prof SYMBOLIC)

@@ -144,6 +144,12 @@ LogicalResult CostTable::readAttributes(StringRef hash) {
                                         : hash.str())
                     ? Program::Same
                     : Program::Edited;
+  if (auto kernels =
+          module ? module->getAttrOfType<ArrayAttr>(kKernelsAttr) : ArrayAttr())
+    for (Attribute kernel : kernels)
+      if (auto fields = dyn_cast<DictionaryAttr>(kernel))
+        kernelKinds[readText(fields.get("id"))] =
+            findKernelKind(readText(fields.get("kind")));
   Fingerprinter fingerprints;
   DecodedCosts decoded;
   llvm::StringSet<> rooted;

@@ -31,8 +31,9 @@ std::string getSourceFile(Operation *op) {
   auto module =
       isa<ModuleOp>(op) ? cast<ModuleOp>(op) : op->getParentOfType<ModuleOp>();
   auto position = module.getLoc()->findInstanceOf<FileLineColLoc>();
-  return position ? position.getFilename().str()
-                  : module.getName().value_or("module").str();
+  return position && position.getFilename() != "<stdin>"
+             ? position.getFilename().str()
+             : module.getName().value_or("module").str();
 }
 
 std::string getSourcePosition(Location location) {

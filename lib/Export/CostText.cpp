@@ -84,10 +84,10 @@ static void printLayers(std::ostream &out, const Overview &overview) {
   Rows rows{{"share", "time (ms)", "layer"}};
   for (const LayerTree::Row &row :
        overview.tree.outline(/*rows=*/12, /*leastShare=*/0.01))
-    rows.push_back({formatShare(row.cost.timeUs, overview),
-                    formatFixed(row.cost.timeUs / 1e3, 3),
-                    std::string(2 * static_cast<size_t>(row.depth), ' ') +
-                        (row.name.empty() ? "(in no layer)" : row.name)});
+    rows.push_back(
+        {formatShare(row.cost.timeUs, overview),
+         formatFixed(row.cost.timeUs / 1e3, 3),
+         std::string(2 * static_cast<size_t>(row.depth), ' ') + row.name});
   if (rows.size() > 1)
     printTable(out << "\n", "rrl", rows);
 }
@@ -111,8 +111,10 @@ static void printKernels(std::ostream &out, const Overview &overview,
          getName(cost.source).str() + (row.isNoisy       ? ", noisy"
                                        : row.isThrottled ? ", throttled"
                                                          : ""),
-         overview.table.sites[row.site].op->getName().getStringRef().str(),
-         row.place});
+         getShownName(overview.table.sites[row.site].op),
+         row.place + (row.pass == trace::TrainingPass::None
+                          ? ""
+                          : std::string(" (") + getName(row.pass) + ")")});
   }
   printTable(out << "\n", "rrrrrrlll", rows);
   if (top == 0 || kernels.size() <= top)

@@ -1,6 +1,6 @@
 #include "LayerTree.h"
 
-#include "prof/Export/WorkflowGraph.h"
+#include "prof/Export/OpGroup.h"
 
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringExtras.h"
@@ -109,7 +109,7 @@ static std::optional<size_t> hashMatmul(const CostTable &table, CallSiteId id,
   // A model's first layer needs no gradient of its input.
   const std::optional<Work> &work = table.costs[id].work;
   if (pass > TrainingPass::Forward || !work || work->flops == 0 ||
-      getGroup(table.sites[id]) > OpGroup::Convolution)
+      getGroup(table, id) > OpGroup::Convolution)
     return std::nullopt;
   Operation *op = table.sites[id].op;
   auto type = op->getNumResults() > 0
@@ -206,12 +206,15 @@ std::vector<LayerTree::Row> LayerTree::outline(size_t rows,
       if (std::string name; shown.contains(child)) {
         size_t inner = skipWrappers(child, name);
         listed.push_back({name, depth, layers[child].whole});
+        size_t before = listed.size();
         self(self, inner, depth + 1);
+        if (listed.size() > before && layers[inner].own.timeUs > 5 * leastUs)
+          listed.push_back({"(its own ops)", depth + 1, layers[inner].own});
       }
   };
   list(list, 0, 0);
   if (!listed.empty() && layers[0].own.timeUs > leastUs)
-    listed.push_back({"", 0, layers[0].own});
+    listed.push_back({"(in no layer)", 0, layers[0].own});
   return listed;
 }
 

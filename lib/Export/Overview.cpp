@@ -61,10 +61,13 @@ static std::vector<KernelRow> mergeKernels(const CostTable &table,
          getTimedWork(cost).bytes, hasKernel ? 0 : tree.layerOfSite[id]},
         rows.size());
     if (isNew) {
-      rows.push_back({static_cast<CallSiteId>(id), getGroup(site)});
+      rows.push_back({static_cast<CallSiteId>(id), getGroup(table, id)});
+      rows.back().pass = tree.passOfSite[id];
       usByLayer.emplace_back();
     }
     KernelRow &row = rows[position->second];
+    if (row.pass != tree.passOfSite[id])
+      row.pass = trace::TrainingPass::None;
     if (cost.getStepUs() > table.costs[row.site].getStepUs())
       row.site = id;
     row.runs += static_cast<double>(*cost.executions);

@@ -5,7 +5,7 @@
 
 #include "LayerTree.h"
 
-#include "prof/Export/WorkflowGraph.h"
+#include "prof/Export/OpGroup.h"
 
 namespace mlir::prof {
 
@@ -19,6 +19,8 @@ struct KernelRow {
   bool isNoisy = false, isThrottled = false;
   /// Its costliest layers, or with no names, its place in the source.
   std::string place;
+  /// `None` also if it runs in several.
+  trace::TrainingPass pass = trace::TrainingPass::None;
 };
 
 struct Overview {

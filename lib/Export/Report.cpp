@@ -28,13 +28,13 @@ static Json listOps(const CostTable &table) {
     std::optional<Work> work =
         cost.work ? std::optional(getTimedWork(cost)) : std::nullopt;
     rows.push_back(
-        {op->getName().getStringRef().str(), path.format(),
+        {getShownName(op), path.format(),
          llvm::sys::path::filename(getSourcePosition(op->getLoc())).str(),
          getName(cost.source).str(), cost.timeUs ? Json(*cost.timeUs) : Json(),
          executions,
          cost.isInTotal() ? Json(roundToDigits(cost.getStepUs(), 9)) : Json(),
          work ? Json(work->flops) : Json(), work ? Json(work->bytes) : Json(),
-         getName(getGroup(table.sites[id])).str(), getName(path.pass)});
+         getName(getGroup(table, id)).str(), getName(path.pass)});
   }
   return rows;
 }
@@ -58,13 +58,12 @@ static Json listKernels(const Overview &overview) {
   for (const KernelRow &row : overview.kernels) {
     const OpCost &cost = overview.table.costs[row.site];
     Work work = getTimedWork(cost);
-    rows.push_back(
-        {overview.table.sites[row.site].op->getName().getStringRef().str(),
-         row.place, "", getName(cost.source).str(),
-         roundToDigits(row.timeUs / row.runs, 9), row.runs,
-         roundToDigits(row.timeUs, 9), work.flops, work.bytes,
-         getName(row.group).str(), "",
-         row.group == OpGroup::Communication ? cost.basis : ""});
+    rows.push_back({getShownName(overview.table.sites[row.site].op), row.place,
+                    "", getName(cost.source).str(),
+                    roundToDigits(row.timeUs / row.runs, 9), row.runs,
+                    roundToDigits(row.timeUs, 9), work.flops, work.bytes,
+                    getName(row.group).str(), getName(row.pass),
+                    row.group == OpGroup::Communication ? cost.basis : ""});
   }
   return rows;
 }
@@ -165,7 +164,10 @@ static void addPrediction(trace::Report &report, ModuleOp module,
     return report.data["notes"].push_back("There is no predicted step: " +
                                           errors.message);
   trace::Run run = prediction->makeRun(&rules);
-  run.ranks[0].sketch = trace::Sketch::make(prediction->makeTimeline());
+  auto &sketch = run.ranks[0].sketch =
+      trace::Sketch::make(prediction->makeTimeline());
+  if (sketch)
+    prediction->step.sumHostOps(*sketch);
   report.addView("predicted", {run});
   report.data["estimate"] = describeStep(StepView(*prediction));
   report.data["memory"] = describeMemory(prediction->step);

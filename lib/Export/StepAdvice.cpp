@@ -3,23 +3,31 @@
 #include "prof/Export/StepReport.h"
 #include "prof/Support/Text.h"
 #include "prof/Trace/Digest.h"
+#include "prof/Trace/Sketch.h"
 
 namespace mlir::prof {
 
 StepParts::StepParts(const StepEstimate &step) {
   using trace::Column;
-  auto busiest = std::ranges::max_element(step.ranks, {}, &DistinctRank::computeUs);
-  trace::StepRow row = trace::breakDownSteps(
-      step.makeTimeline(static_cast<int>(busiest - step.ranks.begin())))[0];
+  auto busiest =
+      std::ranges::max_element(step.ranks, {}, &DistinctRank::computeUs);
+  trace::Timeline timeline =
+      step.makeTimeline(static_cast<int>(busiest - step.ranks.begin()));
+  trace::StepRow row = trace::breakDownSteps(timeline)[0];
   auto getUs = [&](Column column) { return trace::toUs(row.get(column)); };
   communicationUs = getUs(Column::DeviceCollectives);
   copyUs = getUs(Column::Input) + getUs(Column::Output);
   launchUs = getUs(Column::KernelLaunch);
   computeUs =
       std::max(step.schedule.timeUs - communicationUs - copyUs - launchUs, 0.0);
-  // A timeline shows a stage that waits as if it were in a receive.
+  // A timeline shows a rank that waits as if it were in a receive.
   if (step.stages.size() > 1)
-    bubbleUs = std::min(step.stages[busiest->stage].bubbleUs, communicationUs);
+    bubbleUs = step.stages[busiest->stage].bubbleUs;
+  else
+    for (const trace::Event &event : timeline.events)
+      if (timeline.lanes[event.lane].thread == trace::kWaitLane)
+        bubbleUs += trace::toUs(event.getDuration());
+  bubbleUs = std::min(bubbleUs, communicationUs);
   communicationUs -= bubbleUs;
 }
 
@@ -35,6 +43,7 @@ public:
   void checkMemory();
   void checkCosts();
   void checkIdleTime();
+  void checkBalance();
   void checkKernels();
 
   std::vector<StepAdvice> advice;
@@ -66,8 +75,10 @@ std::string Adviser::nameCostliest(OpGroup group) const {
   auto row = std::ranges::find(overview.kernels, group, &KernelRow::group);
   if (row == overview.kernels.end())
     return "";
+  Operation *op = overview.table.sites[row->site].op;
+  std::string name = getShownName(op);
   return "; the costliest is " +
-         overview.table.sites[row->site].op->getName().stripDialect().str() +
+         (name[0] == '@' ? name : op->getName().stripDialect().str()) +
          (row->place.empty() ? "" : " in " + row->place);
 }
 
@@ -147,7 +158,8 @@ void Adviser::checkIdleTime() {
       "Send fewer bytes, keep the groups within a host, or give each device "
       "more work to hide it behind.");
   add("bubble", parts.bubbleUs,
-      "is the pipeline's bubble, on its busiest stage",
+      step.stages.size() > 1 ? "is the pipeline's bubble, on its busiest stage"
+                             : "is a bubble: the busiest rank waits for others",
       "Use more microbatches, or an interleaved or zero-bubble schedule.");
   add("launch", parts.launchUs, "passes while kernels are being launched",
       isEager
@@ -156,19 +168,24 @@ void Adviser::checkIdleTime() {
   add("copies", parts.copyUs,
       "is copies to and from the host that no compute hides",
       "Offload less, or start the copies earlier.");
-  if (step.stages.size() < 2)
-    return;
-  auto getBusyUs = [&](const PipelineStage &stage) {
-    return step.schedule.timeUs - stage.bubbleUs;
-  };
-  double meanUs = 0;
-  for (const PipelineStage &stage : step.stages)
-    meanUs += getBusyUs(stage) / static_cast<double>(step.stages.size());
-  auto slowest = std::ranges::max_element(step.stages, {}, getBusyUs);
-  add("balance", getBusyUs(*slowest) - meanUs,
-      "is work that stage " + std::to_string(slowest - step.stages.begin()) +
-          " has beyond the mean stage's",
-      "Give it fewer layers.");
+}
+
+void Adviser::checkBalance() {
+  double meanUs = 0, count = 0;
+  for (const DistinctRank &rank : step.ranks) {
+    meanUs += rank.computeUs * static_cast<double>(rank.count);
+    count += static_cast<double>(rank.count);
+  }
+  auto busiest =
+      std::ranges::max_element(step.ranks, {}, &DistinctRank::computeUs);
+  bool isSlowed = busiest->slowdown > 1;
+  add("balance", busiest->computeUs - meanUs / count,
+      "is compute that " +
+          (step.stages.size() > 1 && !isSlowed
+               ? "stage " + std::to_string(busiest->stage)
+               : "rank " + std::to_string(busiest->number)) +
+          " has beyond the mean",
+      isSlowed ? "Replace that rank." : "Give it fewer layers, or less work.");
 }
 
 void Adviser::checkKernels() {
@@ -227,6 +244,7 @@ std::vector<StepAdvice> advise(const StepEstimate &step, const StepParts &parts,
   adviser.checkCosts();
   auto obstacles = std::ssize(advice);
   adviser.checkIdleTime();
+  adviser.checkBalance();
   adviser.checkKernels();
   llvm::sort(advice.begin() + obstacles, advice.end(),
              [](const StepAdvice &a, const StepAdvice &b) {

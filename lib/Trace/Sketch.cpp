@@ -96,7 +96,7 @@ const char *Sketch::Builder::getKind(const Event &event) {
   case Activity::InputWait:
     return "input";
   default:
-    return "host";
+    return isPredicted && timeline.getOp(event).type.empty() ? "gap" : "host";
   }
   std::optional<TrainingPass> &pass = passes[event.op];
   if (!pass)
@@ -127,8 +127,7 @@ void Sketch::Builder::collect(Sketch &sketch) {
   std::map<uint32_t, HostOp> byOp;
   for (const Event &event : timeline.events) {
     const Lane &lane = timeline.lanes[event.lane];
-    if (event.end <= step.start || event.start >= step.end ||
-        event.activity > Activity::Host ||
+    if (event.activity > Activity::Host ||
         event.activity == Activity::Annotation ||
         event.activity == Activity::PythonFrame ||
         event.activity == Activity::Container ||
@@ -136,17 +135,22 @@ void Sketch::Builder::collect(Sketch &sketch) {
          (lane.thread == kWaitLane ||
           (lane.device < 0 && timeline.getOp(event).type.empty()))))
       continue;
-    if (lane.device >= 0) {
+    bool isInView = event.end > step.start && event.start < step.end;
+    if (lane.device >= 0 && isInView) {
       Span span = toSpan(event);
       devices[lane.device][event.activity == Activity::Collective ? 1
                            : std::strcmp(span.kind, "copy") == 0  ? 2
                                                                   : 0]
           .push_back(span);
-    } else if (event.start >= busyUntil[event.lane]) {
+    } else if (lane.device < 0 && event.start >= busyUntil[event.lane]) {
       busyUntil[event.lane] = event.end;
-      const Span &span = threads[event.lane].emplace_back(toSpan(event));
-      ++byOp[event.op].calls;
-      byOp[event.op].timeUs += span.endUs - span.startUs;
+      if (isInView)
+        threads[event.lane].push_back(toSpan(event));
+      // A host that is ahead issues a step's ops before the device runs them.
+      if (event.step == &step - timeline.steps.data()) {
+        ++byOp[event.op].calls;
+        byOp[event.op].timeUs += toUs(event.getDuration());
+      }
     }
   }
   for (const auto &[op, own] : byOp) {
@@ -173,10 +177,9 @@ Sketch::Builder::Spans Sketch::Builder::walkBackFromEnd() {
         events.begin(), end, end[-1]->end - kSlack, {}, &Event::end);
     // Of those that end at once, what a stream ran before is the likeliest.
     later = *std::ranges::max_element(first, end, {}, [&](const Event *own) {
-      return std::tuple(later && own->lane == later->lane,
+      return std::tuple(own->isWork, later && own->lane == later->lane,
                         later && timeline.getDevice(*own) ==
-                                     timeline.getDevice(*later),
-                        own->isWork);
+                                     timeline.getDevice(*later));
     });
     spans.push_back(toSpan(*later));
     end = std::ranges::upper_bound(events.begin(), first, later->start + kSlack,

@@ -28,8 +28,8 @@ def find_program(name: str) -> Path:
         if found := shutil.which(name, path=folder):
             return Path(found).resolve()
     raise ProfError(
-        f"{name} is not in {folders[0]}; install mlir-prof with pip, or set PROF_BIN to the folder"
-        " of prof's programs"
+        f"{name} is not in {folders[0]}; install mlir-prof with pip, run scripts/setup in a"
+        " checkout, or set PROF_BIN to the folder of prof's programs"
     )
 
 

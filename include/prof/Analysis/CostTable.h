@@ -141,6 +141,8 @@ public:
   const CallSiteTree &sites;
   std::vector<OpCost> costs;
   std::vector<std::optional<int64_t>> trips;
+  /// By key, from the module's kernel table.
+  llvm::StringMap<KernelKind> kernelKinds;
 
   /// How the module compares with the one that the costs were written for.
   enum class Program : uint8_t { Same, Edited, NotRecorded };

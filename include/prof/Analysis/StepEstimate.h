@@ -9,6 +9,7 @@
 #include "prof/Analysis/StepOptions.h"
 #include "prof/Conversion/Lowering.h"
 #include "prof/Sim/Simulator.h"
+#include "prof/Trace/Sketch.h"
 #include "prof/Trace/Timeline.h"
 
 namespace mlir::prof {
@@ -112,6 +113,10 @@ public:
   std::vector<PathStep> getCriticalPath() const;
 
   PeakMemory explainPeak() const;
+
+  /// Gives a sketch the busiest rank's host ops. A timeline lacks those that a
+  /// host which is ahead runs before the step starts.
+  void sumHostOps(trace::Sketch &sketch) const;
 
   /// The fullest rank's memory as each task starts.
   struct MemorySample {

@@ -4,21 +4,9 @@
 #ifndef PROF_EXPORT_WORKFLOWGRAPH_H
 #define PROF_EXPORT_WORKFLOWGRAPH_H
 
-#include "prof/Analysis/CostTable.h"
+#include "prof/Export/OpGroup.h"
 
 namespace mlir::prof {
-
-enum class OpGroup : uint8_t {
-  Contraction,
-  Convolution,
-  LoopKernel,
-  Communication,
-  Transfer,
-  Control
-};
-
-OpGroup getGroup(const CallSite &site);
-StringRef getName(OpGroup group);
 
 /// The options of `--export-workflow-graph`, which documents them.
 struct GraphOptions {

@@ -211,12 +211,31 @@ trace::Timeline StepEstimate::makeTimeline(std::optional<int> rank) const {
   return std::move(timeline);
 }
 
+void StepEstimate::sumHostOps(trace::Sketch &sketch) const {
+  for (auto &[name, op] : sketch.hostOps)
+    op = {.criticalUs = op.criticalUs};
+  auto busiest = std::ranges::max_element(ranks, {}, &DistinctRank::computeUs);
+  visitTasks(job, outcome, static_cast<int>(busiest - ranks.begin()),
+             kMostEventsInBodies,
+             [&](const sim::Task &task, const sim::Schedule::Slot &) {
+               if (task.launchUs <= 0)
+                 return;
+               auto &op = sketch.hostOps[graph->getName(task)];
+               ++op.calls;
+               op.timeUs += task.launchUs;
+             });
+}
+
 std::vector<StepEstimate::MemorySample> StepEstimate::listMemory() const {
   std::vector<MemorySample> samples;
   visitTasks(job, outcome, fullestRank, kMostEventsInBodies,
              [&](const sim::Task &task, const sim::Schedule::Slot &slot) {
-               samples.push_back(
-                   {slot.startUs, slot.bytes, graph->get(task).site});
+               // The host is ahead of the device, and allocates for it.
+               double timeUs =
+                   task.kind == sim::TaskKind::Host && !samples.empty()
+                       ? samples.back().timeUs
+                       : slot.startUs;
+               samples.push_back({timeUs, slot.bytes, graph->get(task).site});
              });
   std::ranges::sort(samples, {}, [](const MemorySample &sample) {
     return std::tuple(sample.timeUs, sample.bytes, sample.site);

@@ -13,8 +13,8 @@ double getHeight(const WorkflowGraph::Node &node) {
 
 std::vector<bool> breakColumns(const WorkflowGraph &graph,
                                const GraphOptions &options) {
-  constexpr double kArrowHeight = 26, kFrameHeight = 22, kColumnWidth = 280,
-                   kAspect = 1.6, kLeastHeight = 640;
+  constexpr double kArrowHeight = 26, kFrameHeight = 22, kColumnWidth = 220,
+                   kAspect = 1.9, kLeastHeight = 560;
   size_t count = graph.nodes.size();
   std::vector<double> heights, penalties(count + 1);
   heights.reserve(count);

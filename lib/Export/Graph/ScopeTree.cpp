@@ -77,7 +77,8 @@ static std::vector<Leaf> findLeaves(const CostTable &table) {
 
 /// Layers are the same if their names differ only in digits, and their matmuls
 /// have the same types. One with none is compared by all its ops.
-static size_t getLayerKey(const ScopeTree &tree, const CallSiteTree &sites) {
+static size_t getLayerKey(const ScopeTree &tree, const CostTable &table) {
+  const CallSiteTree &sites = table.sites;
   std::string name = tree.name;
   llvm::erase_if(name, llvm::isDigit);
   size_t matmuls = 0, all = 0;
@@ -86,7 +87,7 @@ static size_t getLayerKey(const ScopeTree &tree, const CallSiteTree &sites) {
         sites[id].op->getName(),
         llvm::hash_combine_range(sites[id].op->getOperandTypes()));
     all += own;
-    matmuls += getGroup(sites[id]) <= OpGroup::Convolution ? own : 0;
+    matmuls += getGroup(table, id) <= OpGroup::Convolution ? own : 0;
   }
   return llvm::hash_combine(name, tree.trips, matmuls != 0 ? matmuls : all);
 }
@@ -135,12 +136,12 @@ static std::string blankDigits(StringRef name) {
 }
 
 /// Small things between the layers, such as a residual sum, do not break a run.
-static void foldRepeats(ScopeTree &tree, const CallSiteTree &sites) {
+static void foldRepeats(ScopeTree &tree, const CostTable &table) {
   std::vector<ScopeTree> folded;
   Repeats repeats;
   std::optional<std::pair<size_t, size_t>> last;
   for (ScopeTree &child : tree.children) {
-    size_t key = child.children.empty() ? 0 : getLayerKey(child, sites);
+    size_t key = child.children.empty() ? 0 : getLayerKey(child, table);
     if (key != 0 && last && last->first == key) {
       ScopeTree &first = folded[last->second];
       addOps(first, child);
@@ -178,14 +179,12 @@ static ScopeTree grow(const CostTable &table, ArrayRef<const Leaf *> leaves,
     const OpCost &cost = table.costs[leaf->id];
     // What is unknown must not vanish among what is small.
     double weight =
-        !hasCosts
-            ? (getGroup(table.sites[leaf->id]) == OpGroup::LoopKernel ? 1 : 20)
+        !hasCosts ? (getGroup(table, leaf->id) == OpGroup::LoopKernel ? 1 : 20)
         : cost.timeUs ? cost.getStepUs()
                       : 1e-9;
-    tree.children.push_back(
-        {.name = own.empty() ? op->getName().getStringRef().str() : own,
-         .sites = {leaf->id},
-         .weight = weight});
+    tree.children.push_back({.name = own.empty() ? getShownName(op) : own,
+                             .sites = {leaf->id},
+                             .weight = weight});
   }
   for (const auto &[name, own] : scopes) {
     ScopeTree &child =
@@ -204,17 +203,17 @@ static ScopeTree grow(const CostTable &table, ArrayRef<const Leaf *> leaves,
 
 /// Where ops have no scopes, a stretch that repeats the matmuls before it is a
 /// layer. Each runs from its first matmul to the next one's.
-static void gatherLayers(ScopeTree &tree, const CallSiteTree &sites) {
+static void gatherLayers(ScopeTree &tree, const CostTable &table) {
   std::vector<ScopeTree> &children = tree.children;
   std::vector<size_t> positions, keys;
   for (auto [position, child] : llvm::enumerate(children)) {
     if (llvm::none_of(child.sites, [&](CallSiteId id) {
-          return getGroup(sites[id]) <= OpGroup::Convolution;
+          return getGroup(table, id) <= OpGroup::Convolution;
         }))
       continue;
     positions.push_back(position);
     // What has a name keeps it.
-    keys.push_back(child.children.empty() ? getLayerKey(child, sites)
+    keys.push_back(child.children.empty() ? getLayerKey(child, table)
                                           : position);
   }
   std::vector<ScopeTree> gathered;
@@ -247,14 +246,14 @@ static void gatherLayers(ScopeTree &tree, const CallSiteTree &sites) {
   children = std::move(gathered);
 }
 
-static void foldAll(ScopeTree &tree, const CallSiteTree &sites, bool isNamed) {
+static void foldAll(ScopeTree &tree, const CostTable &table, bool isNamed) {
   for (ScopeTree &child : tree.children)
-    foldAll(child, sites,
+    foldAll(child, table,
             isNamed || (child.trips.empty() && child.name != "forward" &&
                         child.name != "backward" && tree.children.size() > 1));
   if (!isNamed)
-    gatherLayers(tree, sites);
-  foldRepeats(tree, sites);
+    gatherLayers(tree, table);
+  foldRepeats(tree, table);
 }
 
 static ScopeTree plant(const CostTable &table,
@@ -263,7 +262,7 @@ static ScopeTree plant(const CostTable &table,
       table.costs, [](const OpCost &cost) { return cost.timeUs > 0; });
   ScopeTree tree = grow(
       table, llvm::to_vector(llvm::make_pointer_range(leaves)), 0, hasCosts);
-  foldAll(tree, table.sites, /*isNamed=*/false);
+  foldAll(tree, table, /*isNamed=*/false);
   while (tree.children.size() == 1 && !tree.children[0].children.empty() &&
          tree.children[0].trips.empty() && tree.children[0].repeats == 1)
     tree = ScopeTree(tree.children[0]);

@@ -17,39 +17,6 @@
 
 namespace mlir::prof {
 
-/// `name` is such as "aten.addmm.default".
-static bool multipliesInPyTorch(StringRef name) {
-  return name.consume_front("aten.") &&
-         (name.split('.').first.ends_with("mm") || name.contains("attention"));
-}
-
-OpGroup getGroup(const CallSite &site) {
-  Operation *op = site.op;
-  StringRef name = op->getName().stripDialect();
-  if (site.transfer != HostTransfer::None)
-    return OpGroup::Transfer;
-  if (isCollective(op))
-    return OpGroup::Communication;
-  if (name.contains("conv") && !name.contains("convert"))
-    return OpGroup::Convolution;
-  auto target =
-      dyn_cast_if_present<StringAttr>(getOpAttribute(op, "call_target_name"));
-  if (name.starts_with("dot") || multipliesInPyTorch(name) ||
-      name.contains("matmul") || name.contains("matvec") ||
-      llvm::is_contained({"contract", "einsum", "attention", "vecmat"}, name) ||
-      (target && target.getValue().contains("fmha")))
-    return OpGroup::Contraction;
-  return llvm::is_contained({"while", "if", "case", "call", "func"}, name)
-             ? OpGroup::Control
-             : OpGroup::LoopKernel;
-}
-
-StringRef getName(OpGroup group) {
-  return std::array{
-      "contraction",   "convolution", "loop kernel",
-      "communication", "transfer",    "control"}[static_cast<size_t>(group)];
-}
-
 /// Leaves the `kept` costliest children alone, and joins the runs between them.
 static std::vector<ScopeTree> joinSmall(const ScopeTree &tree, size_t kept,
                                         double least) {
@@ -106,7 +73,10 @@ public:
       : nodeOfSite(table.sites.size(), -1), table(table),
         criticalUs(criticalUs) {}
 
-  void open(ScopeTree &root, size_t budget);
+  /// Scopes that weigh under `least` are joined to their neighbours.
+  void open(ScopeTree &root, size_t budget, double least);
+  /// The sum of the squares of the boxes' weights, but for those of one op.
+  double getCoarseness(const ScopeTree &tree) const;
   void add(const ScopeTree &tree, const std::string &prefix, int64_t repeats,
            bool isRoot = false);
 
@@ -156,9 +126,9 @@ static bool isMonotonous(ArrayRef<ScopeTree> parts) {
          });
 }
 
-void GraphBuilder::open(ScopeTree &root, size_t budget) {
-  bool fitsWhole = root.sites.size() <= budget;
-  double least = fitsWhole ? -1 : root.weight / static_cast<double>(4 * budget);
+void GraphBuilder::open(ScopeTree &root, size_t budget, double least) {
+  bool fitsWhole = least < 0;
+  opened.clear();
   std::priority_queue<std::tuple<double, CallSiteId, ScopeTree *>> closed;
   closed.emplace(0, 0, &root);
   for (size_t nodes = 1; !closed.empty();) {
@@ -190,13 +160,39 @@ void GraphBuilder::open(ScopeTree &root, size_t budget) {
   }
 }
 
+double GraphBuilder::getCoarseness(const ScopeTree &tree) const {
+  if (!opened.contains(&tree))
+    return tree.isRun || !tree.children.empty() ? tree.weight * tree.weight : 0;
+  double sum = 0;
+  for (const ScopeTree &child : tree.children)
+    sum += getCoarseness(child);
+  return sum;
+}
+
+/// Small boxes in the first scope that is opened can leave no room for the
+/// next.
+static double chooseLeastWeight(GraphBuilder &builder, const ScopeTree &root,
+                                size_t budget) {
+  if (root.sites.size() <= budget)
+    return -1;
+  double best = 0, leastCoarseness = INFINITY;
+  for (double part : {0.25, 0.5, 1.0}) {
+    double least = part * root.weight / static_cast<double>(budget);
+    ScopeTree copy = root;
+    builder.open(copy, budget, least);
+    if (double own = builder.getCoarseness(copy); own < 0.9 * leastCoarseness)
+      std::tie(best, leastCoarseness) = std::pair(least, own);
+  }
+  return best;
+}
+
 WorkflowGraph::Node GraphBuilder::describe(const ScopeTree &tree) const {
   WorkflowGraph::Node node{.ops = std::ssize(tree.sites)};
   std::array<double, 6> byGroup{};
   std::pair<double, CallSiteId> costliest{-1, 0};
   for (CallSiteId id : tree.sites) {
     const OpCost &cost = table.costs[id];
-    OpGroup group = getGroup(table.sites[id]);
+    OpGroup group = getGroup(table, id);
     double timeUs = cost.getStepUs(),
            weight = timeUs + (group == OpGroup::LoopKernel ? 1e-12 : 1e-9);
     node.timeUs += timeUs;
@@ -305,7 +301,8 @@ FailureOr<WorkflowGraph> WorkflowGraph::build(ModuleOp module,
   }
   GraphBuilder builder(table, criticalUs);
   if (!root.sites.empty()) {
-    builder.open(root, options.maxNodes);
+    builder.open(root, options.maxNodes,
+                 chooseLeastWeight(builder, root, options.maxNodes));
     builder.add(root, "", 1, /*isRoot=*/true);
   }
   WorkflowGraph &graph = builder.graph;

@@ -87,7 +87,8 @@ def _run(options: argparse.Namespace) -> str:
             raise ProfError(f"cannot write '{path}': its folder does not exist")
     device = options.device or ("cuda:0" if has_gpu() else "h100")
     command = ["-m"] * options.is_module + options.command
-    job = Job(None, options.world_size, command=command, preloads=options.preload)
+    name = Path(options.command[0]).name
+    job = Job(None, options.world_size, command=command, preloads=options.preload, name=name)
     with tempfile.TemporaryDirectory() as folder:
         # In the same run of prof-opt, since reading a large module again takes seconds.
         costs_path, step_path = Path(folder, "costs"), Path(folder, "step")

@@ -4,8 +4,6 @@ from dataclasses import dataclass, field
 
 from ..gpus import Gpu
 
-# How a recording's note starts if the program would run out of memory, in its step or before.
-
 
 @dataclass(frozen=True)
 class Job:
@@ -24,6 +22,8 @@ class Job:
     preloads: list[str] = field(default_factory=list)
     """Python files to run first."""
     search_path: list[str] = field(default_factory=list)
+    name: str = "step"
+    """What the module, and so its report, is called."""
 
     @property
     def local_size(self) -> int:

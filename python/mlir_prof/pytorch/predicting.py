@@ -49,7 +49,9 @@ def record_model(model: Any, request: Request, options: dict[str, object]) -> st
     from .model_step import ModelStep
 
     step = _pack_setup(ModelStep.make(model, request), moves_tensors=True)
-    return record(_with_op_costs(Job(find_gpu(request.device, options, "pytorch"), setup=step)))
+    name = getattr(model, "__name__", type(model).__name__)
+    job = Job(find_gpu(request.device, options, "pytorch"), setup=step, name=name)
+    return record(_with_op_costs(job))
 
 
 def sweep_gloo(ranks: int) -> Cluster:

@@ -11,7 +11,7 @@ function layerParts(row) {
 }
 
 function layerName({ name, depth }) {
-  const node = html("span", {}, name || "(in no layer)");
+  const node = html("span", {}, name);
   node.style.paddingLeft = `${18 * depth}px`;
   return node;
 }
@@ -33,6 +33,7 @@ function timeSection() {
     kernels.length && plainTable("Kernels", [
       ["Op", (op) => [swatch(groupColors(op)[0]), op.name]],
       ["Where", (op) => op.scope],
+      ["Pass", (op) => op.pass],
       ["Share", (op) => percent(op.stepUs, total), true],
       ["Runs", (op) => count(op.executions), true],
       ["Each", (op) => time(op.us), true],
@@ -66,15 +67,25 @@ function listRoofs(points) {
   return peaks.filter((peak) => needed.has(peak)).map((peak) => [types.get(peak).join(", "), peak]);
 }
 
+// The lowest points would only stretch the axes, for as long as they take under `spareUs`.
+function dropOutliers(points, spareUs) {
+  for (const axis of ["x", "y"]) {
+    let droppedUs = 0;
+    const dropped = new Set(points.slice(1).sort((a, b) => a[axis] - b[axis])
+      .filter(({ op }) => (droppedUs += op.stepUs) < spareUs));
+    points = points.filter((point) => !dropped.has(point));
+  }
+  return points;
+}
+
 function rooflineSection() {
-  const placed = kernels.filter((op) => op.flops > 0 && op.bytes > 0 && op.us > 0 && op.group !== "communication");
+  const placed = kernels.filter((op) => op.flops > 0 && op.bytes > 0 && op.stepUs > 0 && op.group !== "communication");
   const total = sum(placed, (op) => op.stepUs);
   if (!(total > 0)) return [];
-  // The rest would only stretch the axes.
-  let covered = 0;
-  const shown = placed.filter((op) => (covered += op.stepUs) - op.stepUs < 0.98 * total).slice(0, 300);
-  const points = shown.map((op) =>
-    ({ x: op.flops / op.bytes, y: (1e6 * op.flops) / op.us, r: 3 + 14 * Math.sqrt(op.stepUs / shown[0].stepUs), op }));
+  const points = dropOutliers(placed.slice(0, 300).map((op) => ({
+    x: op.flops / op.bytes, y: (1e6 * op.flops) / op.us, r: 3 + 14 * Math.sqrt(op.stepUs / placed[0].stepUs), op,
+  })), 0.015 * total);
+  const shown = points.map(({ op }) => op);
   const bandwidth = data.ceilings?.bytes_per_s;
   const roofs = bandwidth > 0 ? listRoofs(points) : [];
   const xs = [...points.map(({ x }) => x), ...roofs.map(([, peak]) => peak / bandwidth)];
@@ -133,14 +144,16 @@ function curveChart(curve) {
 function communicationSection() {
   const collectives = kernels.filter((op) => op.group === "communication");
   const curves = (data.communication ?? []).map(curveChart).filter(Boolean);
+  const isRewritten = estimate?.communication_us < 0.9 * sum(collectives, (op) => op.stepUs);
   return [
+    isRewritten && hint(`These are as the program has them. In one device's step, which may combine them, they take ${time(estimate.communication_us)}.`),
     collectives.length && plainTable("Collectives", [
       ["Collective", (op) => op.name],
       ["Where", (op) => op.scope],
       ["Size", (op) => bytes(op.bytes), true],
       ["Runs", (op) => count(op.executions), true],
       ["Each", (op) => time(op.us), true],
-      ["In a step", (op) => time(op.stepUs), true],
+      ["Together", (op) => time(op.stepUs), true],
       ["Rests on", (op) => op.basis || op.source],
     ], collectives.slice(0, 8)),
     curves.length && legend(Object.values(CURVE_MARKS)),

@@ -26,7 +26,7 @@ function memoryChart(samples, endUs, capacity) {
     x: { ...linearAxis("Time in the predicted step", end, time), max: end || 1 },
     y: linearAxis("Memory", 1.05 * Math.max(peak.y, showsCapacity ? capacity : 0), bytes),
   };
-  scales.x.ticks.includeBounds = false;
+  Object.assign(scales.x.ticks, { includeBounds: false, stepSize: undefined });
   return [
     legend([{ name: `Tensors' peak: ${bytes(peak.y)}`, color: "#e66100", shape: "dot" },
       showsCapacity && { name: `Device: ${bytes(capacity)}`, color: "#a3301c", shape: "dashes" }]),

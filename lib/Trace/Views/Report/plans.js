@@ -48,7 +48,7 @@ function planLayersSection() {
   const paths = plans.map(({ layers }) => {
     const outer = [];
     return new Map(layers.rows.map((row) => {
-      outer.splice(row.depth, Infinity, row.name || "(in no layer)");
+      outer.splice(row.depth, Infinity, row.name);
       return [outer.join("/"), row.time_us];
     }));
   });

@@ -42,7 +42,7 @@ function stepsSection() {
   const top = most(views.flatMap(stepBars), barLength);
   return eachView((view) => {
     const bars = stepBars(view);
-    if (!bars.length || (isPredicted(view) && estimate?.pipeline?.stages.length > 1)) return null;
+    if (!bars.length || (isPredicted(view) && estimate?.ranks?.length > 1)) return null;
     const { summary } = currentRun(view);
     const items = STEP_COLUMNS.map(([key, name, color], index) => {
       const mean = summary?.[key]?.mean;
@@ -88,9 +88,31 @@ function phasesSection() {
   return charts.some(Boolean) ? [hint(note), ...charts] : [];
 }
 
+// A job that runs its own pipeline has stages only as ranks that differ.
+function distinctRanks() {
+  const ranks = estimate?.ranks ?? [];
+  if (ranks.length < 2) return [];
+  const bars = ranks.slice(0, 32).map((rank) => ({
+    name: `Rank ${rank.rank}`,
+    parts: [{ ...KINDS.compute, value: rank.compute_us },
+      { name: "Waiting or communicating", color: "#dfe4ea", value: Math.max(0, estimate.step_time_us - rank.compute_us) }],
+  }));
+  return [
+    hint("Ranks that do the same are shown once."),
+    partLegend(bars),
+    barChart("Stages", bars, "Time", time),
+    plainTable("Stages", [
+      ["Rank", (rank) => `${rank.rank}`],
+      ["Stands for", (rank) => count(rank.count), true],
+      ["Compute", (rank) => time(rank.compute_us), true],
+      ["Peak memory", (rank) => bytes(rank.peak_memory_bytes), true],
+    ], ranks.slice(0, 32)),
+  ];
+}
+
 function stagesSection() {
   const pipeline = estimate?.pipeline;
-  if (!(pipeline?.stages.length > 1)) return [];
+  if (!(pipeline?.stages.length > 1)) return distinctRanks();
   const { microbatches, schedule, stages } = pipeline;
   const bars = stages.map((stage, number) => ({
     name: `Stage ${number}`,

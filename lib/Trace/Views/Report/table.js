@@ -47,9 +47,10 @@ function describeOp(op) {
 
 function listColumns(ops, total) {
   const longest = most(ops, (op) => op.name.length);
+  const isModule = ops.some((op) => op.loc);
   const columns = [
-    { title: "Op", key: "name", width: longest < 40 && 44 + 7 * longest },
-    { title: "Scope", key: "scope", style: "path", width: longest >= 40 && 260 },
+    { title: "Op", key: "name", width: (longest < 30 || isModule) && 44 + 7 * Math.min(longest, 28) },
+    { title: "Scope", key: "scope", style: "path", width: longest >= 30 && !isModule && 260 },
     { title: "Pass", key: "pass", width: 84 },
     { title: "Location", key: "loc", style: "path", width: 130 },
     { title: "Source", key: "source", style: "source", width: 92 },
@@ -61,7 +62,9 @@ function listColumns(ops, total) {
     { title: "Traffic", key: "bytes", format: bytes, width: 84 },
   ];
   // A trace's kernels have no locations, and their long names need the room.
-  return columns.filter(({ key }) => key === "name" || ops.some((op) => op[key] || op[key] === 0));
+  const repeats = ops.some((op) => op.executions !== 1 && op.us > 0);
+  return columns.filter(({ key, title }) => key === "name" ||
+    (ops.some((op) => op[key] || op[key] === 0) && (repeats || !["Runs", "In a step"].includes(title))));
 }
 
 // Ops without a value come last in both directions.

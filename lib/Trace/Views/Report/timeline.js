@@ -99,8 +99,8 @@ function hostSection() {
     if (!all.length) return null;
     const critical = sum(all, (op) => op.critical_us);
     return [
-      hint(`The host's outermost ops take ${time(sum(all, (op) => op.time_us))} in that step, with their waits. ` +
-        `${time(critical)} of that is on the critical path, which is ${percent(critical, timeline.time_us)} of the step.`),
+      hint(`The host's outermost ops take ${time(sum(all, (op) => op.time_us))} to issue that step, with their waits. ` +
+        `They are ${percent(critical, timeline.time_us)} of the critical path.`),
       plainTable("Host ops", [
         ["Op", (op) => shorten(op.name, 120)],
         ["Calls", (op) => count(op.calls), true],

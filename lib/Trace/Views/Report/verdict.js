@@ -27,7 +27,7 @@ function estimateFigures() {
     figure("Predicted peak memory", bytes(estimate.peak_memory_bytes), fitText(estimate), estimate.fits === false),
     share("Compute", parts.compute, ""),
     communication > 0 && share("Exposed communication", parts.communication, ` of ${time(communication)}`),
-    parts.bubble > 0 && share("Bubble", parts.bubble, " on the busiest stage"));
+    parts.bubble > 0 && share("Bubble", parts.bubble, " on the busiest rank"));
 }
 
 function summaryFigures(view, summary) {

@@ -120,7 +120,7 @@ def main() -> None:
         if job.gpu
         else {"device": "cpu", "threads": steps[0].threads}
     )
-    (folder / "module.mlir").write_text(write_module(steps, facts), encoding="ascii")
+    (folder / "module.mlir").write_text(write_module(job.name, steps, facts), encoding="ascii")
     os._exit(0)
 
 

@@ -61,6 +61,9 @@ class StorageFacts:
     """Of the first tensor in it."""
     role: str = ""
     name: str = ""
+    likely_role: str = ""
+    """From how it came to be, for one that no model or optimizer is found to hold."""
+    is_from_backward: bool = False
 
 
 @dataclass

@@ -33,6 +33,8 @@ class Scopes:
         self.optimizer_depth = 0
         self.creates_graph = False
         """Whether the backward pass is itself differentiated, and so has gradients on."""
+        self.follows_backward = False
+        """Whether a backward pass has started, and since then no forward pass or optimizer."""
         self._paths: weakref.WeakKeyDictionary[nn.Module, str] = weakref.WeakKeyDictionary()
         # Each with whether it runs in the backward pass.
         self._stack: list[tuple[nn.Module, str, bool]] = []
@@ -65,11 +67,15 @@ class Scopes:
 
     def enter(self, module: nn.Module) -> None:
         self.count("module")
-        if module not in self._paths and self._stack:
-            self._paths[module] = f"{self._stack[-1][1]}/{type(module).__name__}".lstrip("/")
-        elif module not in self._paths:
+        if module not in self._paths and not self._stack:
             self.name_modules(module)
-        self._stack.append((module, self._paths[module], internals.get_autograd_node() is not None))
+        if (path := self._paths.get(module)) is None:
+            # It is no model's part, and any layer may call it.
+            outer, name = self._stack[-1][1], type(module).__name__
+            path = outer if outer.split("/")[-1] == name else f"{outer}/{name}".lstrip("/")
+        is_in_backward = internals.get_autograd_node() is not None
+        self.follows_backward &= is_in_backward
+        self._stack.append((module, path, is_in_backward))
 
     def leave(self, module: nn.Module) -> None:
         if self._stack and self._stack[-1][0] is module:
@@ -103,13 +109,18 @@ class Scopes:
     def find_site(self) -> Site:
         """Its scope starts with the pass, and has no name for the op yet."""
         path = self._stack[-1][1] if self._stack else ""
+        nodes = internals.count_autograd_nodes()
         if self.optimizer_depth:
             site = Site("optimizer", *self._find_line())
         elif (node := internals.get_autograd_node()) is not None:
             site = self._find_backward_site(node, path)
+        elif self.follows_backward and nodes == self._nodes:
+            # Gradients are reduced and clipped after the last node has run.
+            site = Site("backward/", *self._find_line())
         else:
+            self.follows_backward = False
             site = Site(f"forward/{path}", *self._find_line())
-        if (nodes := internals.count_autograd_nodes()) != self._nodes:
+        if nodes != self._nodes:
             self.count("forward_node", nodes - self._nodes)
             forward = Site(path, site.file, site.line)
             self._forward_sites |= dict.fromkeys(range(self._nodes, nodes), forward)

@@ -103,13 +103,16 @@ class StepFinder:
             self.end_step()
 
     def _run_backward(self, run: Any, *args: Any, **kwargs: Any) -> Any:
-        scopes = self._recorder.scopes
-        was, scopes.creates_graph = scopes.creates_graph, internals.creates_graph(args, kwargs)
+        scopes, storages = self._recorder.scopes, self._recorder.storages
+        was = scopes.creates_graph, storages.is_in_backward
+        scopes.creates_graph = internals.creates_graph(args, kwargs)
+        storages.is_in_backward = not scopes.creates_graph
+        scopes.follows_backward = True
         scopes.count("backward_pass")
         try:
             return run(*args, **kwargs)
         finally:
-            scopes.creates_graph = was
+            scopes.creates_graph, storages.is_in_backward = was
             self._label_gradients()
 
     def _list_parameters(self) -> list[tuple[str, torch.Tensor]]:
@@ -123,6 +126,7 @@ class StepFinder:
         for name, parameter in self._list_parameters():
             if parameter.is_leaf and parameter.grad is not None:
                 self._recorder.storages.label(parameter.grad, "gradients", format_path(name))
+        self._recorder.storages.label_results_of_backward()
 
     def _label_state(self) -> None:
         label = self._recorder.storages.label
@@ -139,6 +143,7 @@ class StepFinder:
 
     def _enter_optimizer(self, *_: object) -> None:
         self._recorder.scopes.optimizer_depth += 1
+        self._recorder.scopes.follows_backward = False
         self._recorder.scopes.count("optimizer")
 
     def _leave_optimizer(self, optimizer: torch.optim.Optimizer, *_: object) -> None:

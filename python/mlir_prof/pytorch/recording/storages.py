@@ -25,6 +25,7 @@ class Storages:
         """By number. A storage that is resized gets a new one."""
         self.peak_bytes = self._bytes = 0
         """On the device, over the whole run."""
+        self.is_in_backward = False
         self._is_on_gpu = device == "cuda"
         self._on_free = on_free
         self._live: dict[int, Storage] = {}
@@ -44,7 +45,10 @@ class Storages:
         watcher = weakref.ref(memory, lambda _: self._drop(key))
         # No op made it, so on the host it holds real data, as from NumPy or from a file.
         storage = self._live[key] = Storage(len(self.facts), watcher, tensor.is_cpu or None)
-        self.facts.append(StorageFacts(memory.nbytes(), self.get_layout(tensor)))
+        layout = self.get_layout(tensor)
+        self.facts.append(
+            StorageFacts(memory.nbytes(), layout, is_from_backward=self.is_in_backward)
+        )
         self._count(storage.number, 1)
         return storage
 
@@ -69,7 +73,11 @@ class Storages:
         old, storage.number = storage.number, self.repeat(storage.number)
         if storage.contents is not True:
             storage.contents = None
-        self.facts[storage.number].nbytes = memory.nbytes()
+        facts = self.facts[storage.number]
+        # FSDP keeps a gathered weight's storage, and empties it between uses.
+        if not facts.nbytes:
+            facts.likely_role = "communication"
+        facts.nbytes = memory.nbytes()
         self._count(storage.number, 1)
         self._count(old, -1)
         return old
@@ -90,3 +98,9 @@ class Storages:
             if not inner.is_meta and inner.layout == torch.strided:
                 facts = self.facts[self.find(inner).number]
                 facts.role, facts.name = facts.role or role, facts.name or name
+
+    def label_results_of_backward(self) -> None:
+        """Such as the whole gradients that FSDP accumulates, which are no parameter's `grad`."""
+        for number in self.index_live():
+            if (facts := self.facts[number]).is_from_backward:
+                facts.likely_role = facts.likely_role or "gradients"

@@ -125,7 +125,8 @@ class _Writer:
         """Numbers a storage that is new."""
         self._storages[self._own.rank, storage] = len(self._storages)
         facts = self._own.facts[storage]
-        fields: dict[str, Any] = {"role": facts.role} if facts.role else {}
+        role = facts.role or facts.likely_role
+        fields: dict[str, Any] = {"role": role} if role else {}
         if facts.nbytes != math.prod(layout.shape) * layout.dtype.itemsize:
             fields["bytes"] = facts.nbytes
         return fields
@@ -271,7 +272,7 @@ def _merge_notes(notes: Iterable[str]) -> list[str]:
     return [text + f" ({', '.join(own[:3])})" * bool(own) for text, own in places.items()]
 
 
-def write_module(steps: list[RankStep], facts: dict[str, Any]) -> str:
+def write_module(name: str, steps: list[RankStep], facts: dict[str, Any]) -> str:
     """`facts` go into the module's attribute."""
     writer = _Writer(steps, facts["world_size"])
     notes = _merge_notes(note for own in steps for note in own.step.notes)
@@ -289,7 +290,7 @@ def write_module(steps: list[RankStep], facts: dict[str, Any]) -> str:
     return "\n".join(
         [
             *(_format_location(*each) for each in writer.locations.items()),
-            f"module attributes {{pytorch.recording = {{{fields}}},",
+            f"module @{_quote(name)} attributes {{pytorch.recording = {{{fields}}},",
             f"                   pytorch.groups = [{', '.join(tables)}]}} {{",
             "  func.func @main(" + ",\n    ".join(writer.arguments) + ") {",
             *writer.lines,
