@@ -1,3 +1,3 @@
 // RUN: prof-opt %inputs/step.mlir --measure-op-cost="%{stored}" --export-report | FileCheck %s --ignore-case
 // CHECK: <!doctype html>
-// CHECK: jvp(dense)
+// CHECK: "dense/dot_general"

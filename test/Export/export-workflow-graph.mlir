@@ -1,7 +1,7 @@
 // RUN: prof-opt %inputs/step.mlir --measure-op-cost="%{stored}" -o %t
 // RUN: prof-opt %t --export-workflow-graph | FileCheck %s
 // CHECK: bgcolor="transparent", layout="dot"{{.*}}total_us="12.0
-// CHECK: <b>dense/dot_general</b>{{.*}}83.3%
+// CHECK: <b>forward/dense/dot_general</b>{{.*}}83.3%
 // CHECK: <b>tanh</b>{{.*}}fused
 // CHECK: <b>add</b>{{.*}}16.7%
 

@@ -4,13 +4,13 @@
 
 //      CHECK: Total: at least 0.023 ms
 //      CHECK: share time (us) unknown ops layer
-// CHECK-NEXT: 69.6% 16.00 0 jvp(b/c)
+// CHECK-NEXT: 69.6% 16.00 0 b/c
 // CHECK-NEXT: 17.4% 4.00 1 a/y
 // CHECK-NEXT: ... and 1 more
 
-//      OUTER: layer,time_us,unknown_ops
-// OUTER-NEXT: jvp(b/c),16.0,0
-// OUTER-NEXT: a,7.0,1
+//      OUTER: layer,time_us,unknown_ops,forward_us,recompute_us,backward_us
+// OUTER-NEXT: b,16.0,0,16.0,0.0,0.0
+// OUTER-NEXT: a,7.0,1,0.0,0.0,0.0
 //  OUTER-NOT: ,
 
 func.func @main(%0: tensor<4xf32>) -> tensor<4xf32> {

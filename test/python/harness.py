@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -21,6 +22,12 @@ SHARED_DATA = ROOT.parent / "shared/data"
 TIMEOUT_SECONDS = 1800
 SIMULATED_GPU = "simulated-gpu"
 BUILT_IN_DEVICES = tuple(sorted(path.stem for path in (ROOT / "share/prof/devices").iterdir()))
+# Those that users get.
+PROGRAMS = sorted(
+    path.name
+    for path in BIN.glob("prof-*")
+    if not re.search("test|benchmark|replay|fuzz", path.name)
+)
 # scripts/sanitize sets it.
 SANITIZED = "ASAN_OPTIONS" in os.environ
 # Where prof-run runs unless a test says otherwise. pytest's `--device` sets it.

@@ -169,7 +169,7 @@ def test_fp8_accumulates_as_in_xla(prof, precision, is_fast):
 def test_a_refused_matmul_is_generated(prof, module, fault, execute):
     fault("refuses")
     row = measure(prof, module, execute=execute)["dot_general"]
-    assert (row["source"], row["kernel_names"]) == ("modelled", ["prof_reduce_0"])
+    assert (row["source"], row["kernel_names"]) == ("modelled", ["prof_matmul_0"])
     assert "the library refused it" in row["basis"]
 
 
@@ -178,7 +178,7 @@ def test_a_refused_matmul_is_generated(prof, module, fault, execute):
     [
         ("none", "dot_general", "kernel_names", ["tf32_gemm"]),
         ("sticky", "reduce", "source", "unknown"),
-        ("refuses", "dot_general", "kernel_names", ["prof_reduce_0"]),
+        ("refuses", "dot_general", "kernel_names", ["prof_matmul_0"]),
     ],
 )
 def test_job_files(prof, module, fault, name, op, field, value):

@@ -77,10 +77,32 @@ def test_commands(prof, run, page):
         run("bash", "-c", command)
 
 
+def test_gating(prof, run):
+    described, measured = list_blocks(ROOT / "docs/gating.md", "mlir")
+
+    def run_lit(test, commands):
+        words = {"%s": test, "%t": "temporary", "%S": "."}
+        for line in re.findall(r"// RUN: (.*)", commands):
+            run("bash", "-o", "pipefail", "-c", re.sub("%[stS]", lambda m: words[m[0]], line))
+
+    run_lit(prof.write("gate.mlir", described).name, described)
+    slower = prof.write("slower.mlir", described.replace("4096", "8192"))
+    with pytest.raises(AssertionError, match="prof-diff"):
+        run_lit("gate.mlir", described.replace("%s --canonicalize", slower.name))
+    for command in list_commands(ROOT / "docs/gating.md")[:2]:
+        run("bash", "-c", command)
+    device = re.search(
+        r'prof.device = .*?\bname = "([^"]+)"',
+        run("prof-opt", "model.mlir", "--measure-op-cost=db=team.db"),
+    )[1]
+    run_lit("model.mlir", measured.replace("NAME", device))
+
+
 def test_python(run):
     # test_pytorch_models.py has the PyTorch ones.
+    pages = (ROOT / "docs" / name for name in ("python.md", "plans.md"))
     blocks = [
-        each for each in list_blocks(ROOT / "docs/python.md", "python") if "images" not in each
+        each for page in pages for each in list_blocks(page, "python") if "images" not in each
     ]
     names = "from pathlib import Path\nstep, args, plan = loss, (weights, inputs), data\n"
     output = run(sys.executable, "-c", "".join([*blocks, names, *list_blocks(PAGES[0], "python")]))

@@ -8,7 +8,8 @@ import sys
 
 import pytest
 
-from harness import ROOT
+from harness import PROGRAMS, ROOT
+from mlir_prof import __version__
 
 pytestmark = pytest.mark.slow
 MODEL = ROOT / "examples/transformer_block.mlir"
@@ -38,6 +39,19 @@ def check_install(run, commands, prefix, python, **environment):
     report = run(commands / "prof-opt", MODEL, "--measure-op-cost=device=cpu", "--export-op-costs")
     assert "stablehlo.dot_general" in report
     assert run(python, "-c", SCRIPT, **environment).split() == ["measured", str(2 * 256**3)] * 2
+    for program in PROGRAMS:
+        folder = commands if (commands / program).exists() else prefix / "bin"
+        assert __version__ in run(folder / program, "--version", PROF_PYTHON=str(python))
+    for folder in ("clusters", "devices", "runtimes"):
+        names = [
+            {each.name for each in (root / "share/prof" / folder).iterdir()}
+            for root in (ROOT, prefix)
+        ]
+        assert names[0] == names[1]
+    # PyTorch is in the tests' own Python.
+    script = ROOT / "examples/train_llama.py", "--model", "tiny"
+    flags = "--world-size", "8", "--device", "h100", "--report", "report.html"
+    assert "It fits." in run(commands / "prof-torch", *flags, *script, PROF_PYTHON=sys.executable)
     for program in ("prof-opt", "prof-worker-cpu"):
         libraries = re.findall(r"=> (.+) \(0x", run("ldd", prefix / "bin" / program))
         foreign = [each for each in libraries if not each.startswith(str(prefix))]

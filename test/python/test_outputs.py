@@ -58,7 +58,8 @@ COMMANDS = [
 def test_no_program_replaces_an_input_a_database_or_a_log(files):
     before = files()
     for command in COMMANDS:
-        assert re.search("overwritten|two outputs", run_tool(*command, status=1).stderr), command
+        done = run_tool(*command, status=2 if command[0] == "prof-diff" else 1)
+        assert re.search("overwritten|two outputs", done.stderr), command
         assert files() == before, command
     run_tool("prof-db", "export", "c.db", "-o", "costs.txt")
 

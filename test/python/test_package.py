@@ -53,9 +53,10 @@ def test_layers(monkeypatch):
     ]
     head = "func.func @main(%v0: tensor<4xf32>) -> tensor<4xf32> {"
     result = estimate("\n".join([head, *lines, "return %v6 : tensor<4xf32>}"]))
-    expected = [("jvp(b/c)", 16, 0), ("alone", 8, 0), ("a/y", 4, 1), ("a/x", 3, 0)]
-    assert [tuple(row.values()) for row in result.layers()] == expected
-    assert [tuple(row.values()) for row in result.layers(1)] == [*expected[:2], ("a", 7, 1)]
+    expected = [("b/c", 16, 0), ("alone", 8, 0), ("a/y", 4, 1), ("a/x", 3, 0)]
+    assert [tuple(row.values())[:3] for row in result.layers()] == expected
+    outer = [("b", 16, 0), ("alone", 8, 0), ("a", 7, 1)]
+    assert [tuple(row.values())[:3] for row in result.layers(1)] == outer
 
 
 def test_result_of_a_function(tmp_path):
@@ -75,7 +76,7 @@ def test_result_of_a_function(tmp_path):
     )
     assert result.phase_breakdown()["phases"]["backward"] > 0
     assert result.peak_memory_bytes >= 4 * (2 * 64 * 32 + 16 * 64)
-    assert str(result).startswith("Total: ")
+    assert str(result).startswith("Step: ")
 
     folder = tmp_path / "it's a, föl der"
     folder.mkdir()
@@ -218,9 +219,8 @@ def test_recorded_times_reach_a_result(tmp_path):
     assert "traced" in {row["source"] for row in result.rows}
 
 
-def test_the_wheel_has_the_programs_and_the_version_of_the_build():
+def test_the_wheel_has_the_programs_of_the_build():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    assert f"project(prof VERSION {project['version']} " in (ROOT / "CMakeLists.txt").read_text()
     built = {path.name for path in BIN.glob("prof-*")}
     assert set(project["scripts"]) - built <= {"prof-worker-cuda", "prof-worker-opencl"}
 

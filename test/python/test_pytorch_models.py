@@ -310,3 +310,26 @@ def test_errors_name_their_cause():
     with pytest.raises(mlir_prof.ProfError, match="needs a PyTorch model"):
         mlir_prof.measure(lambda: 0, runtime="pytorch")
     assert "StandIn" not in Path("/proc/self/maps").read_text()
+
+
+class Rotate(nn.Module):
+    def forward(self, x):
+        return x.roll(1)
+
+
+class CallsAnOutsider(nn.Module):
+    def __init__(self, outsider):
+        super().__init__()
+        # A list hides it from PyTorch.
+        self.outsiders, self.linear = [outsider], nn.Linear(64, 64)
+
+    def forward(self, x):
+        return self.outsiders[0](self.linear(x))
+
+
+def test_a_module_of_no_model_counts_for_each_layer_that_calls_it():
+    outsider = Rotate()
+    model = nn.Sequential(CallsAnOutsider(outsider), CallsAnOutsider(outsider))
+    result = mlir_prof.measure(model, torch.empty(8, 64), device="h100")
+    scopes = [row["scope"] for row in find_rows(result, "roll")]
+    assert scopes == ["0/Rotate/roll", "1/Rotate/roll"]

@@ -152,3 +152,29 @@ def test_pipeline_has_its_bubble():
     # A receive is queued behind the microbatch before it.
     microbatch = busiest / 8 + 2 * max(row["run_time_us"] for row in find_rows(result, "send"))
     assert result.step_time_us == pytest.approx((8 + 3) * microbatch, rel=0.05)
+
+
+def accumulate_under_fsdp():
+    from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
+
+    model = nn.Sequential(*(nn.Linear(2048, 2048, False) for _ in range(4))).cuda()
+    for module in *model[1:], model:
+        fully_shard(module, mp_policy=MixedPrecisionPolicy(torch.bfloat16, torch.float32))
+    optimizer = torch.optim.SGD(model.parameters())
+
+    def step():
+        for is_last in False, True:
+            model.set_requires_gradient_sync(is_last)
+            model(torch.randn(8, 2048, device="cuda")).sum().backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 1)
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step
+
+
+def test_what_follows_the_last_node_is_backward_and_what_outlives_it_is_gradients():
+    result = measure(accumulate_under_fsdp, 8)
+    late = [row for row in result.rows if "reduce_scatter" in row["op"] or "norm" in row["op"]]
+    assert {row["scope"].split("/")[0] for row in late} == {"backward"}
+    assert result.step["peak_memory"]["bytes_by_role"]["gradients"] >= 3 * 4 * 2048**2

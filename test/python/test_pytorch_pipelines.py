@@ -130,3 +130,13 @@ def test_megatron_takes_its_hosts_time(microbatch):
         for each in ({"framework": "megatron"}, {"launch_us": launch_us["value"]})
     )
     assert named == given > 2 * microbatch.step["host_us"]
+
+
+def test_a_jobs_own_bubble_is_not_called_communication():
+    result = record(flow, 2, world_size=2)
+    step = result.step
+    assert step["advice"][0]["topic"] == "bubble"
+    # The last stage waits for one microbatch on the first: five matmuls, and lesser ops.
+    matmul = next(row["run_time_us"] for row in result.rows if row["op"].endswith(".mm"))
+    assert 5 * matmul < step["parts_us"]["bubble"] < 8 * matmul
+    assert step["parts_us"]["communication"] <= step["communication_us"]

@@ -1,12 +1,14 @@
 """The HTML report, used in headless Chromium."""
 
 import json
+import os
 import re
 import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from decoder import Decoder
 from harness import ROOT, run_tool, shared_file
 from report import export_report, make_module
 from trace_builder import ALL_REDUCE, LOADER, Kineto, ask
@@ -113,13 +115,43 @@ def hover(page, target):
     return page.get_by_role("tooltip")
 
 
+def chart(page, name):
+    return page.get_by_role("img", name=name, exact=True)
+
+
+def marks(canvas, dataset=0):
+    """What Chart.js has drawn for each point of a data set, in the canvas's pixels."""
+    return canvas.evaluate(
+        """(canvas, dataset) => Chart.getChart(canvas).getDatasetMeta(dataset).data.map(
+             (mark) => ({ ...mark.getCenterPoint(), width: mark.width, height: mark.height }))""",
+        dataset,
+    )
+
+
+def points(canvas, dataset=0):
+    read = "(canvas, dataset) => Chart.getChart(canvas).data.datasets[dataset].data"
+    return canvas.evaluate(read, dataset)
+
+
+def hover_mark(page, canvas, mark):
+    canvas.scroll_into_view_if_needed()
+    page.evaluate("new Promise(requestAnimationFrame)")
+    canvas.hover(position={"x": mark["x"], "y": mark["y"]})
+    return page.get_by_role("tooltip")
+
+
+def cells(page, table):
+    rows = page.get_by_role("region", name=table, exact=True).locator("tbody tr").all()
+    return [row.locator("td").all_text_contents() for row in rows]
+
+
 def assert_no_broken_numbers(page):
     assert not re.search(r"NaN|undefined|Infinity|\bnull\b", page.locator("main").inner_html())
 
 
 def test_verdict_comes_first(show, starved_report):
     page = show(starved_report)
-    assert sections(page)[:2] == ["verdict", "steps"]
+    assert sections(page)[:2] == ["verdict", "timeline"]
     expect(page.locator(".next-step")).to_contain_text("40.0% of the critical path waits for input")
     expect(page.locator(".verdicts li").first).to_contain_text("highInput")
     expect(page.locator(".changes li").first).to_contain_text("400 µs")
@@ -129,11 +161,11 @@ def test_verdict_comes_first(show, starved_report):
 
 def test_step_bars_have_tooltips(show, starved_report):
     page = show(starved_report)
-    bars = page.locator("#steps .bar")
-    expect(bars).to_have_count(3)
-    compute, waiting, _ = (part.bounding_box() for part in bars.first.locator("rect").all())
-    assert compute["width"] / waiting["width"] == pytest.approx(600 / 400, rel=0.01)
-    tooltip = hover(page, bars.nth(1))
+    steps = chart(page, "Steps")
+    compute, waiting = marks(steps, 0), marks(steps, 5)
+    assert len(compute) == 3
+    assert compute[0]["width"] / waiting[0]["width"] == pytest.approx(600 / 400, rel=0.01)
+    tooltip = hover_mark(page, steps, compute[1])
     expect(tooltip).to_contain_text("ProfilerStep#1")
     expect(tooltip).to_contain_text("Input400 µs (40.0%)")
     page.mouse.move(0, 0)
@@ -147,18 +179,22 @@ def test_a_stall_shows_among_thousands_of_steps(show, tmp_path):
         trace.step(start, end).kernel("sgemm", start, end, launch=start)
         start = end
     page = show(report_trace(trace.save(tmp_path / "long.json"), tmp_path))
-    bars = page.locator("#steps .bar")
-    heights = bars.evaluate_all("bars => bars.map(bar => bar.getBBox().height)")
-    assert len(heights) < 400
-    expect(hover(page, bars.nth(heights.index(max(heights))))).to_contain_text("ProfilerStep#1234")
+    steps = chart(page, "Steps")
+    bars = marks(steps)
+    assert len(bars) < 400
+    tallest = max(bars, key=lambda bar: bar["height"])
+    expect(hover_mark(page, steps, tallest)).to_contain_text("ProfilerStep#1234")
 
 
 def test_flagged_steps_look_different(show, tmp_path):
     trace = starved_trace().step(3000, 3010).save(tmp_path / "flagged.json")
     flag = ask("steps", trace)["steps"][-1]["flag"]
     page = show(report_trace(trace, tmp_path))
-    expect(page.locator("#steps .flagged")).to_have_count(1)
-    expect(hover(page, page.locator("#steps .flagged"))).to_contain_text(flag)
+    steps = chart(page, "Steps")
+    *usual, pale = steps.evaluate("own => Chart.getChart(own).data.datasets[0].backgroundColor")
+    assert len(set(usual)) == 1
+    assert pale not in usual
+    expect(hover_mark(page, steps, marks(steps)[-1])).to_contain_text(flag)
     expect(page.locator("#steps .legend")).to_contain_text("1 step, left out")
 
 
@@ -172,7 +208,7 @@ def test_each_run_has_its_own_verdict(show, tmp_path):
     page.get_by_role("combobox").select_option(index=1)
     expect(figure(page, "Step time")).to_have_text("2 ms")
     expect(figure(page, "Straggler")).to_have_text("rank 1")
-    expect(page.get_by_role("group", name="Steps").locator(".bar")).to_have_count(2)
+    assert len(marks(chart(page, "Steps"))) == 2
 
 
 def test_sorting_by_mouse_and_keyboard(show, starved_report):
@@ -216,33 +252,89 @@ def test_shared_trace(show, name, tmp_path):
     page = show(report_trace(trace, tmp_path))
     advice = steps["bottlenecks"]["next_step"].replace("`", "")
     expect(page.locator(".next-step")).to_have_text(advice)
-    expect(page.locator("#steps .bar")).to_have_count(len(steps["steps"]))
+    assert len(marks(chart(page, "Steps"))) == len(steps["steps"])
     assert_no_broken_numbers(page)
 
 
 def test_predicted_step(show, block_report):
     page = show(block_report)
-    expected = ["verdict", "steps", "phases", "ops", "roofline", "memory", "graph", "certainty"]
-    assert sections(page) == expected
+    expected = "verdict time timeline memory steps phases roofline graph ops certainty"
+    assert sections(page) == expected.split()
     expect(figure(page, "Predicted step")).to_have_text(re.compile(r"^[\d.]+ [µm]s$"))
     expect(figure(page, "Estimated")).to_have_text("100.0%")
     peak = figure(page, "Predicted peak memory").inner_text()
     expect(page.locator("#memory")).to_contain_text(f"peak: {peak}")
-    expect(hover(page, page.locator("#memory svg"))).to_contain_text("From")
+    expect(hover(page, chart(page, "Memory over the step"))).to_contain_text("From")
+    expect(page.locator("#memory")).to_contain_text("What is in the peak")
     expect(page.locator("#roofline")).to_contain_text("memory: 3.35 TB/s")
-    expect(hover(page, page.locator("#roofline .point").last)).to_contain_text("Intensity")
+    roofline = chart(page, "Roofline")
+    expect(hover_mark(page, roofline, marks(roofline)[0])).to_contain_text("Intensity")
     assert_no_broken_numbers(page)
 
 
 def test_communication_fits(show, tmp_path):
     sweeps = f"--fit-comm-cost=sweeps={shared_file('nccl/h100_five_collectives_n001.log')}"
     page = show(report_module(shared_file("models/gpt_data_parallel_8.mlir"), tmp_path, sweeps))
-    curve = page.get_by_role("group", name="all_reduce")
-    assert curve.locator("circle").count() > 5
-    expect(hover(page, curve.locator("circle").last)).to_contain_text("Swept")
-    expect(hover(page, curve.locator("path.point").last)).to_contain_text("In this step")
+    # The sweep has five collectives, and the step has one.
+    curve = page.locator("#communication canvas")
+    expect(curve).to_have_attribute("aria-label", re.compile("^all_reduce"))
+    swept = marks(curve, 1)
+    assert len(swept) > 5
+    expect(hover_mark(page, curve, swept[-1])).to_contain_text("Swept")
+    assert {point["name"] for point in points(curve)} == {"In this step"}
     expect(figure(page, "Exposed communication")).to_be_visible()
     assert_no_broken_numbers(page)
+
+
+def read_track(page, row):
+    spans = [span for span in points(chart(page, "Timeline")) if span["y"] == str(row)]
+    return [(*span["x"], span["kind"]["name"]) for span in spans]
+
+
+def test_a_recordings_critical_path_and_host_ops(show, starved_report):
+    page = show(starved_report)
+    path = read_track(page, 0)
+    assert sum(end - start for start, end, kind in path if kind == "Input") == pytest.approx(
+        400, 0.01
+    )
+    assert sum(end - start for start, end, _ in path) == pytest.approx(1000, 0.01)
+    page.get_by_role("button", name="Stretch").click()
+    read_axis = "own => { const { min, max } = Chart.getChart(own).scales.x; return [min, max]; }"
+    assert chart(page, "Timeline").evaluate(read_axis) == [250, 750]
+    assert cells(page, "Host ops")[0][1:] == ["1", "400 µs", "400 µs"]
+
+
+def test_a_predicted_critical_path_has_no_holes(show, tmp_path):
+    module = shared_file("models/gpt_data_parallel_8.mlir")
+    report = report_module(module, tmp_path, "--fit-comm-cost=cluster=dgx-h100")
+    path, step = read_track(show(report), 0), read_data(report)["estimate"]
+    assert sum(end - start for start, end, _ in path) == pytest.approx(step["step_time_us"], 0.01)
+    waits = sum(end - start for start, end, kind in path if kind == "Communication")
+    assert waits >= 0.99 * step["exposed_communication_us"]
+
+
+def test_a_pipelines_stages(show, tmp_path):
+    (module := tmp_path / "decoder.mlir").write_text(Decoder(layers=4).export())
+    step = "--prof-predict=device=h100 cluster=dgx-h100 pipeline-stages=2 microbatches=2"
+    run_tool("prof-opt", module, step, f"--export-report=file={tmp_path}/r.html", "-o", os.devnull)
+    page = show(tmp_path / "r.html")
+    assert [row[0] for row in cells(page, "Stages")] == ["0", "1"]
+    expect(figure(page, "Bubble")).to_be_visible()
+    assert_no_broken_numbers(page)
+
+
+def test_plans_side_by_side(show, tmp_path):
+    for device in "a100", "h100":
+        run_tool("prof-opt", BLOCK, f"--prof-predict=device={device}", "-o", tmp_path / device)
+    names = "--name", HOSTILE_NAMES[0], "--name", HOSTILE_NAMES[1]
+    run_tool("prof-diff", tmp_path / "a100", tmp_path / "h100", *names, "-o", tmp_path / "p.html")
+    page = show(tmp_path / "p.html")
+    expect(page.locator(".next-step")).to_contain_text(f"is that of {HOSTILE_NAMES[1]}")
+    assert ["Device", "a100", "h100"] in cells(page, "Plans")
+    older, newer = marks(chart(page, "Steps"))
+    assert older["width"] > newer["width"]
+    assert_no_broken_numbers(page)
+    assert_nothing_was_injected(page)
 
 
 def test_graph_pans_and_zooms(show, block_report):
@@ -276,14 +368,14 @@ def test_graph_pans_and_zooms(show, block_report):
 def test_narrow_window_does_not_scroll_sideways(show, block_report):
     page = show(block_report)
     page.set_viewport_size({"width": 400, "height": 800})
-    expect(page.locator("#roofline svg")).to_have_attribute("width", re.compile(r"^3\d\d$"))
+    expect(chart(page, "Roofline")).to_have_attribute("width", re.compile(r"^3\d\d$"))
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
 
 
 def assert_nothing_was_injected(page):
     assert page.title() != "broken"
     expect(page.locator("img")).to_have_count(0)
-    expect(page.locator("script")).to_have_count(2)
+    expect(page.locator("script")).to_have_count(3)
 
 
 def test_names_from_a_trace_stay_text(show, tmp_path):
@@ -303,7 +395,8 @@ def test_names_from_a_module_stay_text(show, tmp_path):
     module.write_text(make_module(HOSTILE_NAMES))
     page = show(report_module(module, tmp_path))
     scopes = page.locator("#ops td:nth-child(2)").all_text_contents()
-    assert set(HOSTILE_NAMES) <= set(scopes)
+    # A scope is a path, whose empty parts are dropped.
+    assert {name.lstrip("/") for name in HOSTILE_NAMES} <= set(scopes)
     expect(page.locator("#graph svg")).to_contain_text("<!--<script>")
     assert_nothing_was_injected(page)
 

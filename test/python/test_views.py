@@ -83,6 +83,28 @@ def test_repeated_layers_fold_and_focus_opens_one(prof):
     assert "no scope is called 'nope'" in error
 
 
+def test_layers_fold_without_scopes_and_fit_a_screen(prof):
+    prof.measure(shared_file("models/gpt2_train.mlir"), device="h100")
+    bare = prof.write("bare.mlir", run_tool("prof-opt", prof.annotated, "--strip-debuginfo").stdout)
+    svg = draw(prof, bare)
+    assert sum("layer \N{MULTIPLICATION SIGN} 12" in text for text in texts(svg)) >= 2
+    assert not any("unnamed" in text for text in texts(svg))
+    width, height = map(float, svg.get("viewBox").split()[2:])
+    assert width < 1440
+    assert height < 810
+
+
+def test_a_costly_box_is_larger(prof):
+    ops = ("tanh", "a", given(37)), ("sine", "b", given(0.1)), ("cosine", "c", given(63))
+    prof.measure(prof.write("m.mlir", chain(*ops)), device="h100")
+    outlines = (
+        node.find(f".//{SVG}path").get("d") for node in find(draw(prof, prof.annotated), "node")
+    )
+    rows = [[float(y) for y in re.findall(r",(-?[\d.]+)", each)] for each in outlines]
+    middle, least, most = (max(ys) - min(ys) for ys in rows)
+    assert 2 * least < middle < most
+
+
 def test_a_loop_is_a_cycle_with_its_trip_count(prof):
     prof.measure(shared_file("models/gpt2_scan_remat_train.mlir"), device="h100")
     dot = run_tool("prof-opt", prof.annotated, "--export-workflow-graph").stdout
@@ -218,7 +240,13 @@ def test_diff_reports_what_exceeds_the_noise(prof, after, changes, status):
     report = json.loads(run_tool("prof-diff", old, new, "--format", "json", status=status).stdout)
     assert [(row["scope"], row["verdict"]) for row in report["changes"]] == changes
     run_tool("prof-diff", old, new, "--fail-on", "never")
-    assert "has no costs" in run_tool("prof-diff", old, EXAMPLE, status=1).stderr
+    assert "has no costs" in run_tool("prof-diff", old, EXAMPLE, status=2).stderr
+
+
+def test_diff_tells_an_error_from_a_regression(prof):
+    prof.measure(EXAMPLE, device="h100")
+    for other in (prof.folder / "absent.mlir",), (EXAMPLE,), (), (prof.annotated, "--nonsense"):
+        assert run_tool("prof-diff", prof.annotated, *other, status=2).stderr
 
 
 def test_an_element_type_costs_what_the_retyped_module_does(prof):

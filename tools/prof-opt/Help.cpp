@@ -37,8 +37,9 @@ static constexpr std::array<std::pair<const char *, const char *>, 4> kGroups{
                  "export-workflow-graph export-timeline export-step-breakdown "
                  "export-phase-breakdown export-xla-profile"},
      {"Sharding", "auto-shard annotate-sharding-rules combine-all-reduces"},
-     {"Lowering", "convert-to-prof prof-simplify prof-fuse prof-in-place "
-                  "strip-op-cost"}}};
+     {"Lowering",
+      "convert-to-prof prof-simplify prof-fuse prof-merge prof-in-place "
+      "strip-op-cost"}}};
 
 static const PassRegistryEntry *findPass(StringRef name) {
   if (const PassRegistryEntry *pass = PassInfo::lookup(name))

@@ -213,7 +213,7 @@ std::string writeColumns(const WorkflowGraph &graph,
   std::vector<bool> breaks = breakColumns(graph, options);
   std::vector<const WorkflowGraph::Frame *> open;
   size_t clusters = 0;
-  auto openCluster = [&](const WorkflowGraph::Frame &frame, StringRef prefix) {
+  auto startFrame = [&](const WorkflowGraph::Frame &frame, StringRef prefix) {
     os << formatv(
         R"(  subgraph cluster{0} {{ label=<{1}{2}>; labeljust=l; style="rounded,filled"; color="#b8c0c8"; fillcolor="{3}"; margin={4};)"
         "\n",
@@ -227,10 +227,10 @@ std::string writeColumns(const WorkflowGraph &graph,
       for (size_t i = 0; i < open.size(); ++i)
         os << "  }\n";
       for (const WorkflowGraph::Frame *own : open)
-        openCluster(*own, "… ");
+        startFrame(*own, "… ");
     }
     for (; frame != graph.frames.end() && frame->first == number; ++frame)
-      openCluster(*open.emplace_back(&*frame), "");
+      startFrame(*open.emplace_back(&*frame), "");
     writeNode(os, graph, number, options, mostUs);
     for (; !open.empty() && open.back()->last == number; open.pop_back())
       os << "  }\n";
