@@ -86,7 +86,7 @@ private:
 } // namespace
 
 GpuReduceEmitter::GpuReduceEmitter(GpuStage &stage, ReduceOp op,
-                             ArrayRef<int> outputs)
+                                   ArrayRef<int> outputs)
     : stage(stage), b(stage.b), indices(stage.elements.indices), op(op),
       outputs(outputs),
       identity(op.getOrdered() ? TypedAttr()
@@ -118,9 +118,11 @@ GpuReduceEmitter::GpuReduceEmitter(GpuStage &stage, ReduceOp op,
 
 /// Where threads take turns, each is a team. Parts give every core work, and
 /// across columns they keep the rows that are in use few enough to prefetch.
+/// The launch that folds the parts is scalar, so they must not be too many.
 static Tiling formTeamsOfOne(Tiling tiling, const GpuLimits &limits,
                              bool maySplit) {
-  constexpr int64_t kMinStepsAlongRow = 1024, kRowsPerPart = 16;
+  constexpr int64_t kMinStepsAlongRow = 1024, kRowsPerPart = 16,
+                    kMostParts = 512;
   int64_t steps = tiling.getSteps(), count = tiling.getTeamCount();
   tiling.teams =
       std::min(floorToPowerOfTwo(tiling.alongRows ? count / limits.threadsToFill
@@ -131,9 +133,11 @@ static Tiling formTeamsOfOne(Tiling tiling, const GpuLimits &limits,
   int64_t toFill =
       std::min(limits.threadsToFill / count, steps / kMinStepsAlongRow);
   bool hasWideRows = !tiling.alongRows && count >= kRowsPerPart;
-  tiling.parts = std::max<int64_t>(
-      hasWideRows && steps >= 4 * kRowsPerPart ? steps / kRowsPerPart : toFill,
-      1);
+  tiling.parts =
+      std::max<int64_t>(hasWideRows && steps >= 4 * kRowsPerPart
+                            ? std::min(steps / kRowsPerPart, kMostParts)
+                            : toFill,
+                        1);
   return tiling;
 }
 
@@ -199,7 +203,8 @@ Tiling GpuReduceEmitter::chooseTiling() {
   return tiling;
 }
 
-Carried GpuReduceEmitter::loadInputs(const Index &result, const Index &position) {
+Carried GpuReduceEmitter::loadInputs(const Index &result,
+                                     const Index &position) {
   stage.moveTo(kept, result);
   stage.moveTo(folded, position);
   return getAll(op.getInputs(), stage.getIndex());
@@ -226,8 +231,8 @@ Carried GpuReduceEmitter::foldLanes(Carried sums) {
 
 /// Has each team's first member call `finish` with the team's sums.
 void GpuReduceEmitter::combineTeam(const Tiling &tiling, const Index &team,
-                                const Index &member, Carried sums,
-                                function_ref<void(const Carried &)> finish) {
+                                   const Index &member, Carried sums,
+                                   function_ref<void(const Carried &)> finish) {
   int64_t spacing = tiling.alongRows ? 1 : tiling.teams;
   int64_t perWarp =
       std::clamp<int64_t>(stage.limits.warpSize / spacing, 1, tiling.members);
