@@ -155,8 +155,10 @@ std::string showCosts(ModuleOp module, const CostTable &table, unsigned top) {
   printKernels(out, overview, top);
   if (isLowerBound)
     printGaps(out, table, uncountedLoops);
+  const char *separator = "\n";
   for (const std::string &note : readNotes(table))
-    out << "\nNote: " << makePrintable(note) << "\n";
+    out << std::exchange(separator, "") << "Note: " << makePrintable(note)
+        << "\n";
   return out.str();
 }
 

@@ -60,7 +60,7 @@ private:
       advice.push_back({topic, describeShare(timeUs) + " " + problem + ".",
                         std::move(change), timeUs});
   }
-  /// Such as "; the costliest is all_gather in layer*/mlp".
+  /// Such as "; the costliest is all_gather, as in layer*/mlp".
   std::string nameCostliest(OpGroup group) const;
 
   const StepEstimate &step;
@@ -72,14 +72,27 @@ private:
 } // namespace
 
 std::string Adviser::nameCostliest(OpGroup group) const {
-  auto row = std::ranges::find(overview.kernels, group, &KernelRow::group);
-  if (row == overview.kernels.end())
+  // By op, or one large kernel would hide a thousand small ones.
+  DenseMap<OperationName, std::pair<double, const KernelRow *>> byOp;
+  const KernelRow *row = nullptr;
+  double mostUs = 0;
+  for (const KernelRow &own : overview.kernels) {
+    if (own.group != group)
+      continue;
+    auto &[sumUs, first] =
+        byOp.try_emplace(overview.table.sites[own.site].op->getName(), 0, &own)
+            .first->second;
+    sumUs += own.timeUs;
+    if (sumUs > mostUs)
+      std::tie(row, mostUs) = std::pair(first, sumUs);
+  }
+  if (!row)
     return "";
   Operation *op = overview.table.sites[row->site].op;
   std::string name = getShownName(op);
   return "; the costliest is " +
          (name[0] == '@' ? name : op->getName().stripDialect().str()) +
-         (row->place.empty() ? "" : " in " + row->place);
+         (row->place.empty() ? "" : ", as in " + row->place);
 }
 
 void Adviser::checkMemory() {

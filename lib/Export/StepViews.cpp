@@ -18,6 +18,7 @@ static StringRef getOverlapName(const StepEstimate &step) {
 
 Json toJson(const PeakMemory::Tensors &tensors) {
   return {{"scope", tensors.scope},
+          {"name", trace::ScopePath::parse(tensors.scope).format()},
           {"type", tensors.type},
           {"role", getName(tensors.role).str()},
           {"count", tensors.count},

@@ -90,7 +90,7 @@ def explain_batch(result: Result, plan: Plan, args: tuple[object, ...], is_bad: 
     advice = "keep the activations split along it with jax.lax.with_sharding_constraint"
     return (
         f"each device holds the whole batch of {batch.shape[0]}, as in {whole[0]['type']}"
-        f" at {whole[0]['scope'] or 'an op with no name'};"
+        f" at {whole[0]['name'] or 'an op with no name'};"
         f" {advice if is_split else 'the plan does not split it'}"
     )
 
