@@ -10,6 +10,6 @@ add_prof_library(ProfAnalysis MLIR
           Step/PipelineJob.cpp Step/PipelineParts.cpp
           Step/PredictedTimeline.cpp Step/Relays.cpp
           Step/SpineLayers.cpp Step/StepEstimate.cpp Step/StepGraph.cpp Step/StepJob.cpp
-          Step/StepOptions.cpp Step/TaskCosts.cpp
+          Step/StepOptions.cpp Step/StepParts.cpp Step/TaskCosts.cpp
           Step/XlaOrder.cpp
   LINK ProfConversion ProfSim ProfTrace ProfWorker)

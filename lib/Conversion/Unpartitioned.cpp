@@ -67,44 +67,65 @@ static bool isShardAnnotation(Operation *op) {
                                   [](auto axes) { return !axes.empty(); });
 }
 
+/// Whether it has collectives that no manual region explains. The partitioner
+/// leaves those, and may leave the arguments' shardings too.
+static bool isPartitionersOutput(ModuleOp module) {
+  bool hasCollectives = false;
+  WalkResult result = module.walk([&](Operation *op) {
+    hasCollectives |= getOpAttribute(op, "use_global_device_ids") != nullptr;
+    auto target =
+        dyn_cast_if_present<StringAttr>(getOpAttribute(op, "call_target_name"));
+    return op->getName().stripDialect() == "manual_computation" ||
+                   (target && target.getValue().starts_with("SPMD"))
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  });
+  return hasCollectives && !result.wasInterrupted();
+}
+
 bool isUnpartitioned(ModuleOp module) {
   if (!mayBeForSeveralDevices(module))
     return false;
   auto isGlobal = [](Value value) { return !onlyEntersManualRegions(value); };
   return module
-      .walk<WalkOrder::PreOrder>([&](Operation *op) {
-        if (op->getName().stripDialect() == "manual_computation")
-          return WalkResult::skip();
-        bool found = (hasSplitSharding(
-                          [&](StringRef name) { return op->getAttr(name); }) ||
-                      (op->getName().getDialectNamespace() == "sdy" &&
-                       (isSplit(getOpAttribute(op, "sharding")) ||
-                        isSplit(getOpAttribute(op, "out_sharding"))))) &&
-                     llvm::any_of(op->getResults(), isGlobal);
-        found |= isShardAnnotation(op);
-        if (auto function = dyn_cast<FunctionOpInterface>(op);
-            function && !function.isExternal()) {
-          for (BlockArgument argument : function.getArguments())
-            found |=
-                hasSplitSharding([&](StringRef name) {
-                  return function.getArgAttr(argument.getArgNumber(), name);
-                }) &&
-                isGlobal(argument);
-          for (OpOperand &result : function.front().back().getOpOperands()) {
-            Operation *producer = result.get().getDefiningOp();
-            found |= result.getOperandNumber() < function.getNumResults() &&
-                     hasSplitSharding([&](StringRef name) {
-                       return function.getResultAttr(result.getOperandNumber(),
-                                                     name);
-                     }) &&
-                     producer &&
-                     !llvm::is_contained({"manual_computation", "custom_call"},
-                                         producer->getName().stripDialect());
-          }
-        }
-        return found ? WalkResult::interrupt() : WalkResult::advance();
-      })
-      .wasInterrupted();
+             .walk<WalkOrder::PreOrder>([&](Operation *op) {
+               if (op->getName().stripDialect() == "manual_computation")
+                 return WalkResult::skip();
+               bool found = (hasSplitSharding([&](StringRef name) {
+                               return op->getAttr(name);
+                             }) ||
+                             (op->getName().getDialectNamespace() == "sdy" &&
+                              (isSplit(getOpAttribute(op, "sharding")) ||
+                               isSplit(getOpAttribute(op, "out_sharding"))))) &&
+                            llvm::any_of(op->getResults(), isGlobal);
+               found |= isShardAnnotation(op);
+               if (auto function = dyn_cast<FunctionOpInterface>(op);
+                   function && !function.isExternal()) {
+                 for (BlockArgument argument : function.getArguments())
+                   found |= hasSplitSharding([&](StringRef name) {
+                              return function.getArgAttr(
+                                  argument.getArgNumber(), name);
+                            }) &&
+                            isGlobal(argument);
+                 for (OpOperand &result :
+                      function.front().back().getOpOperands()) {
+                   Operation *producer = result.get().getDefiningOp();
+                   found |=
+                       result.getOperandNumber() < function.getNumResults() &&
+                       hasSplitSharding([&](StringRef name) {
+                         return function.getResultAttr(
+                             result.getOperandNumber(), name);
+                       }) &&
+                       producer &&
+                       !llvm::is_contained(
+                           {"manual_computation", "custom_call"},
+                           producer->getName().stripDialect());
+                 }
+               }
+               return found ? WalkResult::interrupt() : WalkResult::advance();
+             })
+             .wasInterrupted() &&
+         !isPartitionersOutput(module);
 }
 
 } // namespace mlir::prof

@@ -36,8 +36,8 @@ static std::string printStep(std::ostream &out, ModuleOp module) {
   const StepEstimate &step = prediction->step;
   if (step.options.isPipelined())
     return step.options.pipeline.stages > 1
-               ? ", for one microbatch through all stages"
-               : ", for one microbatch";
+               ? ", for one microbatch and the update, on all stages"
+               : ", for one microbatch and the update";
   return step.hardware.runtime == "pytorch" && step.ranks.size() > 1
              ? ", over " + std::to_string(step.ranks.size()) +
                    " ranks that differ"

@@ -24,6 +24,7 @@ static std::string describeLayers(const LayerTree &tree,
                                   const std::map<size_t, double> &usByLayer) {
   constexpr size_t kMostNames = 3;
   std::vector<std::pair<double, size_t>> order;
+  order.reserve(usByLayer.size());
   for (auto [layer, timeUs] : usByLayer)
     order.emplace_back(-timeUs, layer);
   llvm::sort(order);
@@ -112,12 +113,5 @@ sumPasses(const CostTable &table, const LayerTree &tree) {
 Overview::Overview(const CostTable &table)
     : table(table), tree(table), kernels(mergeKernels(table, tree)),
       passes(sumPasses(table, tree)) {}
-
-double Overview::sum(OpGroup group) const {
-  double timeUs = 0;
-  for (const KernelRow &row : kernels)
-    timeUs += row.group == group ? row.timeUs : 0;
-  return timeUs;
-}
 
 } // namespace mlir::prof

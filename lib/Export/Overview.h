@@ -27,7 +27,6 @@ struct Overview {
   explicit Overview(const CostTable &table);
 
   double getTotalUs() const { return tree.layers[0].whole.timeUs; }
-  double sum(OpGroup group) const;
 
   const CostTable &table;
   LayerTree tree;

@@ -2,42 +2,18 @@
 
 #include "prof/Export/StepReport.h"
 #include "prof/Support/Text.h"
-#include "prof/Trace/Digest.h"
-#include "prof/Trace/Sketch.h"
 
 namespace mlir::prof {
-
-StepParts::StepParts(const StepEstimate &step) {
-  using trace::Column;
-  auto busiest =
-      std::ranges::max_element(step.ranks, {}, &DistinctRank::computeUs);
-  trace::Timeline timeline =
-      step.makeTimeline(static_cast<int>(busiest - step.ranks.begin()));
-  trace::StepRow row = trace::breakDownSteps(timeline)[0];
-  auto getUs = [&](Column column) { return trace::toUs(row.get(column)); };
-  communicationUs = getUs(Column::DeviceCollectives);
-  copyUs = getUs(Column::Input) + getUs(Column::Output);
-  launchUs = getUs(Column::KernelLaunch);
-  computeUs =
-      std::max(step.schedule.timeUs - communicationUs - copyUs - launchUs, 0.0);
-  // A timeline shows a rank that waits as if it were in a receive.
-  if (step.stages.size() > 1)
-    bubbleUs = step.stages[busiest->stage].bubbleUs;
-  else
-    for (const trace::Event &event : timeline.events)
-      if (timeline.lanes[event.lane].thread == trace::kWaitLane)
-        bubbleUs += trace::toUs(event.getDuration());
-  bubbleUs = std::min(bubbleUs, communicationUs);
-  communicationUs -= bubbleUs;
-}
 
 namespace {
 
 class Adviser {
 public:
+  using Work = StepEstimate::Work;
+
   Adviser(const StepEstimate &step, const StepParts &parts,
           const Overview &overview)
-      : step(step), parts(parts), overview(overview),
+      : step(step), parts(parts), overview(overview), work(step.listWork()),
         isEager(step.hardware.runtime == "pytorch") {}
 
   void checkMemory();
@@ -60,39 +36,53 @@ private:
       advice.push_back({topic, describeShare(timeUs) + " " + problem + ".",
                         std::move(change), timeUs});
   }
-  /// Such as "; the costliest is all_gather, as in layer*/mlp".
-  std::string nameCostliest(OpGroup group) const;
+  /// Of the work that is `chosen`: its time, and such as "; the costliest is
+  /// all_gather, as in layer*/mlp".
+  std::pair<double, std::string>
+  sum(function_ref<bool(const Work &)> chosen) const;
 
   const StepEstimate &step;
   const StepParts &parts;
   const Overview &overview;
+  std::vector<Work> work;
   bool isEager;
 };
 
 } // namespace
 
-std::string Adviser::nameCostliest(OpGroup group) const {
+std::pair<double, std::string>
+Adviser::sum(function_ref<bool(const Work &)> chosen) const {
   // By op, or one large kernel would hide a thousand small ones.
-  DenseMap<OperationName, std::pair<double, const KernelRow *>> byOp;
-  const KernelRow *row = nullptr;
-  double mostUs = 0;
-  for (const KernelRow &own : overview.kernels) {
-    if (own.group != group)
+  struct Sum {
+    double timeUs = 0;
+    std::map<size_t, double> usByLayer;
+  };
+  std::map<std::string, Sum> byOp;
+  double totalUs = 0;
+  for (const Work &own : work) {
+    if (!chosen(own))
       continue;
-    auto &[sumUs, first] =
-        byOp.try_emplace(overview.table.sites[own.site].op->getName(), 0, &own)
-            .first->second;
-    sumUs += own.timeUs;
-    if (sumUs > mostUs)
-      std::tie(row, mostUs) = std::pair(first, sumUs);
+    Sum &sum = byOp[own.name.empty() && own.site
+                        ? getShownName(overview.table.sites[*own.site].op)
+                        : own.name];
+    sum.timeUs += own.timeUs;
+    sum.usByLayer[own.site ? overview.tree.layerOfSite[*own.site] : 0] +=
+        own.timeUs;
+    totalUs += own.timeUs;
   }
-  if (!row)
-    return "";
-  Operation *op = overview.table.sites[row->site].op;
-  std::string name = getShownName(op);
-  return "; the costliest is " +
-         (name[0] == '@' ? name : op->getName().stripDialect().str()) +
-         (row->place.empty() ? "" : ", as in " + row->place);
+  auto op = std::ranges::max_element(
+      byOp, {}, [](const auto &each) { return each.second.timeUs; });
+  if (op == byOp.end() || op->first.empty())
+    return {totalUs, ""};
+  auto layer = std::ranges::max_element(op->second.usByLayer, {},
+                                        [](auto each) { return each.second; });
+  StringRef name = op->first;
+  if (!name.starts_with("@") && name.contains('.'))
+    name = name.split('.').second;
+  return {totalUs, "; the costliest is " + name.str() +
+                       (layer->first == 0 ? ""
+                                          : ", as in " + overview.tree.getPath(
+                                                             layer->first))};
 }
 
 void Adviser::checkMemory() {
@@ -167,13 +157,17 @@ void Adviser::checkCosts() {
 void Adviser::checkIdleTime() {
   add("communication", parts.communicationUs,
       "is communication that no compute hides" +
-          nameCostliest(OpGroup::Communication),
+          sum([](const Work &own) { return own.communicates; }).second,
       "Send fewer bytes, keep the groups within a host, or give each device "
       "more work to hide it behind.");
   add("bubble", parts.bubbleUs,
       step.stages.size() > 1 ? "is the pipeline's bubble, on its busiest stage"
                              : "is a bubble: the busiest rank waits for others",
-      "Use more microbatches, or an interleaved or zero-bubble schedule.");
+      step.options.pipeline.schedule >
+              sim::PipelineSchedule::OneForwardOneBackward
+          ? "Use more microbatches, or fewer stages."
+          : "Use more microbatches, or an interleaved or zero-bubble "
+            "schedule.");
   add("launch", parts.launchUs, "passes while kernels are being launched",
       isEager
           ? "Raise the batch size, compile the model, or capture a CUDA graph."
@@ -202,26 +196,26 @@ void Adviser::checkBalance() {
 }
 
 void Adviser::checkKernels() {
-  double kernelsUs = overview.getTotalUs() -
-                     overview.sum(OpGroup::Communication) -
-                     overview.sum(OpGroup::Transfer);
-  if (kernelsUs <= 0)
-    return;
-  // The module may be one microbatch, or several ranks.
-  double scale = parts.computeUs / kernelsUs;
-  auto recomputed = std::ranges::find(
-      overview.passes, "recomputation",
-      [](const auto &pass) -> StringRef { return pass.first; });
-  if (recomputed != overview.passes.end() && step.fits().value_or(true))
-    add("recomputation", scale * recomputed->second, "is recomputation",
+  auto isRecomputed = [&](const Work &own) {
+    return !own.communicates && own.site &&
+           overview.tree.passOfSite[*own.site] ==
+               trace::TrainingPass::Recompute;
+  };
+  if (step.fits().value_or(true))
+    add("recomputation", sum(isRecomputed).first, "is recomputation",
         "Keep more activations, as far as memory allows.");
+  auto [smallUs, costliest] = sum([&](const Work &own) {
+    return !own.communicates &&
+           (!own.site ||
+            getGroup(overview.table, *own.site) > OpGroup::Convolution);
+  });
   bool spellsAttention =
       llvm::any_of(readNotes(overview.table), [](StringRef note) {
         return note.starts_with("attention is spelled out");
       });
-  add("small_ops", scale * overview.sum(OpGroup::LoopKernel),
+  add("small_ops", std::min(smallUs, parts.computeUs),
       "is kernels other than matmuls, convolutions and fused attention" +
-          nameCostliest(OpGroup::LoopKernel),
+          costliest,
       spellsAttention
           ? "Attention is spelled out, so use a fused kernel for it."
       : isEager ? "Fuse them, with `torch.compile` or fused kernels."

@@ -9,16 +9,7 @@
 
 namespace mlir::prof {
 
-/// The step of the rank that computes most. The parts add up to it.
-struct StepParts {
-  explicit StepParts(const StepEstimate &step);
-
-  double computeUs = 0;
-  /// What no compute hides.
-  double communicationUs = 0, copyUs = 0;
-  /// The device has nothing to run, for want of a microbatch or of a launch.
-  double bubbleUs = 0, launchUs = 0;
-};
+using StepParts = StepEstimate::Parts;
 
 struct StepAdvice {
   /// What the verdict is, in whole sentences.

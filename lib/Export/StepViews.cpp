@@ -58,8 +58,8 @@ static Json describePipeline(const StepEstimate &step) {
 }
 
 StepView::StepView(const Prediction &prediction)
-    : step(prediction.step), overview(prediction.costs->table), parts(step),
-      advice(advise(step, parts, overview)) {}
+    : step(prediction.step), overview(prediction.costs->table),
+      parts(step.getParts()), advice(advise(step, parts, overview)) {}
 
 /// Such as "layers.*.mlp" for "layers.31.mlp". A number that ends the name, as
 /// in "fc2" or "argument 7", is more often what tells two tensors apart.

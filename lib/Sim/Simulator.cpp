@@ -108,8 +108,9 @@ static void sumWork(const Context &context, Part &part) {
          {&Schedule::computeUs, &Schedule::communicationUs, &Schedule::copyUs})
       schedule.*figure += runs * inBodies(figure);
     if (!task.communicates())
-      schedule.exposedCommunicationUs +=
-          runs * inBodies(&Schedule::exposedCommunicationUs);
+      for (double Schedule::*figure :
+           {&Schedule::exposedCommunicationUs, &Schedule::exposedCopyUs})
+        schedule.*figure += runs * inBodies(figure);
     const Schedule::Slot &slot = schedule.slots[number];
     double ownUs =
         std::max(slot.endUs - slot.startUs - inBodies(&Schedule::timeUs), 0.0);
@@ -120,7 +121,9 @@ static void sumWork(const Context &context, Part &part) {
   }
 }
 
-static void sumExposedCommunication(Part &part) {
+/// The time in which a task that communicates, or else one that copies, runs
+/// with nothing to hide it.
+static double sumExposed(const Part &part, bool isOfCopies) {
   struct Span {
     double startUs, endUs, runs;
   };
@@ -128,13 +131,15 @@ static void sumExposedCommunication(Part &part) {
   for (size_t number = 0; number < part.schedule.slots.size(); ++number) {
     const Task &task = part.program->tasks[number];
     const Schedule::Slot &slot = part.schedule.slots[number];
-    if (task.communicates() || task.kind == TaskKind::Compute)
-      (task.communicates() ? messages : compute)
+    bool counts =
+        isOfCopies ? task.kind == TaskKind::Copy : task.communicates();
+    if (counts || task.communicates() || task.kind == TaskKind::Compute)
+      (counts ? messages : compute)
           .push_back(
               {slot.startUs, slot.endUs, countRuns(*part.program, task)});
   }
   if (messages.empty())
-    return;
+    return 0;
   std::ranges::sort(compute, {}, &Span::startUs);
   std::ranges::sort(messages, {}, &Span::startUs);
   double doneUs = 0, exposedUs = 0;
@@ -150,7 +155,33 @@ static void sumExposedCommunication(Part &part) {
                            : std::min(message.endUs, cover->startUs);
       exposedUs += message.runs * (untilUs - std::exchange(doneUs, untilUs));
     }
-  part.schedule.exposedCommunicationUs += exposedUs;
+  return exposedUs;
+}
+
+void sumTasks(const Job &job, const Outcome &outcome, int rank,
+              const std::function<void(const Task &, double)> &visit) {
+  Context context{job, outcome.bodies};
+  const Schedule &top = outcome.step.find(rank);
+  // A body comes before the programs that run it.
+  std::vector<double> programRuns(top.program + 1);
+  programRuns.back() = 1;
+  for (int number = top.program; number >= 0; --number) {
+    if (programRuns[number] == 0)
+      continue;
+    const Program &program = job.programs[number];
+    const Schedule &schedule =
+        number == top.program ? top : outcome.bodies[number].find(rank);
+    for (size_t i = 0; i < schedule.slots.size(); ++i) {
+      const Task &task = program.tasks[i];
+      double runs = programRuns[number] * countRuns(program, task);
+      for (int body : task.bodies)
+        programRuns[body] += runs;
+      double ownUs = schedule.slots[i].endUs - schedule.slots[i].startUs -
+                     context.sumBodies(task, rank, &Schedule::timeUs);
+      if (ownUs > 0 && task.kind != TaskKind::Host)
+        visit(task, runs * ownUs);
+    }
+  }
 }
 
 static void findCriticalPath(const std::vector<Part> &parts, Run &run) {
@@ -197,7 +228,10 @@ Run run(const Context &context, std::vector<Part> parts, bool isAlone) {
     sumTime(context, part);
     if (context.bound == Bound::Likely) {
       sumWork(context, part);
-      sumExposedCommunication(part);
+      part.schedule.exposedCommunicationUs +=
+          sumExposed(part, /*isOfCopies=*/false);
+      if (part.schedule.copyUs > 0)
+        part.schedule.exposedCopyUs += sumExposed(part, /*isOfCopies=*/true);
       trackMemory(context, *part.program, part.schedule);
     }
     result.timeUs = std::max(result.timeUs, part.schedule.timeUs);

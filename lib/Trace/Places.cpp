@@ -8,7 +8,6 @@
 
 namespace mlir::prof::trace {
 
-
 void Place::addPath(std::string_view text, bool hasDepths) {
   int depth = 0, open = 0;
   for (size_t start = 0, i = 0; i <= text.size(); ++i) {
@@ -79,7 +78,8 @@ uint32_t PlaceFinder::getChain(uint32_t position) {
   for (auto inner = pending.rbegin(); inner != pending.rend(); ++inner) {
     const Event &event = timeline.events[*inner];
     // Each step's marker has a name of its own.
-    uint32_t op = event.activity == Activity::Marker ? Event::kNoLink : event.op;
+    uint32_t op =
+        event.activity == Activity::Marker ? Event::kNoLink : event.op;
     chain = chains[*inner] =
         chainNumbers
             .try_emplace(uint64_t{chain} << 32 | op, chainNumbers.size() + 1)
@@ -157,11 +157,12 @@ Place PlaceFinder::makePlace(const Event &event,
 
 uint32_t PlaceFinder::find(uint32_t position) {
   const Event &event = timeline.events[position];
-  uint32_t launch = event.link != Event::kNoLink             ? event.link
+  uint32_t launch = event.link != Event::kNoLink    ? event.link
                     : timeline.getDevice(event) < 0 ? position
                                                     : Event::kNoLink;
   std::vector<uint32_t> holders{Event::kNoLink, launch};
-  if (launch != Event::kNoLink && mainLane && runsAutograd[timeline.events[launch].lane])
+  if (launch != Event::kNoLink && mainLane &&
+      runsAutograd[timeline.events[launch].lane])
     holders[0] = findHolder(*mainLane, timeline.events[launch].start,
                             timeline.events[launch].start);
   // A GPU's streams overlap, so there a path is surer than a lane.

@@ -19,6 +19,7 @@ static std::vector<std::string> splitPath(std::string_view text) {
   Place place;
   place.addPath(text, /*hasDepths=*/false);
   std::vector<std::string> parts;
+  parts.reserve(place.scopes.size());
   for (Place::Scope &scope : place.scopes)
     parts.push_back(std::move(scope.name));
   return parts;

@@ -40,6 +40,7 @@ buildPredictPipeline(OpPassManager &passes, StringRef options,
                                            createEstimateStep({.quiet = true})};
   const Pass *fit = all[1].get();
   bool fitsCollectives = false;
+  StringRef fitOption;
   for (StringRef option : splitOptions(options)) {
     SmallVector<const Pass *> takers;
     for (const std::unique_ptr<Pass> &pass : all) {
@@ -55,10 +56,15 @@ buildPredictPipeline(OpPassManager &passes, StringRef options,
     if (takers.empty())
       return fail("no pass of prof-predict has the option '" +
                   option.split('=').first + "'");
-    fitsCollectives |=
-        takers.size() == 1 && takers[0] == fit && !option.ends_with("=");
+    if (takers.size() == 1 && takers[0] == fit && !option.ends_with("=")) {
+      fitOption = option.split('=').first;
+      fitsCollectives |= fitOption == "cluster" || fitOption == "sweeps";
+    }
   }
-  // With no cluster, that pass would sweep this host.
+  // With neither, that pass would sweep this host.
+  if (!fitsCollectives && !fitOption.empty())
+    return fail("prof-predict takes " + fitOption +
+                "= only with cluster= or sweeps=");
   for (std::unique_ptr<Pass> &pass : all)
     if (pass.get() != fit || fitsCollectives)
       passes.addPass(std::move(pass));

@@ -18,7 +18,7 @@ def compare(
         files = [Path(folder, f"{number}.mlir") for number in range(len(named))]
         for file, (_, result) in zip(files, named, strict=True):
             file.write_text(result._write_step(), encoding="utf-8")
-        names = [f"--name={name}" for name, _ in named]
+        names = [f"--name={name or ' '}" for name, _ in named]
         html = run_program("prof-diff", *files, *names, "--format=html")
     page = Page(html, frozenset().union(*(own._inputs | own._loaded_from for _, own in named)))
     if path:

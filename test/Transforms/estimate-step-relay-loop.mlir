@@ -1,6 +1,6 @@
 // In a loop, the wait for the device before is not simulated, and the step says so.
 // RUN: prof-opt %s --estimate-step 2>&1 | FileCheck %s
-// CHECK: warning: the step is a lower bound: 0 ops have no cost{{.*}}their wait for each other has no time
+// CHECK: warning: the step is a lower bound: devices send {{.*}}their wait for each other has no time
 // CHECK: Step: at least
 
 !t = tensor<8xf32>

@@ -153,6 +153,42 @@ def test_a_bubble_is_not_communication(prof):
     assert step["advice"][0]["topic"] == "bubble"
 
 
+@pytest.mark.parametrize("stages", [1, 4])
+def test_a_long_steps_parts_are_those_of_a_short_one(stages):
+    module = shared_file("models/gpt2_train.mlir")
+    options = f"cluster=dgx-h100 framework=megatron pipeline-stages={stages} microbatches="
+    short, long = (read_step(module, options + count) for count in ("64", "2048"))
+    assert long["parts_us"]["compute"] == pytest.approx(long["compute_us"])
+    assert short["advice"][0]["topic"] == long["advice"][0]["topic"] == "launch"
+
+
+def test_a_pipelines_sends_are_not_its_bubble():
+    options = "cluster=dgx-h100 pipeline-stages=2 microbatches=512"
+    step = read_step(shared_file("models/mlp_train.mlir"), options)
+    assert step["parts_us"]["communication"] == pytest.approx(step["exposed_communication_us"])
+    assert "the costliest is send" in step["advice"][0]["finding"]
+
+
+def test_the_update_counts_once_among_many_microbatches():
+    module = shared_file("models/gpt_data_parallel_8.mlir")
+    one, many = (
+        {
+            each["topic"]: each
+            for each in read_step(module, f"cluster=dgx-h100 microbatches={count}")["advice"]
+        }
+        for count in (1, 64)
+    )
+    assert "optimizer" in one["small_ops"]["finding"]
+    assert "optimizer" not in many["small_ops"]["finding"]
+    assert many["small_ops"]["time_us"] < 48 * one["small_ops"]["time_us"]
+
+
+def test_only_an_unpartitioned_module_is_told_to_be_partitioned():
+    for name, expected in ("gpt_sharded_2x4", True), ("gpt_sharded_2x4.partitioned", False):
+        advice = read_step(shared_file(f"models/{name}.mlir"), "cluster=dgx-h100")["advice"]
+        assert (advice[0]["topic"] == "unpartitioned") == expected
+
+
 def test_a_call_of_fused_attention_is_no_small_op():
     module = shared_file("hlo/llama3_8b_bf16_activation_offloading_1x8.hlo.gz")
     verdict, table = export(module, "--export-op-costs", "cluster=dgx-h100").split("Total:")

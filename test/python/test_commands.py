@@ -48,7 +48,11 @@ def test_predict_takes_its_passes_options():
 
 @pytest.mark.parametrize(
     ("option", "message"),
-    [("devise=h100", "has the option 'devise'"), ("microbatches=many", "microbatches=many")],
+    [
+        ("devise=h100", "has the option 'devise'"),
+        ("microbatches=many", "microbatches=many"),
+        ("ranks-per-host=4", "only with cluster="),
+    ],
 )
 def test_predict_refuses_a_wrong_option(option, message):
     done = run_tool("prof-opt", BLOCK, f"--prof-predict={option}", "-o", os.devnull, status=1)

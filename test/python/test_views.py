@@ -249,6 +249,12 @@ def test_diff_tells_an_error_from_a_regression(prof):
         assert run_tool("prof-diff", prof.annotated, *other, status=2).stderr
 
 
+def test_a_page_is_no_gate(prof):
+    prof.measure(EXAMPLE, device="h100")
+    flags = prof.annotated, prof.annotated, "--format=html", "--fail-on=regression"
+    assert "gates nothing" in run_tool("prof-diff", *flags, status=2).stderr
+
+
 def test_an_element_type_costs_what_the_retyped_module_does(prof):
     def kernels(module, **options):
         ops = prof.measure(module, device="h100", **options)["ops"]

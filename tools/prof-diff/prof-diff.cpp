@@ -28,7 +28,7 @@ static std::unique_ptr<StoredCosts> readCosts(const ParsedModule &parsed,
 namespace {
 struct Options {
   std::vector<std::string> paths, names;
-  std::string format, failOn = "regression", output = "-";
+  std::string format, failOn, output = "-";
   CostDiff::Limits limits;
 };
 } // namespace
@@ -48,11 +48,14 @@ static void comparePlans(const Options &options,
 }
 
 static int run(const Options &options) {
-  const std::string &failOn = options.failOn;
+  std::string failOn = options.failOn.empty() ? "regression" : options.failOn;
   DialectRegistry needed;
   registerLoweringDialects(needed);
   if (options.format.empty() ? options.output.ends_with(".html")
                              : options.format == "html") {
+    if (!options.failOn.empty() && failOn != "never")
+      throw Error(
+          "a page gates nothing, so --fail-on needs --format text or json");
     comparePlans(options, needed);
     return 0;
   }
@@ -97,9 +100,9 @@ int main(int argc, char **argv) {
                 "The least change of a time (default 5)");
   addPercentage("--least-share", options.limits.leastShare,
                 "Of the total, for an op's change (default 1)");
-  line.add_option("--fail-on", options.failOn, "What gives the exit status 1")
-      ->check(CLI::IsMember({"regression", "total", "change", "never"}))
-      ->capture_default_str();
+  line.add_option("--fail-on", options.failOn,
+                  "What gives the exit status 1 (default: regression)")
+      ->check(CLI::IsMember({"regression", "total", "change", "never"}));
   line.add_option("--format", options.format,
                   "html sets any number of predicted steps side by side")
       ->check(CLI::IsMember({"text", "json", "html"}));

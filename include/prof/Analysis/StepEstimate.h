@@ -89,7 +89,7 @@ public:
   bool isLowerBound() const {
     return unknownOps + uncountedLoops + unknownSends + unsimulatedRelays > 0;
   }
-  /// Such as "2 ops have no cost, and 0 loops no trip count".
+  /// Such as "2 ops have no cost; 1 loops have no trip count".
   std::string explainLowerBound() const;
   /// The peak, and what libraries hold beside it.
   int64_t getNeededBytes() const;
@@ -111,6 +111,29 @@ public:
     double timeUs;
   };
   std::vector<PathStep> getCriticalPath() const;
+
+  /// The step of the rank that computes most. The parts add up to it.
+  struct Parts {
+    double computeUs = 0;
+    /// What no compute hides.
+    double communicationUs = 0, copyUs = 0;
+    /// The device has nothing to run, as it waits for other ranks or for a
+    /// launch.
+    double bubbleUs = 0, launchUs = 0;
+  };
+  Parts getParts() const;
+
+  /// That rank's work, each op once, with its time over all of its runs.
+  struct Work {
+    /// None for what the step adds, such as a send.
+    std::optional<CallSiteId> site;
+    /// Empty unless the step adds or changes it.
+    std::string name;
+    bool communicates = false;
+    double timeUs = 0;
+  };
+  /// Copies are left out.
+  std::vector<Work> listWork() const;
 
   PeakMemory explainPeak() const;
 

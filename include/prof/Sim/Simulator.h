@@ -25,6 +25,8 @@ struct Schedule {
   double computeUs = 0, communicationUs = 0, copyUs = 0;
   /// The communication that no compute runs beside.
   double exposedCommunicationUs = 0;
+  /// The copies that neither runs beside.
+  double exposedCopyUs = 0;
   int64_t peakBytes = 0;
   /// The task that starts the peak; none if the program starts with it.
   int peakTask = Task::kNone;
@@ -66,6 +68,11 @@ Outcome simulate(const Job &job);
 
 /// The step's time with every task at one end of its range.
 double simulateBound(const Job &job, Bound bound);
+
+/// Visits each task that a rank lists, in bodies too, with its own time over
+/// all of its runs in the step.
+void sumTasks(const Job &job, const Outcome &outcome, int rank,
+              const std::function<void(const Task &, double timeUs)> &visit);
 
 /// The buffers that hold memory at a rank's peak, with those in bodies.
 std::vector<Buffer> listPeakBuffers(const Job &job, const Outcome &outcome,

@@ -10,6 +10,7 @@
 #include "mlir/IR/Builders.h"
 #include "prof/Dialect/IR/ConstantEvaluator.h"
 #include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::prof {
@@ -263,17 +264,20 @@ void StepEstimate::summarizeStages() {
 }
 
 std::string StepEstimate::explainLowerBound() const {
-  std::string text =
-      llvm::formatv("{0} ops have no cost, and {1} loops no trip count",
-                    unknownOps, uncountedLoops);
+  SmallVector<std::string> causes;
+  if (unknownOps > 0)
+    causes.push_back(llvm::formatv("{0} ops have no cost", unknownOps));
+  if (uncountedLoops > 0)
+    causes.push_back(
+        llvm::formatv("{0} loops have no trip count", uncountedLoops));
   if (unknownSends > 0)
-    text += "; the pipeline's sends have no time until --fit-comm-cost gives a "
-            "cluster";
+    causes.push_back("the pipeline's sends have no time until --fit-comm-cost "
+                     "gives a cluster");
   if (unsimulatedRelays > 0)
-    text +=
-        "; devices send on what they receive in a loop or a pipeline's pass, "
-        "and their wait for each other has no time";
-  return text;
+    causes.push_back(
+        "devices send on what they receive in a loop or a pipeline's pass, and "
+        "their wait for each other has no time");
+  return llvm::join(causes, "; ");
 }
 
 int64_t StepEstimate::getNeededBytes() const {

@@ -351,8 +351,8 @@ static bool isSameGpu(const std::string &cell, std::string gpu) {
 }
 
 SampleTable readKernelTable(const std::string &path, const std::string &gpu,
-                        const DeviceDescription &device,
-                        Diagnostics &diagnostics) {
+                            const DeviceDescription &device,
+                            Diagnostics &diagnostics) {
   Peaks peaks = device.figures.isDatasheet
                     ? Peaks{"the " + device.model + "'s", device.figures}
                     : Peaks::find("");

@@ -24,8 +24,8 @@ struct Architecture {
   static Architecture parse(const std::string &text) {
     Architecture read{.isCpu = text.starts_with("cpu"),
                       .hasDoubles = text.ends_with("f64")};
-    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): checked
-    // below.
+    // Printing it again checks it.
+    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion)
     std::sscanf(text.c_str(), "%*3c-units%6d-group%6d-local%6d",
                 &read.computeUnits, &read.maxGroupSize, &read.localKiB);
     if (read.format() != text || read.computeUnits < 1)

@@ -7,7 +7,6 @@
 
 namespace mlir::prof::trace {
 
-
 static void sortAndNest(Timeline &timeline) {
   std::vector<Event> &events = timeline.events;
   auto isBefore = [](const Event &a, const Event &b) {
@@ -33,9 +32,10 @@ static void sortAndNest(Timeline &timeline) {
   timeline.parents.assign(events.size(), Event::kNoLink);
   for (uint32_t inner = 1; inner < events.size(); ++inner) {
     const Event &event = events[inner];
-    uint32_t outer = events[inner - 1].lane == event.lane ? inner - 1 : Event::kNoLink;
+    uint32_t outer =
+        events[inner - 1].lane == event.lane ? inner - 1 : Event::kNoLink;
     while (outer != Event::kNoLink && (event.end > events[outer].end + kSlack ||
-                              event.start >= events[outer].end))
+                                       event.start >= events[outer].end))
       outer = timeline.parents[outer];
     timeline.parents[inner] = outer;
   }

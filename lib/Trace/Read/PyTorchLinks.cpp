@@ -9,7 +9,6 @@
 
 namespace mlir::prof::trace {
 
-
 /// Neither is something that a thread or a stream did besides its other events.
 void setAsideFramesAndSyncs(Timeline &timeline) {
   enum class Kind : uint8_t { Event, Frame, Sync };
@@ -121,7 +120,8 @@ void findHostWork(Timeline &timeline) {
   for (size_t i = 0; i < timeline.events.size(); ++i) {
     Event &event = timeline.events[i];
     const std::string &name = timeline.getOp(event).name;
-    bool isHeld = timeline.parents[i] != Event::kNoLink && isInside[timeline.parents[i]];
+    bool isHeld =
+        timeline.parents[i] != Event::kNoLink && isInside[timeline.parents[i]];
     event.isWork =
         !isHeld && (name.starts_with("aten::") || name.starts_with("gloo:"));
     isInside[i] = isHeld || event.isWork;

@@ -10,7 +10,6 @@
 
 namespace mlir::prof::trace {
 
-
 namespace {
 /// Copies some of a timeline's events, with only the lanes and ops that they
 /// use.
@@ -44,10 +43,11 @@ Timeline Extractor::extract(const std::vector<uint32_t> &positions) const {
     return entry->second;
   };
   auto renumber = [&](uint32_t position) {
-    return position == Event::kNoLink ? Event::kNoLink
-                             : static_cast<uint32_t>(std::ranges::lower_bound(
-                                                         positions, position) -
-                                                     positions.begin());
+    return position == Event::kNoLink
+               ? Event::kNoLink
+               : static_cast<uint32_t>(
+                     std::ranges::lower_bound(positions, position) -
+                     positions.begin());
   };
   std::unordered_map<uint32_t, uint32_t> laneNumbers, opNumbers;
   for (uint32_t position : positions) {
@@ -160,7 +160,8 @@ std::vector<Timeline> splitDevices(Timeline whole) {
     if (event.activity <= Activity::Host)
       host->upTo[static_cast<size_t>(event.activity)].add(event.start,
                                                           event.end);
-    if (earliest == Event::kNoLink || event.start < whole.events[earliest].start)
+    if (earliest == Event::kNoLink ||
+        event.start < whole.events[earliest].start)
       earliest = i;
   }
   std::vector<Timeline> parts;

@@ -10,7 +10,6 @@
 
 namespace mlir::prof::trace {
 
-
 /// The thread that finishes a kernel first runs what waited for it, and only
 /// then records the end. This gives when it started on that.
 static Nanoseconds
@@ -91,8 +90,9 @@ static void linkRuns(Timeline &timeline) {
     if (events[i].activity == Activity::Dispatch)
       calls[getKey(events[i])].push_back(i);
     else if (events[i].activity == Activity::HostKernel)
-      runs[{getKey(events[i]), -1}][std::exchange(events[i].link, Event::kNoLink)]
-          .push_back(&events[i]);
+      runs[{getKey(events[i]), -1}]
+          [std::exchange(events[i].link, Event::kNoLink)]
+              .push_back(&events[i]);
     else if (events[i].activity == Activity::ModuleRun)
       runs[{getKey(events[i]), timeline.getDevice(events[i])}][i].push_back(
           &events[i]);
@@ -193,7 +193,8 @@ static void readPythonFrames(Timeline &timeline) {
     else if (*isFetch || isUsersNext)
       events[i].activity = Activity::InputWait;
     else if (name == "$time sleep")
-      for (uint32_t frame = i; frame != Event::kNoLink; frame = timeline.parents[frame])
+      for (uint32_t frame = i; frame != Event::kNoLink;
+           frame = timeline.parents[frame])
         if (events[frame].activity == Activity::PythonFrame)
           events[frame].activity = Activity::Label;
   }

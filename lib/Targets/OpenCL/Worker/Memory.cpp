@@ -92,7 +92,8 @@ Memory::place(const std::vector<std::pair<int64_t, int64_t>> &regions,
     cl_buffer_region region{static_cast<size_t>(offset),
                             static_cast<size_t>(bytes)};
     Block own;
-    if (!isOneBlock && (taken += bytes) > available)
+    taken += bytes;
+    if (!isOneBlock && taken > available)
       throw std::bad_alloc();
     buffers[offset] = isOneBlock ? arena.buffer.createSubBuffer(
                                        0, CL_BUFFER_CREATE_TYPE_REGION, &region)
