@@ -7,7 +7,7 @@
 
 // RUN: prof-opt %t --export-workflow-graph="background=white engine=neato max-nodes=2 data-links=true" | FileCheck %s --check-prefix=FOLDED --implicit-check-not='n2 ['
 // FOLDED: bgcolor="white", layout="neato"
-// FOLDED: <b>act
+// FOLDED: <b>backward/act
 // RUN: prof-opt %t --export-workflow-graph=focus=act | FileCheck %s --check-prefix=FOCUS --implicit-check-not=dot_general
 // FOCUS: <b>tanh</b>
 

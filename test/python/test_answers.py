@@ -160,6 +160,9 @@ def test_a_long_steps_parts_are_those_of_a_short_one(stages):
     short, long = (read_step(module, options + count) for count in ("64", "2048"))
     assert long["parts_us"]["compute"] == pytest.approx(long["compute_us"])
     assert short["advice"][0]["topic"] == long["advice"][0]["topic"] == "launch"
+    text = export(module, "--export-step-breakdown=format=json", options + "2048")
+    most = max(row["device_compute_ms"] for row in json.loads(text)["steps"])
+    assert 1e3 * most == pytest.approx(long["compute_us"], rel=1e-3)
 
 
 def test_a_pipelines_sends_are_not_its_bubble():

@@ -112,7 +112,8 @@ public:
   };
   std::vector<PathStep> getCriticalPath() const;
 
-  /// The step of the rank that computes most. The parts add up to it.
+  /// The step of a distinct rank, by default the one that computes most. The
+  /// parts add up to it.
   struct Parts {
     double computeUs = 0;
     /// What no compute hides.
@@ -120,10 +121,12 @@ public:
     /// The device has nothing to run, as it waits for other ranks or for a
     /// launch.
     double bubbleUs = 0, launchUs = 0;
+    /// The communication that compute hides, which is no part of the step.
+    double hiddenUs = 0;
   };
-  Parts getParts() const;
+  Parts getParts(std::optional<int> rank = std::nullopt) const;
 
-  /// That rank's work, each op once, with its time over all of its runs.
+  /// The busiest rank's work, each op once, with its time over all of its runs.
   struct Work {
     /// None for what the step adds, such as a send.
     std::optional<CallSiteId> site;

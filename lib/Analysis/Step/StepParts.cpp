@@ -1,4 +1,4 @@
-// Where the busiest rank's step goes. A timeline cannot say, since it leaves
+// Where a rank's step goes. A timeline cannot say, since it leaves
 // much of a long step out.
 
 #include "StepGraph.h"
@@ -30,8 +30,9 @@ static double sumWaits(const sim::Program &program,
   return waitUs;
 }
 
-StepEstimate::Parts StepEstimate::getParts() const {
-  const sim::Schedule &busiest = findBusiest(outcome);
+StepEstimate::Parts StepEstimate::getParts(std::optional<int> rank) const {
+  const sim::Schedule &own =
+      rank ? outcome.step.schedules[*rank] : findBusiest(outcome);
   // Kernels on several streams may add up to more than the step.
   auto take = [restUs = schedule.timeUs](double timeUs) mutable {
     timeUs = std::min(timeUs, restUs);
@@ -39,13 +40,14 @@ StepEstimate::Parts StepEstimate::getParts() const {
     return timeUs;
   };
   Parts parts;
-  parts.communicationUs = take(busiest.exposedCommunicationUs);
-  parts.computeUs = take(busiest.computeUs);
-  parts.copyUs = take(busiest.exposedCopyUs);
+  parts.communicationUs = take(own.exposedCommunicationUs);
+  parts.computeUs = take(own.computeUs);
+  parts.copyUs = take(own.exposedCopyUs);
   if (ranks.size() > 1)
     parts.bubbleUs =
-        take(sumWaits(job.programs[busiest.program], busiest, schedule.timeUs));
+        take(sumWaits(job.programs[own.program], own, schedule.timeUs));
   parts.launchUs = take(INFINITY);
+  parts.hiddenUs = std::max(own.communicationUs - parts.communicationUs, 0.0);
   return parts;
 }
 

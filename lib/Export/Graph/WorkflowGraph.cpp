@@ -225,7 +225,9 @@ void GraphBuilder::add(const ScopeTree &tree, const std::string &prefix,
   bool isOpen = opened.contains(&tree), isLoop = !tree.trips.empty();
   repeats *= tree.repeats;
   // A scope that holds one thing only adds to that thing's name.
-  if (isOpen && tree.children.size() == 1 && !isLoop)
+  if (tree.children.size() == 1 && !isLoop && !tree.isRun &&
+      (isOpen ||
+       (!tree.children[0].children.empty() && tree.children[0].trips.empty())))
     return add(tree.children[0], isRoot ? "" : name + "/", repeats);
   size_t frame = graph.frames.size();
   bool hasFrame = isLoop || (isOpen && !isRoot);
