@@ -396,7 +396,7 @@ def test_names_from_a_module_stay_text(show, tmp_path):
     page = show(report_module(module, tmp_path))
     scopes = page.locator("#ops td:nth-child(2)").all_text_contents()
     # A scope is a path, whose empty parts are dropped.
-    assert {name.lstrip("/") for name in HOSTILE_NAMES} <= set(scopes)
+    assert {name.strip("/") for name in HOSTILE_NAMES} <= set(scopes)
     expect(page.locator("#graph svg")).to_contain_text("<!--<script>")
     assert_nothing_was_injected(page)
 
