@@ -145,6 +145,15 @@ std::string Expressions::computeCall(const llvm::CallInst &call) {
   if (callee == kThreadId || callee == kBlockId)
     return callee == kThreadId ? "get_local_id(0)" : "get_group_id(0)";
   llvm::Type *type = call.getType();
+  // On some CPUs, PoCL 3.1's pow of a vector of doubles is off by a factor
+  // of 2.
+  if (call.getIntrinsicID() == llvm::Intrinsic::pow &&
+      call.getType()->isVectorTy() &&
+      call.getType()->getScalarType()->isDoubleTy())
+    return getFloatType(call.getType()).join([&](unsigned lane) {
+      return fill("pow({0}, {1})", getLane(call.getArgOperand(0), lane),
+                  getLane(call.getArgOperand(1), lane));
+    });
   if (std::string form = getFloatForm(call); !form.empty()) {
     auto read = [&](unsigned number) {
       return number < call.arg_size() ? getFloat(call.getArgOperand(number))
