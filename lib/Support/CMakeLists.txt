@@ -1,8 +1,11 @@
 add_prof_library(ProfSupport
-  SOURCES Diagnostics.cpp FieldText.cpp Files.cpp Gzip.cpp RankFiles.cpp Host.cpp
+  SOURCES Diagnostics.cpp FieldText.cpp Files.cpp RankFiles.cpp Host.cpp
           Nesting.cpp Terminal.cpp Text.cpp TextInput.cpp Timing.cpp Version.cpp
   LINK Iconv::Iconv nlohmann_json::nlohmann_json)
-target_link_libraries(ProfSupport PRIVATE ZLIB::ZLIB)
+if(NOT PROF_WORKER_ONLY)
+  target_sources(ProfSupport PRIVATE Gzip.cpp)
+  target_link_libraries(ProfSupport PRIVATE ZLIB::ZLIB)
+endif()
 set_source_files_properties(Version.cpp PROPERTIES
   COMPILE_DEFINITIONS PROF_VERSION="${PROF_VERSION}")
 

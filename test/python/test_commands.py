@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import subprocess
 import sys
 import time
 
@@ -57,6 +58,13 @@ def test_predict_takes_its_passes_options():
 def test_predict_refuses_a_wrong_option(option, message):
     done = run_tool("prof-opt", BLOCK, f"--prof-predict={option}", "-o", os.devnull, status=1)
     assert message in done.stderr
+
+
+def test_the_workers_alone_need_no_library_of_the_rest(tmp_path):
+    flags = "-S", ROOT, "-B", tmp_path, "-G", "Ninja", "-DPROF_WORKER_ONLY=ON"
+    done = subprocess.run(["cmake", *flags], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert not re.search(r"libz\.|libLLVM|libsqlite", (tmp_path / "build.ninja").read_text())
 
 
 class Terminal(io.StringIO):

@@ -49,7 +49,7 @@ SIZE_LIMIT = 60_000_000
 
 
 def _find_headers() -> Iterator[tuple[Path, str]]:
-    prefixes = os.environ.get("CONDA_PREFIX", "/usr"), "/usr/local", "/usr"
+    prefixes = "/usr/local", "/usr"
     for name in ("nlohmann", "CLI"):
         folders = [Path(prefix, "include", name) for prefix in prefixes]
         found = next((folder for folder in folders if folder.is_dir()), None)
