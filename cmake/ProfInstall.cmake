@@ -16,6 +16,7 @@ if(TARGET ProfSealed)
 endif()
 if(TARGET ProfCudaStandIn)
   install(TARGETS ProfCudaStandIn DESTINATION lib/prof COMPONENT programs)
+  add_dependencies(programs ProfCudaStandIn)
 endif()
 install(DIRECTORY share/prof/clusters share/prof/devices share/prof/runtimes
         DESTINATION share/prof COMPONENT programs)
