@@ -5,6 +5,7 @@ Needs the build (`PROF_BIN`, default `build/bin`), an idle machine, and for the 
 """
 
 import argparse
+import os
 import statistics
 import sys
 import tempfile
@@ -91,6 +92,7 @@ def main() -> None:
     if not (BIN / "prof-worker-opencl").exists():
         print("skipped: prof-worker-opencl is not built", file=sys.stderr)
         return
+    os.environ["JAX_PLATFORMS"] = "cpu"
     figures, device = options.figure or FIGURES, f"opencl:{options.device}"
 
     print_header()

@@ -1,6 +1,6 @@
 #include "prof/Export/Breakdowns.h"
 
-#include "prof/Export/StepReport.h"
+#include "StepViews.h"
 #include "prof/Providers/TracedCosts.h"
 #include "prof/Trace/Views.h"
 
@@ -21,7 +21,7 @@ FailureOr<std::vector<trace::Run>> getRuns(ModuleOp module,
         Prediction::make(module, StepOptions::recall(module));
     if (failed(prediction))
       return failure();
-    std::vector<trace::Run> runs{prediction->makeRun(rules)};
+    std::vector<trace::Run> runs{StepView(*prediction).makeRun(rules)};
     for (const std::string &warning : runs[0].ranks[0].warnings)
       emitWarning(nowhere, warning);
     return runs;
@@ -47,7 +47,7 @@ FailureOr<std::string> renderTimeline(ModuleOp module, TimelineSource source,
         Prediction::make(module, StepOptions::recall(module));
     if (failed(prediction))
       return failure();
-    return trace::showTimeline(prediction->makeTimeline());
+    return trace::showTimeline(StepView(*prediction).makeTimeline());
   }
   FailureOr<std::vector<trace::Run>> runs =
       getRuns(module, source, /*rules=*/nullptr);

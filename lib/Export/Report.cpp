@@ -163,13 +163,13 @@ static void addPrediction(trace::Report &report, ModuleOp module,
   if (failed(prediction))
     return report.data["notes"].push_back("There is no predicted step: " +
                                           errors.message);
-  trace::Run run = prediction->makeRun(&rules);
-  auto &sketch = run.ranks[0].sketch =
-      trace::Sketch::make(prediction->makeTimeline());
+  StepView view(*prediction);
+  trace::Run run = view.makeRun(&rules);
+  auto &sketch = run.ranks[0].sketch = trace::Sketch::make(view.makeTimeline());
   if (sketch)
     prediction->step.sumHostOps(*sketch);
   report.addView("predicted", {run});
-  report.data["estimate"] = describeStep(StepView(*prediction));
+  report.data["estimate"] = describeStep(view);
   report.data["memory"] = describeMemory(prediction->step);
 }
 

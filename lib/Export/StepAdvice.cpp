@@ -183,14 +183,13 @@ void Adviser::checkBalance() {
     meanUs += rank.computeUs * static_cast<double>(rank.count);
     count += static_cast<double>(rank.count);
   }
-  auto busiest =
-      std::ranges::max_element(step.ranks, {}, &DistinctRank::computeUs);
-  bool isSlowed = busiest->slowdown > 1;
-  add("balance", busiest->computeUs - meanUs / count,
+  const DistinctRank &busiest = step.ranks[step.busiestRank];
+  bool isSlowed = busiest.slowdown > 1;
+  add("balance", busiest.computeUs - meanUs / count,
       "is compute that " +
           (step.stages.size() > 1 && !isSlowed
-               ? "stage " + std::to_string(busiest->stage)
-               : "rank " + std::to_string(busiest->number)) +
+               ? "stage " + std::to_string(busiest.stage)
+               : "rank " + std::to_string(busiest.number)) +
           " has beyond the mean",
       isSlowed ? "Replace that rank." : "Give it fewer layers, or less work.");
 }

@@ -36,63 +36,6 @@ FailureOr<Prediction> Prediction::make(ModuleOp module,
   return Prediction{std::move(costs), std::move(*step)};
 }
 
-/// The timeline of a very long step has whole passes and stretched trips, whose
-/// waits then look like compute.
-static void takeColumnsFromSchedule(trace::Digest &digest,
-                                    const StepParts &parts) {
-  using trace::Column;
-  auto toTime = [](double timeUs) {
-    return std::llround(std::min(timeUs * 1e3, 4e18));
-  };
-  trace::StepRow &row = digest.steps[0];
-  double drawnUs = trace::toUs(row.get(Column::DeviceCompute));
-  if (drawnUs - parts.computeUs <= 1 + 0.01 * trace::toUs(row.getLength()))
-    return;
-  row.columns = {};
-  trace::Nanoseconds rest = row.getLength();
-  for (auto [column, timeUs] :
-       {std::pair(Column::DeviceCompute, parts.computeUs),
-        {Column::DeviceCollectives, parts.communicationUs + parts.bubbleUs},
-        {Column::Input, parts.copyUs},
-        {Column::KernelLaunch, INFINITY}})
-    rest -= row.columns[static_cast<size_t>(column)] =
-        std::min<trace::Nanoseconds>(toTime(timeUs), rest);
-  digest.use = {row.getLength(), row.get(Column::KernelLaunch),
-                row.get(Column::DeviceCompute),
-                row.get(Column::DeviceCollectives) + toTime(parts.hiddenUs),
-                toTime(parts.hiddenUs)};
-  for (trace::PhaseRow &phase : digest.phases)
-    for (double *timeMs : {&phase.totalMs, &phase.inStepsMs})
-      *timeMs *= phase.name == "communication" ? 1 : parts.computeUs / drawnUs;
-  if (!digest.phases.empty())
-    digest.warnings.emplace_back(
-        "the step is too long to list, so its phases share its compute as its "
-        "whole passes and loops do");
-}
-
-static trace::Run toRun(const StepEstimate &step,
-                        const trace::PhaseRules *rules) {
-  trace::Run run;
-  for (int rank = 0; rank < std::ssize(step.ranks); ++rank)
-    takeColumnsFromSchedule(run.ranks.emplace_back(trace::makeDigest(
-                                step.makeTimeline(rank), rules)),
-                            step.getParts(rank));
-  run.name = run.ranks[0].origin.file;
-  return run;
-}
-
-trace::Run Prediction::makeRun(const trace::PhaseRules *rules) const {
-  trace::Run run = toRun(step, rules);
-  run.ranks[0].verdict = StepView(*this).advice[0].format();
-  return run;
-}
-
-trace::Timeline Prediction::makeTimeline() const {
-  trace::Timeline timeline = step.makeTimeline();
-  timeline.verdict = StepView(*this).advice[0].format();
-  return timeline;
-}
-
 std::string formatBytes(int64_t bytes) {
   constexpr std::array kUnits{" KiB", " MiB", " GiB", " TiB"};
   auto size = static_cast<double>(bytes) / 1024;
@@ -118,7 +61,7 @@ static std::string compare(const Prediction &prediction,
       simulateStep(*prediction.costs, table, prediction.step.hardware, options);
   if (failed(step))
     return "";
-  trace::Run predicted = toRun(*step, &rules);
+  trace::Run predicted = makeRun(*step, &rules);
   // A trace counts a CPU's kernels as the host's work.
   for (trace::Digest &rank : predicted.ranks)
     if (auto &columns = rank.steps[0].columns;

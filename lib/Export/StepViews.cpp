@@ -61,6 +61,26 @@ StepView::StepView(const Prediction &prediction)
     : step(prediction.step), overview(prediction.costs->table),
       parts(step.getParts()), advice(advise(step, parts, overview)) {}
 
+trace::Run makeRun(const StepEstimate &step, const trace::PhaseRules *rules) {
+  trace::Run run;
+  for (int rank = 0; rank < std::ssize(step.ranks); ++rank)
+    run.ranks.push_back(step.makeDigest(rank, rules));
+  run.name = run.ranks[0].origin.file;
+  return run;
+}
+
+trace::Run StepView::makeRun(const trace::PhaseRules *rules) const {
+  trace::Run run = prof::makeRun(step, rules);
+  run.ranks[0].verdict = advice[0].format();
+  return run;
+}
+
+trace::Timeline StepView::makeTimeline() const {
+  trace::Timeline timeline = step.makeTimeline();
+  timeline.verdict = advice[0].format();
+  return timeline;
+}
+
 /// Such as "layers.*.mlp" for "layers.31.mlp". A number that ends the name, as
 /// in "fc2" or "argument 7", is more often what tells two tensors apart.
 static std::string blankLayerNumbers(StringRef name) {

@@ -20,12 +20,18 @@ struct StepView {
   void printHeadline(std::ostream &out) const;
   /// The same, and then its parts.
   void print(std::ostream &out) const;
+  /// These two carry the verdict. `rules` may be null.
+  trace::Run makeRun(const trace::PhaseRules *rules) const;
+  trace::Timeline makeTimeline() const;
 
   const StepEstimate &step;
   Overview overview;
   StepParts parts;
   std::vector<StepAdvice> advice;
 };
+
+/// As the breakdowns take it. `rules` may be null.
+trace::Run makeRun(const StepEstimate &step, const trace::PhaseRules *rules);
 
 nlohmann::ordered_json toJson(const PeakMemory::Tensors &tensors);
 

@@ -159,7 +159,7 @@ static double sumExposed(const Part &part, bool isOfCopies) {
 }
 
 void sumTasks(const Job &job, const Outcome &outcome, int rank,
-              const std::function<void(const Task &, double)> &visit) {
+              const std::function<void(const Task &, double, double)> &visit) {
   Context context{job, outcome.bodies};
   const Schedule &top = outcome.step.find(rank);
   // A body comes before the programs that run it.
@@ -178,8 +178,8 @@ void sumTasks(const Job &job, const Outcome &outcome, int rank,
         programRuns[body] += runs;
       double ownUs = schedule.slots[i].endUs - schedule.slots[i].startUs -
                      context.sumBodies(task, rank, &Schedule::timeUs);
-      if (ownUs > 0 && task.kind != TaskKind::Host)
-        visit(task, runs * ownUs);
+      visit(task, runs,
+            task.kind == TaskKind::Host ? 0 : runs * std::max(ownUs, 0.0));
     }
   }
 }

@@ -22,11 +22,13 @@ public:
   using Visit = std::function<void(const Task &, const Schedule::Slot &)>;
 
   Visitor(const Job &job, const Outcome &outcome, int rank, const Visit &visit);
-  void visitProgram(const Schedule &schedule, Frame frame, double budget) const;
+  void visitProgram(const Schedule &schedule, Frame frame, double budget);
+
+  bool isWhole = true;
 
 private:
   void visitTask(const Task &task, const Schedule::Slot &slot, Frame frame,
-                 double budget) const;
+                 double budget);
 
   Context context;
   int rank;
@@ -53,7 +55,7 @@ Visitor::Visitor(const Job &job, const Outcome &outcome, int rank,
 }
 
 void Visitor::visitTask(const Task &task, const Schedule::Slot &slot,
-                        Frame frame, double budget) const {
+                        Frame frame, double budget) {
   double listed = 0, all = 0;
   for (int body : task.bodies) {
     listed += static_cast<double>(context.job.programs[body].tasks.size());
@@ -62,8 +64,10 @@ void Visitor::visitTask(const Task &task, const Schedule::Slot &slot,
   Schedule::Slot own{frame.at(slot.startUs), frame.at(slot.endUs),
                      frame.at(slot.queuedUs), frame.baseBytes + slot.bytes};
   double innerUs = context.sumBodies(task, rank, &Schedule::timeUs);
-  if (innerUs == 0 || listed > budget)
+  if (innerUs == 0 || listed > budget) {
+    isWhole &= innerUs == 0;
     return visit(task, own);
+  }
   Frame inner{own.startUs, (own.endUs - own.startUs) / innerUs,
               own.bytes - context.getInnerBytes(task, rank)};
   for (int body : task.bodies) {
@@ -76,7 +80,7 @@ void Visitor::visitTask(const Task &task, const Schedule::Slot &slot,
 }
 
 void Visitor::visitProgram(const Schedule &schedule, Frame frame,
-                           double budget) const {
+                           double budget) {
   const Program &program = context.job.programs[schedule.program];
   double listedUs = 0, calls = 0;
   for (size_t number = 0; number < program.tasks.size(); ++number) {
@@ -86,6 +90,7 @@ void Visitor::visitProgram(const Schedule &schedule, Frame frame,
   if (program.trips == 0)
     return;
   bool fits = counts[schedule.program] <= budget;
+  isWhole &= fits || program.trips == program.listedTrips;
   if (!fits && listedUs > 0)
     frame.stretch *= schedule.timeUs / listedUs;
   int64_t unlisted = fits ? program.trips - program.listedTrips : 0;
@@ -104,10 +109,11 @@ void Visitor::visitProgram(const Schedule &schedule, Frame frame,
   }
 }
 
-void visitTasks(const Job &job, const Outcome &outcome, int rank, double budget,
+bool visitTasks(const Job &job, const Outcome &outcome, int rank, double budget,
                 const Visitor::Visit &visit) {
-  Visitor(job, outcome, rank, visit)
-      .visitProgram(outcome.step.find(rank), {}, budget);
+  Visitor visitor(job, outcome, rank, visit);
+  visitor.visitProgram(outcome.step.find(rank), {}, budget);
+  return visitor.isWhole;
 }
 
 } // namespace mlir::prof::sim

@@ -55,15 +55,12 @@ std::vector<Operand> readOperands(const Op &op) try {
     return text.empty() ? Json::array() : parseJson(text);
   };
   Json sizes = parse(op.inputDims), types = parse(op.inputTypes),
-       strides = parse(op.inputStrides), values = parse(op.inputValues);
+       values = parse(op.inputValues);
   std::vector<Operand> operands;
   for (size_t i = 0; i < sizes.size(); ++i) {
     Operand &own = operands.emplace_back(
         findElementType(types.at(i).get_ref<const std::string &>()),
         readSizes(sizes.at(i)));
-    if (i < strides.size() && own.isTensor() &&
-        strides.at(i).size() == own.sizes.size())
-      readJson(strides[i], own.strides);
     if (i < values.size() && values.at(i).is_string())
       own.value = values[i];
   }

@@ -26,8 +26,8 @@ struct Operand {
   }
 
   ElementType type;
-  /// For a list of tensors, the first one's. Strides may be absent.
-  std::vector<int64_t> sizes, strides;
+  /// For a list of tensors, the first one's.
+  std::vector<int64_t> sizes;
   /// A scalar's or a list's, such as "True" or "[1, 1]", where it is recorded.
   std::string value;
 };

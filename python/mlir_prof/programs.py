@@ -41,7 +41,11 @@ def make_environment() -> dict[str, str]:
 def warn(message: str) -> None:
     """At the line that called into the package."""
     level, frame = 2, sys._getframe(1)
-    while frame.f_back and Path(frame.f_code.co_filename).resolve().is_relative_to(PACKAGE):
+    while frame.f_back and (
+        Path(frame.f_code.co_filename).resolve().is_relative_to(PACKAGE)
+        # A cached property is called from there.
+        or frame.f_globals.get("__name__") == "functools"
+    ):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, ProfWarning, stacklevel=level)
 

@@ -1,7 +1,8 @@
 # LibFuzzer.cpp is compiled in every build, so that it is linted.
-add_library(ProfFuzzTargets STATIC LibFuzzer.cpp Targets.cpp)
+add_library(ProfFuzzTargets STATIC LibFuzzer.cpp Targets.cpp
+  ${PROJECT_SOURCE_DIR}/tools/prof-run/Npy.cpp)
 target_link_libraries(ProfFuzzTargets PUBLIC
-  ProfCalibration ProfComm ProfConversion ProfFrontend ProfTrace ProfWorker)
+  ProfCalibration ProfFrontend ProfTransforms)
 
 add_executable(prof-replay Replay.cpp)
 target_link_libraries(prof-replay PRIVATE ProfFuzzTargets)

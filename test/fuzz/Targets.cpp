@@ -1,21 +1,31 @@
 #include "Targets.h"
 
+#include "../../lib/Targets/OpenCL/Architecture.h"
+#include "../../tools/prof-run/Npy.h"
+#include "prof/AutoShard/AutoShard.h"
 #include "prof/Comm/Cluster.h"
 #include "prof/Conversion/Lowering.h"
 #include "prof/Cost/Calibration.h"
 #include "prof/Cost/CostDB.h"
 #include "prof/Cost/MatmulTable.h"
+#include "prof/Export/Breakdowns.h"
+#include "prof/Export/OpCosts.h"
+#include "prof/Export/WorkflowGraph.h"
 #include "prof/Frontend/Dialects.h"
+#include "prof/Frontend/Hlo.h"
 #include "prof/Frontend/InputFile.h"
 #include "prof/Support/Error.h"
 #include "prof/Support/TextInput.h"
+#include "prof/Trace/ScopePath.h"
 #include "prof/Trace/Views.h"
+#include "prof/Transforms/Registration.h"
 #include "prof/Worker/Channel.h"
 #include "prof/Worker/JobFile.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
-#include "prof/Frontend/Hlo.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Pass/PassRegistry.h"
 #include "llvm/ADT/ScopeExit.h"
 
 #include <fcntl.h>
@@ -34,7 +44,7 @@ static MLIRContext &getContext() {
   if (uses++ % kUses == 0) {
     DialectRegistry registry;
     registerFrontendDialects(registry);
-    registerLoweringDialects(registry);
+    registerDialects(registry);
     context = std::make_unique<MLIRContext>(registry,
                                             MLIRContext::Threading::DISABLED);
     context->allowUnregisteredDialects();
@@ -53,8 +63,14 @@ static OwningOpRef<ModuleOp> parseModule(const std::string &path) {
 }
 
 static void printModule(const std::string &path) {
-  if (OwningOpRef<ModuleOp> module = parseModule(path))
-    module->print(llvm::nulls());
+  OwningOpRef<ModuleOp> module = parseModule(path);
+  if (!module)
+    return;
+  module->print(llvm::nulls());
+  module->walk([](Operation *op) {
+    for (NamedAttribute named : op->getAttrs())
+      llvm::consumeError(Sharding::fromSdy(named.getValue(), op).takeError());
+  });
 }
 
 static void lowerModule(const std::string &path) {
@@ -156,11 +172,60 @@ static void readKernels(const std::string &path) {
   readKernelTable(path, "h100", *DeviceDescription::open("h100"), diagnostics);
 }
 
+/// Of a module with stored costs.
+static void showViews(const std::string &path) {
+  static const trace::PhaseRules rules;
+  OwningOpRef<ModuleOp> module = parseModule(path);
+  if (!module)
+    return;
+  (void)exportOpCosts(*module, TableFormat::Text, /*top=*/0, llvm::nulls());
+  (void)exportLayerCosts(*module, TableFormat::Json, /*depth=*/0,
+                         /*mergesRepeats=*/true, /*top=*/0, llvm::nulls());
+  (void)getRuns(*module, TimelineSource::Predicted, &rules);
+  if (FailureOr<WorkflowGraph> graph = WorkflowGraph::build(*module, {});
+      succeeded(graph))
+    writeDot(*graph, {});
+}
+
+/// The parsers of a word or a line all take the same text, and need not agree
+/// that it is valid.
+static void parsePhrase(const std::string &path) {
+  registerPasses();
+  std::string text = readTextFile(path, /*maxBytes=*/1 << 20);
+  std::function<void()> parsers[]{
+      [&] { trace::ScopePath::parse(text).format(); },
+      [&] { trace::WhatIf::Scale::parse(text); },
+      [&] { KernelKey::parse(text); },
+      [&] { ModelName::parse(text); },
+      [&] { opencl::Architecture::parse(text); },
+      [&] { llvm::consumeError(parseMesh(text).takeError()); },
+      [&] { llvm::consumeError(parseSdyMesh(text).takeError()); },
+      [&] {
+        OpPassManager passes("builtin.module");
+        (void)PassPipelineInfo::lookup("prof-predict")
+            ->addToPipeline(passes, text,
+                            [](const Twine &) { return failure(); });
+      }};
+  for (const std::function<void()> &parse : parsers)
+    try {
+      parse();
+    } catch (const Error &) {
+      continue;
+    }
+}
+
+static void readArray(const std::string &path) {
+  readNpy(path, RankedTensorType::get({2, 3}, Float32Type::get(&getContext())));
+}
+
 const std::map<std::string, FuzzTarget> &getFuzzTargets() {
   using Path = const std::string &;
   static const std::map<std::string, FuzzTarget> targets{
       {"syntax", printModule},
       {"lowering", lowerModule},
+      {"views", showViews},
+      {"phrases", parsePhrase},
+      {"npy", readArray},
       {"hlo", lowerHlo},
       {"trace", breakDown},
       {"nsight", breakDown},

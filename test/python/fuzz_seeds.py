@@ -1,6 +1,7 @@
 """`fuzz_seeds.py FOLDER` writes each fuzz target's first inputs into a folder of its name."""
 
 import gzip
+import io
 import json
 import re
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from harness import BIN, ROOT, run_tool
 from hlo_samples import FUNCTIONS, GATHER
@@ -31,6 +33,16 @@ KERNEL_TABLES = (
     "norm_type,data_type,n,c,fwd_time_ms,bwd_time_ms\nrms_norm,bf16,64,512,0.004,0.009\n",
     "opname,b,m,n,k,h,latency\nbmm,2,64,64,64,,0.03\nsoftmax,64,,,,512,0.03\n",
 )
+PHRASES = (
+    "jit(step)/transpose(jvp(a))/b/jvp(a)/b/checkpoint/rematted_computation/ij,jk->ik/dot_general",
+    "jit(f)/while/body/cond/branch_1_fun/vmap(jit(_where))/Block.attend/add;jit(f)/mul",
+    "backward/recompute/model.layers.3/aten::mm",
+    "nccl.*=0.5",
+    "gpu-units64-group256-local32-f64",
+    "data=2,model=4",
+    '<["data"=2, "model"=4], device_ids=[7, 6, 5, 4, 3, 2, 1, 0]>',
+    "device=h100 cluster='a b.json' slow-ranks={0=1.5,3=2} pipeline-stages=2 overlap=none",
+)
 
 
 def list_modules():
@@ -41,6 +53,37 @@ def list_modules():
                 # Fuzzing goes further from small inputs.
                 yield from re.findall(r"(?ms)^func\.func .*?^}\n", text)
                 yield text
+
+
+def list_costed_modules(folder):
+    def loss(weights, x):
+        for number, weight in enumerate(weights):
+            with jax.named_scope(f"layer{number}"):
+                x = x @ weight
+        return x.sum()
+
+    matrix = jax.ShapeDtypeStruct((8, 8), "float32")
+    lowered = jax.jit(jax.grad(loss)).lower([matrix] * 2, matrix)
+    # Without the names of files, which are most of the text.
+    text = re.sub(r'"[^"]*":\d+:\d+( to \d*:\d+)?', "unknown", lowered.as_text(debug_info=True))
+    (layers := folder / "layers.mlir").write_text(text)
+    flag = "--prof-predict=device=h100 cluster=dgx-h100 "
+    for path, options in (
+        ("Inputs/step.mlir", ""),
+        ("Inputs/scheduled.hlo", ""),
+        ("Conversion/aten.mlir", ""),
+        ("Transforms/estimate-step-relay-loop.mlir", ""),
+        (layers, "pipeline-stages=2 microbatches=4"),
+    ):
+        arguments = ROOT / "test" / path, flag + options, "--mlir-print-debuginfo"
+        yield run_tool("prof-opt", *arguments).stdout
+
+
+def list_arrays():
+    matrix = np.arange(6, dtype="f4").reshape(2, 3)
+    for array in matrix, np.asfortranarray(matrix), matrix.astype(">f4"):
+        np.save(file := io.BytesIO(), array)
+        yield file.getvalue()
 
 
 def list_hlo():
@@ -108,10 +151,15 @@ def make_seeds(folder):
     device = json.loads((ROOT / "share/prof/devices/a100-pcie.json").read_text())
     for model in device["models"].values():
         del model["trees"][2:]
+    eager = run_tool("prof-opt", ROOT / "test/Conversion/aten.mlir", "--convert-to-prof").stdout
+    keys = [key.replace(r"\22", '"') for key in re.findall(r'key = "(.*?)"', eager)]
     modules = [samples["module"], *list_modules()]
     return {
         "syntax": modules,
         "lowering": modules,
+        "views": list(list_costed_modules(folder)),
+        "phrases": [*PHRASES, *device["models"], *keys],
+        "npy": list(list_arrays()),
         "hlo": list(list_hlo()),
         "trace": [
             samples["trace"],

@@ -151,6 +151,13 @@ def test_captured_weights_are_not_printed():
     assert result.total_us > 0
 
 
+def test_a_step_that_does_not_fit_warns_at_the_caller():
+    result = estimate(jnp.tanh, S((8192, 8192), jnp.float32)).with_step(device_memory_gib=0.1)
+    with pytest.warns(mlir_prof.ProfWarning, match="exceeds device memory") as caught:
+        assert result.step["fits"] is False
+    assert [each.filename for each in caught] == [__file__]
+
+
 def test_unknown_ops_warn_at_the_caller():
     with pytest.warns(mlir_prof.ProfWarning, match="lower bound") as caught:
         result = estimate(jnp.conj, S((64,), jnp.complex64))

@@ -291,6 +291,26 @@ def read_track(page, row):
     return [(*span["x"], span["kind"]["name"]) for span in spans]
 
 
+def test_a_long_steps_phases_and_host_ops_count_every_pass(tmp_path):
+    def read_figures(microbatches):
+        flag = f"--prof-predict=device=h100 launch-us=3 microbatches={microbatches}"
+        path = tmp_path / "report.html"
+        run_tool(
+            "prof-opt", shared_file("models/gpt2_train.mlir"), flag, f"--export-report=file={path}"
+        )
+        data = read_data(path)
+        view = data["views"][0]
+        calls = sum(op["calls"] for op in view["timelines"][0]["host_ops"])
+        assert data["estimate"]["host_us"] == 3 * calls
+        return view["phases"]["per_step_ms"] | {"calls": calls}
+
+    # The first two are short enough to be drawn whole.
+    two, three, many = map(read_figures, (2, 3, 2048))
+    assert many == pytest.approx(
+        {key: two[key] + 2046 * (three[key] - two[key]) for key in two}, rel=5e-3
+    )
+
+
 def test_a_recordings_critical_path_and_host_ops(show, starved_report):
     page = show(starved_report)
     path = read_track(page, 0)

@@ -9,8 +9,7 @@
 #include "prof/Analysis/StepOptions.h"
 #include "prof/Conversion/Lowering.h"
 #include "prof/Sim/Simulator.h"
-#include "prof/Trace/Sketch.h"
-#include "prof/Trace/Timeline.h"
+#include "prof/Trace/Digest.h"
 
 namespace mlir::prof {
 
@@ -102,6 +101,8 @@ public:
   /// One step of a distinct rank, or with none, of all. What is too long to
   /// list is drawn as a few stretched trips, or as whole passes.
   trace::Timeline makeTimeline(std::optional<int> rank = std::nullopt) const;
+  /// Of a distinct rank's whole step, however long. `rules` may be null.
+  trace::Digest makeDigest(int rank, const trace::PhaseRules *rules) const;
 
   struct PathStep {
     CallSiteId site;
@@ -176,6 +177,8 @@ public:
   /// The time for which the busiest rank's host works.
   double hostUs = 0;
   std::vector<DistinctRank> ranks;
+  /// The position among them of the one that computes most.
+  int busiestRank = 0;
   /// Both are empty unless the step is pipelined.
   std::vector<PipelineStage> stages;
   DenseMap<Operation *, PipelinePlace> places;
@@ -196,6 +199,10 @@ private:
                 const CostTable &table, Network *network);
   void summarize();
   void summarizeStages();
+  /// The flag is whether the timeline has every run of every task.
+  std::pair<trace::Timeline, bool> draw(std::optional<int> rank) const;
+  /// Each task once, for as long as all of its runs take.
+  trace::Timeline drawSums(int rank) const;
 
   std::shared_ptr<const StepGraph> graph;
   sim::Job job;

@@ -16,11 +16,6 @@ struct Prediction {
                                     const LoweringOptions &lowering = {},
                                     LoweringCache *cache = nullptr);
 
-  /// As a run that the breakdowns take. `rules` may be null.
-  trace::Run makeRun(const trace::PhaseRules *rules) const;
-  /// Of all ranks, with the verdict.
-  trace::Timeline makeTimeline() const;
-
   std::unique_ptr<CostUpdate> costs;
   StepEstimate step;
 };

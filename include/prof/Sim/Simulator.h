@@ -69,10 +69,11 @@ Outcome simulate(const Job &job);
 /// The step's time with every task at one end of its range.
 double simulateBound(const Job &job, Bound bound);
 
-/// Visits each task that a rank lists, in bodies too, with its own time over
-/// all of its runs in the step.
-void sumTasks(const Job &job, const Outcome &outcome, int rank,
-              const std::function<void(const Task &, double timeUs)> &visit);
+/// Visits each task that a rank lists, in bodies too, with its runs in the step
+/// and the device's time for them, less that of its bodies.
+void sumTasks(
+    const Job &job, const Outcome &outcome, int rank,
+    const std::function<void(const Task &, double runs, double timeUs)> &visit);
 
 /// The buffers that hold memory at a rank's peak, with those in bodies.
 std::vector<Buffer> listPeakBuffers(const Job &job, const Outcome &outcome,
@@ -81,7 +82,8 @@ std::vector<Buffer> listPeakBuffers(const Job &job, const Outcome &outcome,
 /// Visits a rank's tasks with their times in the step, and goes into bodies. It
 /// makes about `budget` visits in bodies at most: past that, a loop is shown as
 /// its listed trips, stretched, and a body as the one task that runs it.
-void visitTasks(
+/// Returns whether it visited every run.
+bool visitTasks(
     const Job &job, const Outcome &outcome, int rank, double budget,
     const std::function<void(const Task &, const Schedule::Slot &)> &visit);
 

@@ -36,8 +36,7 @@ public:
   };
   /// The host's outermost ops of one name.
   struct HostOp {
-    int64_t calls = 0;
-    double timeUs = 0, criticalUs = 0;
+    double calls = 0, timeUs = 0, criticalUs = 0;
   };
 
   std::string step;

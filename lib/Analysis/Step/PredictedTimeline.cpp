@@ -1,7 +1,5 @@
 #include "StepGraph.h"
 
-#include "prof/Trace/Sketch.h"
-
 namespace mlir::prof {
 
 using trace::Activity;
@@ -22,13 +20,14 @@ public:
   /// from the others'.
   void startDevice(int number, const std::string &suffix);
   void draw(const sim::Task &task, const sim::Schedule::Slot &slot);
+  /// The same, without its launch and the gap before it.
+  void drawWork(const sim::Task &task, const sim::Schedule::Slot &slot);
   /// Fills the device's idle time, in which a real one would be in a collective
   /// or a receive.
   void addWaits(double stepUs);
   /// Joins each send to its receive.
   void addArrows();
-
-  trace::Timeline timeline;
+  trace::Timeline finish(const StepEstimate &step, std::optional<int> rank) &&;
 
 private:
   static constexpr uint32_t kGapOp = 0, kWaitOp = 1;
@@ -40,6 +39,7 @@ private:
   uint32_t getLaunchOp(const sim::Task &task);
 
   const StepGraph &graph;
+  trace::Timeline timeline;
   int device = 0;
   size_t firstEvent = 0;
   std::string hostSuffix;
@@ -53,7 +53,7 @@ private:
 
 } // namespace
 
-static trace::Nanoseconds toNanoseconds(double timeUs) {
+trace::Nanoseconds toNanoseconds(double timeUs) {
   return std::llround(std::min(timeUs * 1e3, 4e18));
 }
 
@@ -120,6 +120,11 @@ void TimelineWriter::draw(const sim::Task &task,
   if (task.gapUs > 0)
     add(kGapOp, getLane(/*isOnHost=*/true, "Gaps"), Activity::Launch,
         slot.startUs - task.gapUs, slot.startUs);
+  drawWork(task, slot);
+}
+
+void TimelineWriter::drawWork(const sim::Task &task,
+                              const sim::Schedule::Slot &slot) {
   if (task.kind == sim::TaskKind::Host)
     return;
   std::string lane = "Compute";
@@ -172,8 +177,33 @@ void TimelineWriter::addArrows() {
         timeline.arrows.push_back({from, to, key.second});
 }
 
-trace::Timeline StepEstimate::makeTimeline(std::optional<int> rank) const {
+trace::Timeline TimelineWriter::finish(const StepEstimate &step,
+                                       std::optional<int> rank) && {
+  std::ranges::sort(timeline.events, {}, [](const trace::Event &event) {
+    return std::tuple(+event.lane, event.start, event.end);
+  });
+  timeline.parents.assign(timeline.events.size(), trace::Event::kNoLink);
+  const StepHardware &hardware = step.hardware;
+  timeline.origin = {.file = getSourceFile((*step.sites)[0].op),
+                     .hardware = !hardware.device.empty()  ? hardware.device
+                                 : !hardware.trace.empty() ? hardware.trace
+                                                           : "GPU",
+                     .deviceModel = hardware.deviceName,
+                     .rank = rank ? step.ranks[*rank].number : 0};
+  timeline.steps = {{"predicted", 0, toNanoseconds(step.schedule.timeUs)}};
+  timeline.stepBasis =
+      "predicted, with overlap=" +
+      getName(step.options.overlap.value_or(sim::Overlap::None)).str();
+  if (step.isLowerBound())
+    timeline.warnings.push_back("the step is a lower bound: " +
+                                step.explainLowerBound());
+  return std::move(timeline);
+}
+
+std::pair<trace::Timeline, bool>
+StepEstimate::draw(std::optional<int> rank) const {
   TimelineWriter writer(*graph);
+  bool isWhole = true;
   for (int own = 0; own < std::ssize(ranks); ++own) {
     if (own != rank.value_or(own))
       continue;
@@ -181,49 +211,34 @@ trace::Timeline StepEstimate::makeTimeline(std::optional<int> rank) const {
     writer.startDevice(
         isAlone ? 0 : static_cast<int>(ranks[own].number),
         isAlone ? "" : " of rank " + std::to_string(ranks[own].number));
-    visitTasks(job, outcome, own,
-               kMostEventsInBodies / static_cast<double>(ranks.size()),
-               [&](const sim::Task &task, const sim::Schedule::Slot &slot) {
-                 writer.draw(task, slot);
-               });
+    isWhole &=
+        visitTasks(job, outcome, own,
+                   kMostEventsInBodies / static_cast<double>(ranks.size()),
+                   [&](const sim::Task &task, const sim::Schedule::Slot &slot) {
+                     writer.draw(task, slot);
+                   });
     if (ranks.size() > 1)
       writer.addWaits(schedule.timeUs);
   }
   writer.addArrows();
-  trace::Timeline &timeline = writer.timeline;
-  std::ranges::sort(timeline.events, {}, [](const trace::Event &event) {
-    return std::tuple(+event.lane, event.start, event.end);
-  });
-  timeline.parents.assign(timeline.events.size(), trace::Event::kNoLink);
-  timeline.origin = {.file = getSourceFile((*sites)[0].op),
-                     .hardware = !hardware.device.empty()  ? hardware.device
-                                 : !hardware.trace.empty() ? hardware.trace
-                                                           : "GPU",
-                     .deviceModel = hardware.deviceName,
-                     .rank = rank ? ranks[*rank].number : 0};
-  timeline.steps = {{"predicted", 0, toNanoseconds(schedule.timeUs)}};
-  timeline.stepBasis =
-      "predicted, with overlap=" +
-      getName(options.overlap.value_or(sim::Overlap::None)).str();
-  if (isLowerBound())
-    timeline.warnings.push_back("the step is a lower bound: " +
-                                explainLowerBound());
-  return std::move(timeline);
+  return {std::move(writer).finish(*this, rank), isWhole};
 }
 
-void StepEstimate::sumHostOps(trace::Sketch &sketch) const {
-  for (auto &[name, op] : sketch.hostOps)
-    op = {.criticalUs = op.criticalUs};
-  auto busiest = std::ranges::max_element(ranks, {}, &DistinctRank::computeUs);
-  visitTasks(job, outcome, static_cast<int>(busiest - ranks.begin()),
-             kMostEventsInBodies,
-             [&](const sim::Task &task, const sim::Schedule::Slot &) {
-               if (task.launchUs <= 0)
-                 return;
-               auto &op = sketch.hostOps[graph->getName(task)];
-               ++op.calls;
-               op.timeUs += task.launchUs;
-             });
+trace::Timeline StepEstimate::drawSums(int rank) const {
+  TimelineWriter writer(*graph);
+  writer.startDevice(0, "");
+  double endUs = 0;
+  sumTasks(job, outcome, rank,
+           [&](const sim::Task &task, double, double timeUs) {
+             double startUs = std::exchange(endUs, endUs + timeUs);
+             writer.drawWork(task, {startUs, endUs});
+           });
+  writer.addWaits(endUs + getParts(rank).bubbleUs);
+  return std::move(writer).finish(*this, rank);
+}
+
+trace::Timeline StepEstimate::makeTimeline(std::optional<int> rank) const {
+  return draw(rank).first;
 }
 
 std::vector<StepEstimate::MemorySample> StepEstimate::listMemory() const {

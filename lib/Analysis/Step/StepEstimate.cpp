@@ -205,22 +205,16 @@ void StepEstimate::summarize() {
                           all, {}, &sim::Schedule::computeUs),
                       &fullest = *std::ranges::max_element(
                           all, {}, &sim::Schedule::peakBytes);
+  busiestRank = busiest.rank;
   fullestRank = fullest.rank;
   for (auto [rank, own] : llvm::zip(ranks, all)) {
     rank.computeUs = own.computeUs;
     rank.peakBytes = own.peakBytes;
   }
-  std::vector<double> hostTimesUs;
-  for (const sim::Program &program : job.programs) {
-    double ownUs = 0;
-    for (const sim::Task &task : program.tasks) {
-      ownUs += task.launchUs;
-      if (!stages.empty() && !task.bodies.empty())
-        ownUs += hostTimesUs[task.bodies[0]];
-    }
-    hostTimesUs.push_back(ownUs);
-  }
-  hostUs = hostTimesUs[busiest.program];
+  sumTasks(job, outcome, busiestRank,
+           [&](const sim::Task &task, double runs, double) {
+             hostUs += runs * task.launchUs;
+           });
   double timeUs = outcome.step.timeUs;
   schedule = {timeUs,
               std::min(simulateBound(job, sim::Bound::Low), timeUs),

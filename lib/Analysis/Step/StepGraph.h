@@ -118,6 +118,9 @@ StepGraph buildStepGraph(const StepInputs &inputs);
 /// Gives the task a cost's time and range.
 void setCost(sim::Task &task, const KernelCost &cost);
 
+/// It saturates.
+trace::Nanoseconds toNanoseconds(double timeUs);
+
 } // namespace mlir::prof
 
 #endif // PROF_LIB_ANALYSIS_STEP_STEPGRAPH_H

@@ -44,7 +44,7 @@ static Json describeSketch(const Run &run) {
   }
   for (const auto &[name, op] : sketch.hostOps)
     fields["host_ops"].push_back({{"name", name},
-                                  {"calls", op.calls},
+                                  {"calls", std::round(op.calls)},
                                   {"time_us", round(op.timeUs)},
                                   {"critical_us", round(op.criticalUs)}});
   return fields;
