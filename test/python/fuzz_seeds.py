@@ -59,11 +59,11 @@ def list_costed_modules(folder):
     def loss(weights, x):
         for number, weight in enumerate(weights):
             with jax.named_scope(f"layer{number}"):
-                x = x @ weight
+                x = jnp.tanh(x @ weight)
         return x.sum()
 
     matrix = jax.ShapeDtypeStruct((8, 8), "float32")
-    lowered = jax.jit(jax.grad(loss)).lower([matrix] * 2, matrix)
+    lowered = jax.jit(jax.value_and_grad(loss)).lower([matrix] * 2, matrix)
     # Without the names of files, which are most of the text.
     text = re.sub(r'"[^"]*":\d+:\d+( to \d*:\d+)?', "unknown", lowered.as_text(debug_info=True))
     (layers := folder / "layers.mlir").write_text(text)
