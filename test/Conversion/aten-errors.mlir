@@ -52,3 +52,13 @@ module attributes {pytorch.recording = {version = 1, device = "cuda"}} {
     return
   }
 }
+
+// -----
+
+module attributes {pytorch.recording = {version = 1, device = "cuda"}} {
+  func.func @main() {
+    // expected-error @+1 {{it cannot have results}}
+    %0 = "pytorch.rank"() {number = 0, count = 1, storages = array<i64: 3>} : () -> memref<f32>
+    return
+  }
+}

@@ -404,6 +404,8 @@ void RecordingConverter::convert(CallSiteId id) {
     throw Error("a recording holds only the ops that were recorded");
   if (name != "rank" && isa<func::ReturnOp>(program.body->front()))
     throw Error("a recording starts with pytorch.rank");
+  if (name == "rank" && op->getNumResults() > 0)
+    throw Error("it cannot have results");
   b.setLoc(getOriginLocation(id, op->getLoc()));
   CallSiteFacts &facts = program.facts[id];
   facts.isUnderstood = true;
