@@ -14,6 +14,7 @@ class Plan:
     out_shardings: Any = None
     """The same for the results. None leaves them to the partitioner."""
     donate_argnums: tuple[int, ...] = ()
+    """With none, a jitted function keeps its own."""
     name: str = ""
 
     def __str__(self) -> str:

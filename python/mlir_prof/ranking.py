@@ -39,6 +39,13 @@ class Ranking(list[RankedPlan]):
     def __init__(self) -> None:
         super().__init__()
         self.failures: list[tuple[Plan, ProfError]] = []
+        self._given: list[Plan] = []
+
+    def _name(self, plan: Plan) -> str:
+        """Plans that would read the same get their places in the list that was given."""
+        places = [place for place, each in enumerate(self._given) if str(each) == str(plan)]
+        own = [place for place in places if self._given[place] is plan]
+        return f"{plan} (plans[{own[0]}])" if own and len(places) > 1 else str(plan)
 
     @property
     def best(self) -> RankedPlan | None:
@@ -49,7 +56,7 @@ class Ranking(list[RankedPlan]):
 
     def report(self, path: PathLike | None = None) -> Page:
         """The plans side by side."""
-        return compare([(str(each.plan), each.result) for each in self], path)
+        return compare([(self._name(each.plan), each.result) for each in self], path)
 
     def __str__(self) -> str:
         rows = [("plan", "step ms", "exposed communication ms", "memory GiB", "")]
@@ -59,14 +66,17 @@ class Ranking(list[RankedPlan]):
                 f"{each.exposed_communication_us / 1e3:.2f}",
                 f"{each.peak_memory_bytes / 2**30:.2f}",
             )
-            rows.append((str(each.plan), step, *figures, "does not fit" * (each.fits is False)))
+            rows.append(
+                (self._name(each.plan), step, *figures, "does not fit" * (each.fits is False))
+            )
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = [
             "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
             for row in rows
         ]
-        lines += [f"{each.plan}: {reason}" for each in self for reason in each.reasons]
-        return "\n".join(lines + [f"{plan} failed: {error}" for plan, error in self.failures])
+        lines += [f"{self._name(each.plan)}: {reason}" for each in self for reason in each.reasons]
+        lines += [f"{self._name(plan)} failed: {error}" for plan, error in self.failures]
+        return "\n".join(lines)
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(str(self))}</pre>"
@@ -113,6 +123,7 @@ def rank(
     options |= {"cluster": fitted, "ranks_per_host": ranks_per_host}
     ranking = Ranking()
     for plan in plans:
+        ranking._given.append(plan)
         try:
             result = measure(function, *example_args, plan=plan, **options).with_step(
                 **step_options

@@ -176,6 +176,24 @@ def test_the_plan_that_moves_less_wins(cluster, batch, width, order):
     assert str(ranking).splitlines()[1].startswith(order[0])
 
 
+def test_a_plan_keeps_a_jitted_functions_donations(cluster):
+    def find_peak(function, plan):
+        args = make_args(64, 1024)
+        options = {"plan": plan, "cluster": cluster, "device": "h100"}
+        return mlir_prof.measure(function, *args, **options).peak_memory_bytes
+
+    keeps = Plan(DATA.mesh, DATA.in_shardings)
+    donating = jax.jit(step, donate_argnames="weights")
+    assert find_peak(donating, keeps) == find_peak(step, DATA) < find_peak(step, keeps)
+
+
+def test_plans_on_one_mesh_can_be_told_apart(cluster):
+    plans = [Plan({"data": 4}), Plan({"data": 4}, (None, P("data")))]
+    options = {"plans": plans, "cluster": cluster, "device": "h100"}
+    rows = str(mlir_prof.rank(step, *make_args(65536, 256), **options)).splitlines()
+    assert [row[:17] for row in rows[1:4]] == [f"data=4 (plans[{n}])" for n in (1, 0, 0)]
+
+
 @pytest.mark.filterwarnings("ignore::mlir_prof.ProfWarning")
 def test_plans_that_fail_or_do_not_fit(cluster):
     uneven = Plan({"data": 3}, (None, P("data")))

@@ -93,14 +93,16 @@ def _lower_with_plan(function: Any, args: tuple[object, ...], plan: Plan, reques
         place, tuple(specs) if isinstance(specs, list) else specs, args, is_leaf=is_spec
     )
     outputs = jax.tree.map(lambda spec: NamedSharding(mesh, spec), plan.out_shardings)
-    function, options = internals.split_compiler_options(function)
-    jitted = jax.jit(
-        function,
-        out_shardings=outputs,
-        donate_argnums=plan.donate_argnums,
-        compiler_options=options,
-    )
     with jax.sharding.use_abstract_mesh(mesh):
+        numbers, names = internals.find_donations(function, args, request.kwargs)
+        function, options = internals.split_compiler_options(function)
+        jitted = jax.jit(
+            function,
+            out_shardings=outputs,
+            donate_argnums=plan.donate_argnums or numbers,
+            donate_argnames=names or None,
+            compiler_options=options,
+        )
         return internals.lower(jitted.trace(*args, **request.kwargs), _choose_platform(request))
 
 

@@ -5,7 +5,7 @@ import dataclasses
 import io
 import pickle
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 from typing import Any
@@ -136,6 +136,23 @@ def split_compiler_options(function: Any) -> tuple[Any, dict[str, Any]]:
     with _using_internals():
         options = dict(jitted._jit_info.compiler_options_kvs)
         return jitted._fun if options else function, options
+
+
+def find_donations(
+    function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]
+) -> tuple[tuple[int, ...], tuple[str, ...]]:
+    """By position and by name. A `jax.jit` around a jitted function drops them."""
+    if not isinstance(function, jax.stages.Wrapped):
+        return (), ()
+
+    def is_donated(info: Any) -> bool:
+        return any(leaf.donated for leaf in jax.tree.leaves(info))
+
+    by_position, by_name = function.trace(*args, **kwargs).args_info
+    return (
+        tuple(number for number, info in enumerate(by_position) if is_donated(info)),
+        tuple(name for name, info in by_name.items() if is_donated(info)),
+    )
 
 
 def find_device_order(lowered: Any) -> list[int]:

@@ -100,9 +100,7 @@ def lower_for_search(
         jax.sharding.use_abstract_mesh(mesh) if mesh else nullcontext(),
     ):
         try:
-            if isinstance(function, jax.stages.Wrapped) and not donated:
-                infos = enumerate(function.trace(*args).args_info[0])
-                donated = tuple(n for n, x in infos if any(y.donated for y in jax.tree.leaves(x)))
+            donated = donated or internals.find_donations(function, args, {})[0]
             inner = internals.split_compiler_options(function)[0]
             traced = jax.jit(inner, donate_argnums=donated, keep_unused=True).trace(*args)
             lowered = internals.lower_unpartitioned(traced, platform)
