@@ -265,7 +265,8 @@ void Sketch::addCriticalPath(const Graph &graph, const Origin &origin) {
       "host",    "host", "input",         "host"};
   auto zero = static_cast<double>(graph.getStart(*own));
   std::vector<Span> spans;
-  walkBack(graph, own->last, graph.getStart(*own), graph.getEnd(*own),
+  walkBack(graph, findPathEnds(graph)[own - graph.steps.begin()],
+           graph.getStart(*own), graph.getEnd(*own),
            [&](uint32_t label, double start, double end) {
              Cause cause = graph.labels[label].cause;
              spans.push_back(

@@ -111,12 +111,19 @@ def test_a_trace_without_markers_ends_with_its_last_kernel(save):
     assert predict(save(Kineto().kernel("gemm", 10, 1010, 0, 10)), "--scale", "gemm=0.5") == 510
 
 
-def test_the_main_thread_waits_for_autograds(save):
+@pytest.mark.parametrize(
+    "node", ["autograd::engine::evaluate_function: MmBackward0", "torch::autograd::AccumulateGrad"]
+)
+def test_the_main_thread_waits_for_autograds(save, node):
     trace = Kineto().step(0, 1000).op("aten::ones_like", 0, 100).op("aten::add_", 900, 1000)
-    trace.op("autograd::engine::evaluate_function: MmBackward0", 150, 850, thread=2)
+    trace.op(node, 150, 850, thread=2)
     file = save(trace.kernel("gemm", 210, 220, 200, 10, thread=2))
-    assert predict(file, "--scale-host", "MmBackward0=0.5") == 650
+    assert predict(file, "--scale-host", "autograd=0.5") == 650
     assert "no_event" not in causes(file)
+    # However long it then takes to go on.
+    trace = Kineto().step(0, 1000).op("aten::ones_like", 0, 100).op("aten::add_", 900, 1000)
+    file = save(trace.op(node, 150, 750, thread=2).kernel("gemm", 210, 220, 200, 10, thread=2))
+    assert predict(file, "--scale-host", "autograd=0.5") == 700
 
 
 def test_a_launch_that_waits_for_room_in_the_queue_is_no_work(save):
@@ -140,6 +147,26 @@ def test_workers_that_cannot_keep_up_set_the_pace(save, loader):
     file = save(trace)
     assert predict(file, "--scale", "mm=0.5") == 9800
     assert predict(file, "--without", "input") == 4000
+
+
+def test_kernels_that_end_under_the_next_load_are_not_on_the_path(save):
+    trace = Kineto()
+    for start in range(0, 4000, 1000):
+        trace.step(start, start + 1000).annotation(LOADER, start, start + 600)
+        trace.op("aten::mm", start + 600, start + 1000)
+        trace.kernel("gemm", start + 700, start + 1200, launch=start + 700)
+    file = save(trace)
+    # Only the last kernel is waited for.
+    assert causes(file) == {"input": 600, "host": (3 * 400 + 100) / 4, "kernel": 500 / 4}
+    assert predict(file, "--scale", "gemm=0.5") == 1000
+    assert ask("replay", file, "--without", "host")["notes"][0].endswith("take 0.600 ms")
+
+
+def test_a_cpu_kernel_that_holds_a_step_is_no_work(save):
+    trace = XProf("CPU").step(0, 100, 200)
+    for name, start, end in ("outer", 0, 300), ("inner", 120, 150):
+        trace.host(name, start, end, hlo_op=name, hlo_module="jit_f", run_id=1943428988)
+    assert "outer" not in run_tool("prof-trace", "ops", save(trace)).stdout
 
 
 def overlapped_step(records):

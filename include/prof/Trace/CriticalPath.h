@@ -38,6 +38,11 @@ void walkBack(
     const std::function<void(uint32_t label, double start, double end)> &visit,
     std::vector<uint32_t> *passed = nullptr);
 
+/// For each step, the node to walk back from. One path runs through all of a
+/// rank's steps, so work that ends a step is not on it if the next step was not
+/// held up by that work.
+std::vector<uint32_t> findPathEnds(const Graph &graph);
+
 /// In milliseconds of a mean step. Each list adds up to the step.
 struct CriticalPath {
   explicit CriticalPath(const Graph &graph);

@@ -92,6 +92,11 @@ static void demoteOuterEvents(Timeline &timeline) {
       for (uint32_t outer = timeline.parents[i]; outer != Event::kNoLink;
            outer = timeline.parents[outer]) {
         Event &event = timeline.events[outer];
+        // Only a kernel's link is still to be made a position.
+        if (event.activity == Activity::HostKernel) {
+          event.link = Event::kNoLink;
+          event.isWork = false;
+        }
         (event.activity == Activity::Marker ? timeline.events[i] : event)
             .activity = Activity::Label;
       }

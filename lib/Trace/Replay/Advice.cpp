@@ -182,8 +182,9 @@ void Adviser::adviseOnHost() {
   if (matters(hostMs) &&
       add({"host",
            showShare(hostMs) +
-               (isCpu ? " is code between the ops"
-                      : " is host code that the device waits for") +
+               (isCpu
+                    ? " is code between the ops"
+                    : " is host code and launches that the device waits for") +
                ", led by " + showTop(listNames({Cause::Host, Cause::Launch})) +
                ".",
            !isKineto(graph.ranks[0].producer)

@@ -108,18 +108,44 @@ void walkBack(const Graph &graph, uint32_t node, Nanoseconds start,
   }
 }
 
+std::vector<uint32_t> findPathEnds(const Graph &graph) {
+  std::vector<uint32_t> ends(graph.steps.size()), passed;
+  std::map<uint32_t, uint32_t> resumed;
+  for (size_t number = ends.size(); number-- > 0;) {
+    const Graph::StepNodes &step = graph.steps[number];
+    auto later = resumed.extract(step.last);
+    ends[number] = later ? later.mapped() : step.last;
+    const Label *first = nullptr;
+    passed.clear();
+    walkBack(
+        graph, ends[number], graph.getStart(step), graph.getEnd(step),
+        [&](uint32_t label, double, double) { first = &graph.labels[label]; },
+        &passed);
+    // What the trace cannot tell, or a loader's workers, would hide what the
+    // step before did meanwhile.
+    if (step.counts && first && passed.size() > 1 &&
+        graph.nodes[passed.back()].end <= graph.getStart(step) &&
+        !isUnexplained(first->cause) &&
+        (first->cause != Cause::Input || first->role != Role::Gap))
+      resumed[step.first] = passed.end()[-2];
+  }
+  return ends;
+}
+
 CriticalPath::CriticalPath(const Graph &graph)
     : namings(nameLabels(graph)), byLabel(graph.labels.size()),
       byRank(graph.ranks.size()) {
   auto count = static_cast<double>(
       std::ranges::count(graph.steps, true, &Graph::StepNodes::counts));
+  std::vector<uint32_t> ends = findPathEnds(graph);
   for (const Graph::StepNodes &step : graph.steps) {
+    uint32_t last = ends[unexplainedMs.size()];
     double &unexplained = unexplainedMs.emplace_back();
     if (!step.counts)
       continue;
     double leftMs = toMs(graph.getEnd(step) - graph.getStart(step));
     stepMs += leftMs / count;
-    walkBack(graph, step.last, graph.getStart(step), graph.getEnd(step),
+    walkBack(graph, last, graph.getStart(step), graph.getEnd(step),
              [&](uint32_t label, double start, double end) {
                double timeMs = (end - start) / 1e6;
                byLabel[label] += timeMs / count;

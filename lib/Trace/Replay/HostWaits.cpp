@@ -347,8 +347,10 @@ void WaitFinder::waitForBatch(uint32_t position) {
     return;
   }
   uint32_t node = building.addNode(event.end);
-  building.graph.addPart(building.labeller.ofHostEvent(position),
-                         event.end - lastBatch->time);
+  building.graph.addPart(
+      building.labeller.ofGap(building.labeller.ofHostEvent(position),
+                              Cause::Input),
+      event.end - lastBatch->time);
   building.connect(*lastBatch, node);
   lastBatch = {kNone, event.end, node};
   add(event.lane, event.start, {*lastBatch});

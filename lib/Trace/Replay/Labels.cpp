@@ -43,7 +43,9 @@ static CallKind findCallKind(const std::string &name) {
                : CallKind::Other;
   if (kRuntime.matchesPart(name))
     return findRuntimeKind(name);
-  if (name.starts_with("autograd::engine"))
+  // Before PyTorch 1.10, only its nodes leave events.
+  if (name.starts_with("autograd::engine") ||
+      name == "torch::autograd::AccumulateGrad")
     return CallKind::Autograd;
   if (name.starts_with("c10d::"))
     return CallKind::CollectiveCall;

@@ -3,6 +3,7 @@
 #include "Changes.h"
 
 #include "prof/Sim/Simulator.h"
+#include "prof/Support/Text.h"
 
 namespace mlir::prof::trace {
 
@@ -87,6 +88,20 @@ Replay replay(const Graph &graph, const WhatIf &whatIf) {
     result.recordedMs += step.recordedMs / count;
     result.replayedMs += step.replayedMs / count;
     result.predictedMs += step.predictedMs / count;
+  }
+  if (result.steps.size() > 2) {
+    const Replay::StepTimes &first = result.steps[0];
+    double laterMs =
+        (count * result.predictedMs - first.predictedMs) / (count - 1);
+    double laterRecordedMs =
+        (count * result.recordedMs - first.recordedMs) / (count - 1);
+    if (first.predictedMs - laterMs >
+        std::max(first.recordedMs - laterRecordedMs, 0.0) +
+            count * laterMs / 20)
+      result.notes.push_back(
+          "the first step gains less, as it has no earlier work to overlap "
+          "with; the later steps take " +
+          formatFixed(laterMs, 3) + " ms");
   }
   return result;
 }
