@@ -20,4 +20,8 @@ add_library(ProfCudaStandIn MODULE PyTorch/StandIn.cpp)
 set_target_properties(ProfCudaStandIn PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/prof)
 target_link_options(ProfCudaStandIn PRIVATE LINKER:-soname,libcuda.so.1)
+# Python loads it, and has no sanitizer's runtime.
+if(CMAKE_CXX_FLAGS MATCHES fuzzer-no-link)
+  target_compile_options(ProfCudaStandIn PRIVATE -fno-sanitize=all,fuzzer-no-link)
+endif()
 target_link_libraries(ProfCudaStandIn PRIVATE ${CMAKE_DL_LIBS})

@@ -1,3 +1,4 @@
+import os
 import re
 
 import jax
@@ -38,3 +39,10 @@ def _private_caches(tmp_path, tmp_path_factory, monkeypatch):
 @pytest.fixture
 def prof(tmp_path):
     return harness.Prof(tmp_path)
+
+
+@pytest.fixture
+def known_leaks(monkeypatch):
+    """Only the slow unwinder gets past Open MPI's plugins, to a frame in known-leaks.txt."""
+    if harness.SANITIZED:
+        monkeypatch.setenv("ASAN_OPTIONS", os.environ["ASAN_OPTIONS"] + ":fast_unwind_on_malloc=0")

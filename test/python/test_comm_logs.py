@@ -173,7 +173,7 @@ def run_with(variables, name, *arguments):
     "variables",
     [{"SLURM_STEP_NUM_TASKS": "1"}, {"SLURM_STEP_NUM_TASKS": "8", "SLURM_PTY_PORT": "1"}],
 )
-def test_an_interactive_slurm_shell_is_no_launcher(prof, variables):
+def test_an_interactive_slurm_shell_is_no_launcher(prof, known_leaks, variables):
     flags = "--backend=mpi", "--ranks=2", "--sizes=1K,2K", "--collectives=all_reduce"
     path = prof.folder / "sweep.jsonl"
     done = run_with(variables | {"SLURM_STEP_ID": "0"}, "prof-comm", "sweep", *flags, "-o", path)

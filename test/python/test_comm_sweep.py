@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from harness import BIN, SANITIZED, run_tool
+from harness import BIN, run_tool
 
 FAKES = [BIN.parent / "test/FakeCuda" / name for name in ("libFakeNccl.so", "libcuda.so.1")]
 COLLECTIVES = {"all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "send_recv"}
@@ -22,13 +22,6 @@ def fault(monkeypatch):
         pytest.skip("needs a build with NCCL")
     monkeypatch.setenv("LD_PRELOAD", ":".join(map(str, FAKES)))
     return lambda name: monkeypatch.setenv("FAKE_CUDA_FAULT", name)
-
-
-@pytest.fixture
-def known_leaks(monkeypatch):
-    """Only the slow unwinder gets past Open MPI's plugins, to a frame in known-leaks.txt."""
-    if SANITIZED:
-        monkeypatch.setenv("ASAN_OPTIONS", os.environ["ASAN_OPTIONS"] + ":fast_unwind_on_malloc=0")
 
 
 def sweep(path, *flags, status=0):

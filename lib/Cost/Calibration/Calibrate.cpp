@@ -62,7 +62,7 @@ static std::map<std::string, size_t> assignFolds(const Samples &samples) {
     uint32_t hash = 2166136261;
     for (unsigned char c : sample->group)
       hash = (hash ^ c) * 16777619;
-    shuffled.emplace(hash * 2654435761, sample->group);
+    shuffled.emplace(hash * 2654435761U, sample->group);
   }
   std::map<std::string, size_t> folds;
   for (const auto &[hash, group] : shuffled)
