@@ -53,8 +53,9 @@ CostDiff::CostDiff(const CostTable &first, const CostTable &second,
   if (std::optional<double> old = getStepUs(first), now = getStepUs(second);
       old && now) {
     std::pair<std::string, std::string> name("predicted step", "");
-    all[name] = before[name] = {*old, before[{}].noiseUs, 1};
-    after[name] = {*now, after[{}].noiseUs, 1};
+    all[name] =
+        before[name] = {*old, before[{}].noiseUs, 1, before[{}].unknownOps};
+    after[name] = {*now, after[{}].noiseUs, 1, after[{}].unknownOps};
   }
   double leastUs = limits.leastShare * before[{}].timeUs;
   for (const auto &[names, ignored] : all) {

@@ -174,7 +174,9 @@ void Adviser::checkIdleTime() {
           : "Raise the batch size, so that the kernels are longer.");
   add("copies", parts.copyUs,
       "is copies to and from the host that no compute hides",
-      "Offload less, or start the copies earlier.");
+      isEager ? "Copy ahead, from pinned memory and on another stream, or keep "
+                "the data on the device."
+              : "Offload less, or start the copies earlier.");
 }
 
 void Adviser::checkBalance() {
@@ -217,9 +219,10 @@ void Adviser::checkKernels() {
           costliest,
       spellsAttention
           ? "Attention is spelled out, so use a fused kernel for it."
-      : isEager ? "Fuse them, with `torch.compile` or fused kernels."
-                : "These mostly move memory, so keep their tensors in narrower "
-                  "types.");
+      : isEager && !StringRef(costliest).contains("_fused_")
+          ? "Fuse them, with `torch.compile` or fused kernels."
+          : "These mostly move memory, so keep their tensors in narrower "
+            "types.");
 }
 
 static StepAdvice describeCompute(const StepEstimate &step,

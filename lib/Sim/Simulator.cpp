@@ -114,6 +114,9 @@ static void sumWork(const Context &context, Part &part) {
     const Schedule::Slot &slot = schedule.slots[number];
     double ownUs =
         std::max(slot.endUs - slot.startUs - inBodies(&Schedule::timeUs), 0.0);
+    // Collectives that share a link stretch each other over the same time.
+    if (task.kind == TaskKind::Collective)
+      ownUs = std::min(ownUs, context.getOwnTimeUs(task, schedule.rank));
     if (task.kind != TaskKind::Host)
       (task.communicates()           ? schedule.communicationUs
        : task.kind == TaskKind::Copy ? schedule.copyUs
@@ -230,6 +233,8 @@ Run run(const Context &context, std::vector<Part> parts, bool isAlone) {
       sumWork(context, part);
       part.schedule.exposedCommunicationUs +=
           sumExposed(part, /*isOfCopies=*/false);
+      part.schedule.communicationUs = std::max(
+          part.schedule.communicationUs, part.schedule.exposedCommunicationUs);
       if (part.schedule.copyUs > 0)
         part.schedule.exposedCopyUs += sumExposed(part, /*isOfCopies=*/true);
       trackMemory(context, *part.program, part.schedule);

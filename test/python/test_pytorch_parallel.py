@@ -178,3 +178,27 @@ def test_what_follows_the_last_node_is_backward_and_what_outlives_it_is_gradient
     late = [row for row in result.rows if "reduce_scatter" in row["op"] or "norm" in row["op"]]
     assert {row["scope"].split("/")[0] for row in late} == {"backward"}
     assert result.step["peak_memory"]["bytes_by_role"]["gradients"] >= 3 * 4 * 2048**2
+    # Its gathers and scatters run at once, and their time counts once.
+    collectives = find_rows(result, "all_?gather|reduce_scatter|all_?reduce")
+    assert result.step["communication_us"] == pytest.approx(
+        sum(row["run_time_us"] * row["executions"] for row in collectives), rel=1e-3
+    )
+
+
+def train_under_autocast():
+    model = make_layers(4)
+    optimizer = torch.optim.SGD(model.parameters())
+
+    def step():
+        with torch.autocast("cuda", torch.bfloat16):
+            loss = model(make_inputs(8 * TOKENS, WIDTH)).sum()
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step
+
+
+def test_a_weights_cast_is_a_parameter():
+    roles = measure(train_under_autocast, 1).step["peak_memory"]["bytes_by_role"]
+    assert roles["parameters"] == 4 * (WEIGHT_BYTES + WEIGHT_BYTES // 2)

@@ -224,6 +224,7 @@ def test_a_diff_fails_a_loop_that_lost_its_trips(prof):
             loop("%l", bound, "%a", matmul("%l_y", "%l_x", "%a")),
             f"return %l#1 : {SQUARE}",
         )
-        paths.append(prof.write(f"{bound[1:]}.mlir", opt(module, H100).stdout))
+        paths.append(prof.write(f"{bound[1:]}.mlir", opt(module, H100, "--estimate-step").stdout))
     report = json.loads(run_tool("prof-diff", *paths, "--format", "json", status=1).stdout)
-    assert report["total"]["verdict"] == "unknown"
+    [step] = (row for row in report["changes"] if row["op"] == "predicted step")
+    assert report["total"]["verdict"] == step["verdict"] == "unknown"

@@ -238,6 +238,8 @@ class Recorder(internals.DispatchMode):
             result, made = self._make_results(call, info, args, kwargs)
             self.values.update(op, info, (args, kwargs), inputs, written, made)
         event = self.add_op(info.name, inputs, made)
+        if op is torch.ops.aten._to_copy.default:
+            self.storages.label_cast(inputs[0], made[0])
         event.attributes, event.writes = call.attributes, call.writes
         if info.deciding:
             self._add_known_values(event, info, info.bind(args, kwargs))

@@ -99,6 +99,11 @@ class Storages:
                 facts = self.facts[self.find(inner).number]
                 facts.role, facts.name = facts.role or role, facts.name or name
 
+    def label_cast(self, source: torch.Tensor, cast: torch.Tensor) -> None:
+        """A weight's copy, as autocast makes, does not shrink with the batch."""
+        if self.facts[self.find(source).number].role == "parameters":
+            self.facts[self.find(cast).number].likely_role = "parameters"
+
     def label_results_of_backward(self) -> None:
         """Such as the whole gradients that FSDP accumulates, which are no parameter's `grad`."""
         for number in self.index_live():
