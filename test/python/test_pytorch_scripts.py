@@ -145,6 +145,18 @@ def test_the_step_has_every_optimizer_and_the_start_must_fit(run, tmp_path):
     assert "It does NOT fit." in output
 
 
+def test_a_rare_optimizer_that_starts_first_is_in_the_step(run, tmp_path):
+    script = ADVERSARIAL.replace("100 << 30", "40 << 30").replace(
+        "    critic(noise).sum().backward()\n    optimizers[0].step()\n", ""
+    )
+    script = script.replace("== 4", "== 0") + "    critic(noise).sum().backward()\n"
+    script += "    optimizers[0].step()\n"
+    output = run("--device", "h100", "-o", "step.mlir", "train.py", script=script)
+    result = mlir_prof.Result.load(tmp_path / "step.mlir")
+    assert count_flops(result, "mm$") == 2 * 2 * 512 * 64 * (5 + 64)
+    assert "outside this step, the job holds up to 40.0 GiB" in output
+
+
 INFERENCE = """
 import torch
 with torch.device("cuda"):

@@ -75,6 +75,7 @@ class Step:
     events: list[Event] = field(default_factory=list)
     notes: dict[str, None] = field(default_factory=dict)
     """What was assumed in it, in order."""
+    peak_bytes: int = 0
 
     def is_like(self, other: "Step") -> bool:
         own, others = (

@@ -71,6 +71,7 @@ class Recorder(internals.DispatchMode):
         self.read_log()
         self.is_setting_up = False
         ended, self.step = self.step, Step(dict.fromkeys(self.storages.index_live()))
+        ended.peak_bytes = self.storages.restart_peak()
         return ended
 
     @contextmanager

@@ -41,7 +41,7 @@ def _mentions_training() -> bool:
 
 
 class StepFinder:
-    """A script's step ends with its newest optimizer's, or with none, at its model's next call."""
+    """A script's step ends with its rarest optimizer's, or with none, at its model's next call."""
 
     def __init__(
         self, recorder: Recorder, finish: Callable[[Step], NoReturn], *, watches_script: bool
@@ -54,6 +54,9 @@ class StepFinder:
         # The one whose step ends the program's, and the steps that each has taken since.
         self._closing: int | None = None
         self._turns: Counter[int] = Counter()
+        # Those that the last step lacked, and those that have had their try at closing for that.
+        self._absent: set[int] = set()
+        self._promoted: set[int] = set()
         self._deadline: float | None = None
         self._first_model: weakref.ref[nn.Module] | None = None
         self._graphs = Graphs(recorder, self.end_step)
@@ -151,14 +154,18 @@ class StepFinder:
         scopes.optimizer_depth -= 1
         is_new = optimizer not in self._started
         self._started.add(optimizer)
+        self._turns[own := id(optimizer)] += 1
         if scopes.optimizer_depth or not self._watches_script:
             return
-        self._turns[id(optimizer)] += 1
-        if is_new or self._turns[id(optimizer)] > MOST_TURNS:
-            self._closing = id(optimizer)
+        is_rarer = own in self._absent - self._promoted
+        if is_rarer:
+            self._promoted.add(own)
+        if is_new or is_rarer or self._turns[own] > MOST_TURNS:
+            self._closing = own
             self._turns.clear()
             self.end_step(is_whole=False)
-        elif id(optimizer) == self._closing:
+        elif own == self._closing:
+            self._absent = set(map(id, self._optimizers)) - self._turns.keys()
             self._turns.clear()
             self.end_step()
 
@@ -166,7 +173,7 @@ class StepFinder:
         """Whether the program may yet show a fuller step. If it does not, the notes say so."""
         if not self._watches_script:
             return False
-        if any(each not in self._started for each in self._optimizers):
+        if self._absent or any(each not in self._started for each in self._optimizers):
             step.notes["an optimizer took no step, so what it would do is left out"] = None
             return self._count < MOST_TURNS
         if self._optimizers:

@@ -25,6 +25,7 @@ class Storages:
         """By number. A storage that is resized gets a new one."""
         self.peak_bytes = self._bytes = 0
         """On the device, over the whole run."""
+        self._recent_peak_bytes = 0
         self.is_in_backward = False
         self._is_on_gpu = device == "cuda"
         self._on_free = on_free
@@ -56,6 +57,12 @@ class Storages:
         facts = self.facts[number]
         self._bytes += 0 if facts.layout.place else sign * facts.nbytes
         self.peak_bytes = max(self.peak_bytes, self._bytes)
+        self._recent_peak_bytes = max(self._recent_peak_bytes, self._bytes)
+
+    def restart_peak(self) -> int:
+        """Returns the peak since the last call."""
+        peak, self._recent_peak_bytes = self._recent_peak_bytes, self._bytes
+        return peak
 
     def _drop(self, key: int) -> None:
         number = self._live.pop(key).number
