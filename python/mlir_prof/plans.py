@@ -13,7 +13,7 @@ class Plan:
     """`PartitionSpec`s for the arguments, or a prefix, as for `jax.jit`. None replicates."""
     out_shardings: Any = None
     """The same for the results. None leaves them to the partitioner."""
-    donate_argnums: tuple[int, ...] = ()
+    donate_argnums: int | tuple[int, ...] = ()
     """With none, a jitted function keeps its own."""
     name: str = ""
 

@@ -187,6 +187,25 @@ def test_a_plan_keeps_a_jitted_functions_donations(cluster):
     assert find_peak(donating, keeps) == find_peak(step, DATA) < find_peak(step, keeps)
 
 
+@pytest.mark.parametrize("own", [(), 1])
+def test_a_plan_passes_over_static_arguments(own):
+    def repeat(count, weights, inputs):
+        return step(weights, jnp.tile(inputs, (count, 1)))
+
+    jitted = jax.jit(repeat, static_argnums=0, donate_argnums=() if own else 1)
+    plan = Plan(DATA.mesh, DATA.in_shardings, donate_argnums=own)
+    module = mlir_prof.partition(jitted, 2, *make_args(64, 32), plan=plan, device="cpu")
+    signature = re.search(r"@main\(.*", module)[0]
+    assert "tensor<16x32xf32>" in signature
+    assert signature.count("buffer_donor") == 2
+
+
+def test_a_plan_donates_its_first_argument_by_number():
+    plan = Plan(DATA.mesh, DATA.in_shardings, donate_argnums=0)
+    module = mlir_prof.partition(step, *make_args(64, 32), plan=plan, device="cpu")
+    assert module.count("buffer_donor") == 2
+
+
 def test_plans_on_one_mesh_can_be_told_apart(cluster):
     plans = [Plan({"data": 4}), Plan({"data": 4}, (None, P("data")))]
     options = {"plans": plans, "cluster": cluster, "device": "h100"}

@@ -88,21 +88,19 @@ def _lower_with_plan(function: Any, args: tuple[object, ...], plan: Plan, reques
             lambda each: jax.ShapeDtypeStruct(each.shape, each.dtype, sharding=sharding), shapes
         )
 
-    specs = plan.in_shardings
-    args = jax.tree.map(
-        place, tuple(specs) if isinstance(specs, list) else specs, args, is_leaf=is_spec
-    )
+    options: dict[str, Any] = internals.get_argument_options(function)
+    if plan.donate_argnums != ():
+        options |= {"donate_argnums": plan.donate_argnums, "donate_argnames": None}
+    # As for `jax.jit`, static arguments have no shardings.
+    static = {number + len(args) * (number < 0) for number in options["static_argnums"]}
+    traced = {number: each for number, each in enumerate(args) if number not in static}
+    specs = tuple(plan.in_shardings) if isinstance(plan.in_shardings, list) else plan.in_shardings
+    placed = iter(jax.tree.map(place, specs, tuple(traced.values()), is_leaf=is_spec))
+    args = tuple(next(placed) if number in traced else each for number, each in enumerate(args))
     outputs = jax.tree.map(lambda spec: NamedSharding(mesh, spec), plan.out_shardings)
+    function, options["compiler_options"] = internals.split_compiler_options(function)
+    jitted = jax.jit(function, out_shardings=outputs, **options)
     with jax.sharding.use_abstract_mesh(mesh):
-        numbers, names = internals.find_donations(function, args, request.kwargs)
-        function, options = internals.split_compiler_options(function)
-        jitted = jax.jit(
-            function,
-            out_shardings=outputs,
-            donate_argnums=plan.donate_argnums or numbers,
-            donate_argnames=names or None,
-            compiler_options=options,
-        )
         return internals.lower(jitted.trace(*args, **request.kwargs), _choose_platform(request))
 
 

@@ -5,7 +5,7 @@ import dataclasses
 import io
 import pickle
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 from typing import Any
@@ -138,21 +138,14 @@ def split_compiler_options(function: Any) -> tuple[Any, dict[str, Any]]:
         return jitted._fun if options else function, options
 
 
-def find_donations(
-    function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]
-) -> tuple[tuple[int, ...], tuple[str, ...]]:
-    """By position and by name. A `jax.jit` around a jitted function drops them."""
+def get_argument_options(function: Any) -> dict[str, tuple[Any, ...]]:
+    """What a jitted function donates and holds static, which a `jax.jit` around it would not."""
+    names = "donate_argnums", "donate_argnames", "static_argnums", "static_argnames"
     if not isinstance(function, jax.stages.Wrapped):
-        return (), ()
-
-    def is_donated(info: Any) -> bool:
-        return any(leaf.donated for leaf in jax.tree.leaves(info))
-
-    by_position, by_name = function.trace(*args, **kwargs).args_info
-    return (
-        tuple(number for number, info in enumerate(by_position) if is_donated(info)),
-        tuple(name for name, info in by_name.items() if is_donated(info)),
-    )
+        return dict.fromkeys(names, ())
+    jitted: Any = function
+    with _using_internals():
+        return {name: tuple(getattr(jitted._jit_info, name)) for name in names}
 
 
 def find_device_order(lowered: Any) -> list[int]:
