@@ -85,8 +85,10 @@ Bottlenecks findBottlenecks(const Summary &summary, std::span<const Run> runs) {
   if (isReplayed)
     found.changes = advise(*runs[0].graph);
   auto getRemedy = [&](const Topic &topic) -> std::string {
-    auto own = std::ranges::find(found.changes, std::string_view(topic.cause),
-                                 &Advice::topic);
+    auto own = std::ranges::find_if(found.changes, [&](const Advice &advice) {
+      return advice.topic == "copy" ? advice.verdict == topic.name
+                                    : advice.topic == topic.cause;
+    });
     return isPredicted                  ? topic.remedy
            : own != found.changes.end() ? own->change
            : isReplayed                 ? "A replay finds the cause elsewhere."

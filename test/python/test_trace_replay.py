@@ -1,12 +1,13 @@
 """Replays of small traces, against times that are worked out by hand."""
 
 import random
+import re
 import shlex
 
 import pytest
 
 import mlir_prof
-from harness import run_tool
+from harness import run_tool, shared_file
 from trace_builder import ALL_REDUCE, LOADER, Kineto, XProf, ask, columns
 
 PAGEABLE = "Memcpy HtoD (Pageable -> Device)"
@@ -306,6 +307,13 @@ def test_a_rank_waits_only_for_its_own_group(save):
         job = save(trace, f"job/rank{rank}.json").parent
     rows = ask("collectives", job)["collectives"]
     assert {(row["late_rank"], row["transfer_us"]) for row in rows} == {(1, 800), (3, 300)}
+
+
+def test_the_rows_of_collectives_add_up_to_their_total():
+    files = (shared_file(f"traces/kineto2023_128ranks_sampled_rank{n}.json.gz") for n in (0, 1))
+    text = run_tool("prof-trace", "collectives", *files, "--top=0").stdout
+    rows = re.findall(r"(?m)^ +(\d+\.\d+) ", text)
+    assert sum(map(float, rows)) == pytest.approx(float(text.split()[1]), abs=0.01)
 
 
 def test_one_ranks_wait_for_the_others_is_not_sped_up(save):

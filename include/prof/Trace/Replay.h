@@ -60,6 +60,8 @@ struct Advice {
   std::string finding, change;
   WhatIf whatIf;
   double savesMs = 0, stepMs = 0;
+  /// For a copy, the verdict that counts it: "input", "output" or none.
+  std::string verdict;
 };
 
 /// The one that saves most comes first.

@@ -234,8 +234,8 @@ void Adviser::adviseOnCommunication() {
   if (matters(path.get(Cause::Collective)))
     addWithout(Cause::Collective,
                std::ranges::all_of(graph.meetings, &Graph::Meeting::isWhole)
-                   ? "is communication that no compute hides"
-                   : "is communication that no compute hides, or a steady wait "
+                   ? "is communication"
+                   : "is communication, or a steady wait "
                      "in it for ranks with no trace here",
                "Start collectives earlier so that they overlap, send fewer "
                "bytes, or keep groups within a host; `prof-trace collectives` "
@@ -251,16 +251,20 @@ void Adviser::adviseOnWork() {
   if (!copies.empty() && matters(copies[0].second)) {
     const std::string &name = graph.texts[copies[0].first.name];
     static const Pattern kToDevice("(?i)H(to|2)D"), kToHost("(?i)D(to|2)H");
+    bool isIn = kToDevice.matchesPart(name), isOut = kToHost.matchesPart(name);
     add({"copy",
          showShare(copies[0].second) + " is " + shorten(name, kLongestName) +
              ".",
-         kToDevice.matchesPart(name)
-             ? "Copy ahead, from pinned memory and on another stream, or keep "
-               "the data on the device."
-         : kToHost.matchesPart(name)
-             ? "Fetch less, or into pinned memory on another stream."
-             : "Donate buffers, and update them in place.",
-         {.kernelScales = {makeScale(name, 0)}}});
+         isIn ? "Copy ahead, from pinned memory and on another stream, or keep "
+                "the data on the device."
+         : isOut ? "Fetch less, or into pinned memory on another stream."
+                 : "Donate buffers, and update them in place.",
+         {.kernelScales = {makeScale(name, 0)}},
+         0,
+         0,
+         isIn    ? "input"
+         : isOut ? "output"
+                 : ""});
   }
   // One op's kernels differ by shape, and are one thing to change. A stall can
   // go entirely and a kernel cannot, so a modest gain is set against the

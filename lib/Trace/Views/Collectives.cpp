@@ -133,20 +133,22 @@ static Json describe(const Run &run, const std::string &clusterName) {
   double steps = static_cast<double>(std::ranges::count(
                      graph.steps, true, &Graph::StepNodes::counts)) /
                  static_cast<double>(graph.ranks.size());
+  size_t deviceCount = std::max(devices.size(), mostMembers);
   return {{"run", run.name},
           {"cluster", !cluster              ? Json()
                       : clusterName.empty() ? Json(cluster->base->name)
                                             : Json(clusterName)},
           {"steps", steps},
+          {"devices", deviceCount},
           {"exposed_ms",
-           roundMs(exposedMs / steps /
-                   static_cast<double>(std::max(devices.size(), mostMembers)))},
+           roundMs(exposedMs / steps / static_cast<double>(deviceCount))},
           {"collectives", rows}};
 }
 
 /// A line for the collectives of one kind, size and group.
 static std::vector<std::string> summarize(const std::vector<const Json *> &rows,
-                                          double steps, bool namesDevices) {
+                                          double steps, double devices,
+                                          bool namesDevices) {
   auto getUsual = [&](const char *key, int decimals) -> std::string {
     std::vector<double> values;
     for (const Json *row : rows)
@@ -157,7 +159,8 @@ static std::vector<std::string> summarize(const std::vector<const Json *> &rows,
   double exposedUs = 0;
   std::map<std::string, std::pair<double, double>> lateUs;
   for (const Json *row : rows) {
-    exposedUs += (*row)["exposed_us"].get<double>();
+    exposedUs += (*row)["exposed_us"].get<double>() *
+                 (*row)["traced_members"].get<double>() / devices;
     if ((*row)[namesDevices ? "late_device" : "late_rank"].is_null())
       continue;
     auto &[sum, count] =
@@ -207,8 +210,8 @@ static void print(std::ostream &out, const Run &run, const Json &report,
   }
   Table table;
   for (const auto &[kind, rows] : kinds)
-    table.push_back(
-        summarize(rows, report["steps"], run.graph->ranks.size() == 1));
+    table.push_back(summarize(rows, report["steps"], report["devices"],
+                              run.graph->ranks.size() == 1));
   std::ranges::stable_sort(table, std::greater(), [](const auto &row) {
     return std::pair(row[0].size(), row[0]);
   });
