@@ -81,7 +81,8 @@ FailureOr<std::string> renderTimeline(ModuleOp module, TimelineSource source,
 FailureOr<std::vector<trace::Run>> getPhases(ModuleOp module,
                                              TimelineSource source,
                                              const trace::PhaseRules &rules) {
-  if (isRecorded(module, source))
+  // The ops' own times are those of one microbatch.
+  if (isRecorded(module, source) || StepOptions::recall(module).isPipelined())
     return getRuns(module, source, &rules);
   std::unique_ptr<CostUpdate> costs = CostUpdate::begin(module, {});
   if (!costs)

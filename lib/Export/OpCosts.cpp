@@ -78,7 +78,38 @@ static Json toJson(const Row &row) {
 
 static std::string dump(const Json &value) { return formatJsonLine(value); }
 
-static void writeJson(const Report &report, raw_ostream &os) {
+/// As `--estimate-step` takes them. Null if the step was never estimated.
+static Json describeStepOptions(ModuleOp module) {
+  StepOptions options = StepOptions::recall(module);
+  if (!options.overlap)
+    return nullptr;
+  Json fields{
+      {"overlap", getName(*options.overlap).str()},
+      {"launch_us", options.launchUs ? Json(*options.launchUs) : Json()},
+      {"gap_us", options.gapUs ? Json(*options.gapUs) : Json()},
+      {"allow_mixed", options.allowMixed},
+      {"rewrite_collectives", options.rewritesCollectives}};
+  if (options.memoryBytes > 0)
+    fields["device_memory_gib"] =
+        static_cast<double>(options.memoryBytes) / (1 << 30);
+  if (const sim::PipelineShape &shape = options.pipeline;
+      options.isPipelined()) {
+    fields["pipeline_stages"] = shape.stages;
+    fields["microbatches"] = shape.microbatches;
+    fields["schedule"] = getName(shape.schedule).str();
+    if (shape.schedule == sim::PipelineSchedule::Interleaved)
+      fields["virtual_stages"] = shape.chunksPerStage;
+  }
+  for (const std::string &cut : options.cuts)
+    fields["pipeline_cuts"].push_back(cut);
+  for (auto [name, factors] : {std::pair("slow_ranks", &options.slowRanks),
+                               {"slow_links", &options.slowLinks}})
+    for (auto [rank, factor] : *factors)
+      fields[name].push_back(std::to_string(rank) + ":" + dump(factor));
+  return fields;
+}
+
+static void writeJson(const Report &report, ModuleOp module, raw_ostream &os) {
   std::string head = dump(
       {{"total_us", report.totalUs},
        {"unknown_ops", report.unknownOps},
@@ -91,6 +122,7 @@ static void writeJson(const Report &report, raw_ostream &os) {
        {"dispatch_us", report.dispatchUs},
        {"profiled_us", report.profiledUs ? Json(*report.profiledUs) : Json()},
        {"wall_us", report.wallUs ? Json(*report.wallUs) : Json()},
+       {"step_options", describeStepOptions(module)},
        {"notes", report.notes}});
   // One row per line, for diff and grep.
   os << StringRef(head).drop_back() << ",\"ops\":[";
@@ -167,7 +199,7 @@ LogicalResult exportOpCosts(ModuleOp module, TableFormat format, unsigned top,
   if (table.hasRow(0))
     std::ranges::rotate(report.rows, std::next(report.rows.begin()));
   if (format == TableFormat::Json)
-    writeJson(report, os);
+    writeJson(report, module, os);
   else
     writeCsv(report, module, os);
   return success();

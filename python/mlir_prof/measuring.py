@@ -10,7 +10,7 @@ from .files import resolve_inputs
 from .partitioning import partition_request
 from .plans import Plan
 from .programs import PathLike, as_argument, format_pass, run_program
-from .result import Result
+from .result import Result, take_step_options
 from .xla.runtime import schedule
 
 
@@ -61,9 +61,10 @@ def measure(
     `runtime="xla"` with any other device has XLA compile the model for that device. A `plan`
     spreads a JAX function over several.
 
-    `options` are those of `--measure-op-cost`, such as `fusion="none"` or `run_iters=4`. With a
-    `cluster`, collectives get times too.
+    `options` are those of `--measure-op-cost`, such as `fusion="none"` or `run_iters=4`, or of
+    `with_step`. With a `cluster`, collectives get times too.
     """
+    step_options = take_step_options(options)
     size = options.get("batch_size")
     request = Request(
         example_args,
@@ -88,4 +89,6 @@ def measure(
     # Either may be a name, and the model a module's text.
     files = [each for each in (model, cluster) if isinstance(each, str | os.PathLike)]
     inputs = resolve_inputs(list(filter(os.path.isfile, files)))
-    return Result(text)._derive(text, inputs | (fitted.logs if fitted else frozenset()))
+    return Result(text)._derive(
+        text, inputs | (fitted.logs if fitted else frozenset()), **step_options
+    )

@@ -117,17 +117,14 @@ def rank(
     `options` are those of `measure`. A plan that fails goes into `failures`, unless all do.
     """
     fitted = Cluster.load(cluster)
-    step_options = {"overlap": overlap, "device_memory_gib": device_memory_gib}
-    step_options["allow_mixed"] = options.pop("allow_mixed", None)
+    options |= {"overlap": overlap, "device_memory_gib": device_memory_gib}
     options |= {"runtime": runtime, "device": device, "combine": combine}
     options |= {"cluster": fitted, "ranks_per_host": ranks_per_host}
     ranking = Ranking()
     for plan in plans:
         ranking._given.append(plan)
         try:
-            result = measure(function, *example_args, plan=plan, **options).with_step(
-                **step_options
-            )
+            result = measure(function, *example_args, plan=plan, **options)
             fits = result.step["fits"]
         except ProfError as error:
             ranking.failures.append((plan, error))

@@ -12,6 +12,31 @@ from .trace import Trace
 from .views import Json, Page, make_table
 
 
+_STEP_OPTIONS = frozenset(
+    {
+        "allow_mixed",
+        "device_memory_gib",
+        "framework",
+        "gap_us",
+        "launch_us",
+        "microbatches",
+        "overlap",
+        "pipeline_cuts",
+        "pipeline_stages",
+        "rewrite_collectives",
+        "schedule",
+        "slow_links",
+        "slow_ranks",
+        "virtual_stages",
+    }
+)
+
+
+def take_step_options(options: dict[str, object]) -> dict[str, object]:
+    """Takes out those that are for `with_step`."""
+    return {name: options.pop(name) for name in sorted(_STEP_OPTIONS & options.keys())}
+
+
 class Graph(str):
     """DOT text, which a notebook draws."""
 
@@ -46,10 +71,12 @@ class Result:
     def load(path: PathLike) -> "Result":
         result = Result(run_program("prof-opt", path))
         result._loaded_from = resolve_inputs([path])
+        if "prof.step =" in result.module:
+            result._step_options = dict(result.costs["step_options"] or {})
         return result
 
     def save(self, path: PathLike) -> None:
-        save_text(path, self.module, self._inputs)
+        save_text(path, self._write_step(), self._inputs)
 
     def _run(self, *passes: str) -> str:
         return run_program("prof-opt", *passes, text=self.module)

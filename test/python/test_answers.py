@@ -165,6 +165,40 @@ def test_a_long_steps_parts_are_those_of_a_short_one(stages):
     assert 1e3 * most == pytest.approx(long["compute_us"], rel=1e-3)
 
 
+def test_a_saved_result_keeps_its_steps_options(tmp_path):
+    options = {"pipeline_stages": 2, "microbatches": 4, "schedule": "interleaved"}
+    options |= {"device_memory_gib": 50.5, "slow_ranks": ["1:1.25"], "launch_us": 2}
+    module = shared_file("models/gpt2_train.mlir")
+    result = mlir_prof.measure(module, device="h100", cluster="dgx-h100", **options)
+    assert result.step["pipeline"]["microbatches"] == 4
+    result.save(tmp_path / "saved.mlir")
+    assert mlir_prof.Result.load(tmp_path / "saved.mlir").step == result.step
+
+
+def test_phases_count_every_microbatch():
+    result = mlir_prof.measure(shared_file("models/gpt2_train.mlir"), device="h100", microbatches=4)
+    phases = result.phase_breakdown()["per_step_ms"]
+    assert 1e3 * sum(phases.values()) == pytest.approx(result.step["compute_us"], rel=1e-3)
+
+
+def test_roles_where_a_loop_accumulates_gradients():
+    def step(weight, moment, batches):
+        def add(total, batch):
+            return total + jax.grad(lambda own: jnp.tanh(batch @ own).sum())(weight), None
+
+        gradient = jax.lax.scan(add, jnp.zeros_like(weight), batches.reshape(4, -1, 512))[0]
+        moment = 0.9 * moment + gradient
+        return weight - moment, moment
+
+    matrix, batches = (jax.ShapeDtypeStruct((rows, 512), "float32") for rows in (512, 65536))
+    jitted = jax.jit(step, donate_argnums=(0, 1))
+    result = mlir_prof.measure(jitted, matrix, matrix, batches, device="h100")
+    roles = result.step["peak_memory"]["bytes_by_role"]
+    for role in "parameters", "optimizer_state", "gradients":
+        assert roles[role] == pytest.approx(4 * 512**2, rel=1e-4)
+    assert roles["inputs"] == 4 * 65536 * 512
+
+
 def test_a_pipelines_sends_are_not_its_bubble():
     options = "cluster=dgx-h100 pipeline-stages=2 microbatches=512"
     step = read_step(shared_file("models/mlp_train.mlir"), options)

@@ -2,6 +2,8 @@
 
 #include "Phases.h"
 
+#include "prof/Dialect/IR/ProfOps.h"
+
 #include "llvm/Support/FormatVariadic.h"
 
 #include <deque>
@@ -17,6 +19,19 @@ StringRef getName(TensorRole role) {
   return kNames[static_cast<size_t>(role)];
 }
 
+/// A batch's reshape into microbatches is fused into the loop's kernels.
+static bool splitsIntoTrips(Operation *op, Type type) {
+  auto loop = dyn_cast<WhileOp>(op);
+  bool splits = false;
+  op->walk([&](ReshapeOp reshape) {
+    auto stack = cast<ShapedType>(reshape.getType());
+    splits |= loop && reshape->getOperand(0).getType() == type &&
+              stack.getRank() > 1 &&
+              loop.getTripCount() == static_cast<uint64_t>(stack.getDimSize(0));
+  });
+  return splits;
+}
+
 /// Whether the forward pass takes the buffer as it would a weight: as a
 /// matmul's second operand or its only loose one, a loop's stack, or a table to
 /// look up.
@@ -29,6 +44,10 @@ static bool isUsedAsWeight(const StepGraph &graph, const StepPhases &step,
   return llvm::any_of(step.readers[buffer], [&](int reader) {
     const Task &task = graph.getMain().tasks[reader];
     const StepGraph::Work &work = graph.get(task);
+    if (step.accumulates[reader])
+      return !llvm::is_contained(work.carried, buffer) &&
+             !llvm::is_contained(work.stacked, buffer) &&
+             !splitsIntoTrips(work.op, graph.getType(buffer));
     if (step.phases[reader] != Phase::Forward)
       return false;
     if (step.isLoose[reader])
@@ -94,7 +113,7 @@ std::vector<TensorRole> StepPhases::findRoles(const StepGraph &graph) const {
       // Such as a weight's copy in a narrower type.
       if (roles[arguments[creator]] != TensorRole::Inputs)
         role = roles[arguments[creator]];
-    } else if (trains &&
+    } else if ((trains || accumulates.any()) &&
                (creator == Task::kNone || phases[creator] != Phase::Forward ||
                 isLoose[creator]) &&
                (main.buffers[buffer].isKept ||

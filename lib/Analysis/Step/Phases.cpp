@@ -174,17 +174,19 @@ int PhaseFinder::findLastForwardMatmul() const {
 }
 
 void PhaseFinder::findSeveralPasses() const {
+  result.accumulates.resize(count);
   for (int task = 0; task < count; ++task) {
     result.hasSeveralPasses |= isBackward[task] && multiplies(task) &&
                                directions[task] == Direction::Forward;
     if (directions[task] == Direction::None)
       for (int body : tasks[task].bodies)
         for (const Task &inner : graph.programs[body].tasks)
-          result.hasSeveralPasses |=
-              getDirection(
+          if (getDirection(
                   getScope(graph.program.sites, graph.get(inner).site)) ==
-              Direction::Backward;
+              Direction::Backward)
+            result.accumulates.set(task);
   }
+  result.hasSeveralPasses |= result.accumulates.any();
 }
 
 void PhaseFinder::splitPasses() {
@@ -279,6 +281,13 @@ void PhaseFinder::run() {
   splitPasses();
   findSeveralPasses();
   result.phases.assign(count, Phase::Forward);
+  if (!result.trains && result.accumulates.any()) {
+    BitVector isEarlier = withAncestors(result.accumulates);
+    for (int task = 0; task < count; ++task)
+      result.phases[task] = result.accumulates[task] ? Phase::Backward
+                            : isEarlier[task]        ? Phase::Forward
+                                                     : Phase::Update;
+  }
   if (!result.trains)
     return;
   loosenSideWork();

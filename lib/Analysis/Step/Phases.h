@@ -36,6 +36,8 @@ struct StepPhases {
   std::vector<std::vector<int>> users;
   /// The forward pass proper, which is what gets cut.
   BitVector isSpine;
+  /// Loops that hold both passes, as one over microbatches does.
+  BitVector accumulates;
   /// Work on one weight, on constants or on inputs alone, such as a cast or a
   /// mask. It is done where it is needed.
   BitVector isLoose;

@@ -16,7 +16,7 @@ from ..errors import ExportError, ProfError
 from ..exporters.request import Request
 from ..gpus import Gpu, find_gpu
 from ..programs import PathLike, find_program, format_pass, run_program, warn
-from ..result import Result
+from ..result import Result, take_step_options
 from .job import Job
 from .launching import make_python_path, record
 from .op_costs import REGISTERED
@@ -126,7 +126,8 @@ def measure_torch(
 
     `setup` runs in a process of its own, with the process group ready. It builds the model on
     "cuda", or for a CPU on "cpu", and returns a function that takes one step. `options` are those
-    of `--measure-op-cost`.
+    of `--measure-op-cost` or of `with_step`.
     """
     job = Job(None, world_size, setup=_pack_setup(setup, moves_tensors=False), joins_group=True)
-    return predict(job, device, cluster, options)
+    step_options = take_step_options(options)
+    return predict(job, device, cluster, options).with_step(**step_options)
