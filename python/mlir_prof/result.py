@@ -11,7 +11,6 @@ from .programs import PathLike, format_pass, run_program
 from .trace import Trace
 from .views import Json, Page, make_table
 
-
 _STEP_OPTIONS = frozenset(
     {
         "allow_mixed",

@@ -1,7 +1,6 @@
 """Real two-rank sweeps on loopback: on MPI, and on NCCL's interface with test/FakeCuda."""
 
 import json
-import os
 
 import pytest
 
