@@ -152,7 +152,7 @@ def test_without_graphviz_only_pictures_fail_and_the_file_stays(prof):
     def export(file):
         command = [BIN / "prof-opt", EXAMPLE, f"--export-workflow-graph=file={file}"]
         return subprocess.run(
-            command, env={"PATH": str(prof.folder)}, capture_output=True, text=True
+            command, env=os.environ | {"PATH": str(prof.folder)}, capture_output=True, text=True
         )
 
     kept = prof.write("g.svg", "old")

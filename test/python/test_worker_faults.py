@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import BIN, run_tool
-from small_kernels import ALL_MEASURED, SIZES, device_name, sources, write_module
+from small_kernels import ALL_MEASURED, device_name, sources, write_module
 
 WORKER = BIN / "prof-worker-cpu"
 
@@ -72,11 +72,13 @@ def test_fault_costs_one_kernel(prof, module, fault):
 
 def test_next_run_measures_only_the_lost_kernel(prof, module):
     worker = FaultyWorker(prof, "crash", job_number=2)
-    prof.measure(module, worker=worker.command)
+    first = prof.measure(module, worker=worker.command)
     before = worker.list_kernels()
     assert sources(prof.measure(module, worker=worker.command)) == ALL_MEASURED
-    # A noisy kernel is timed twice, so the number of jobs varies.
-    assert set(worker.list_kernels()[len(before) :]) == {before[1]}
+    again = set(worker.list_kernels()[len(before) :])
+    assert before[1] in again
+    # A kernel whose stored time is noisy is timed again too.
+    assert len(again) <= 1 + sum(bool(row["noisy"]) for row in first["ops"])
     assert len(set(before)) == len(SIZES)
 
 
