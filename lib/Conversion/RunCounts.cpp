@@ -13,7 +13,7 @@ class DeviceNumbers {
 public:
   explicit DeviceNumbers(LoweredProgram &program) {
     program.body->walk([&](ConstantOp op) {
-      if (op->hasAttr(kDeviceNumberAttr))
+      if (op->hasAttrOfType<StringAttr>(kDeviceNumberAttr))
         constants.push_back(op);
     });
     DeviceCounts counts =

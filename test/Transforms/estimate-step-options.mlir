@@ -8,6 +8,9 @@
 // matmul's operands.
 // MEMORY: warning: the step exceeds device memory: it needs 24.00 KiB (24576 bytes)
 
+// RUN: sed 's/^module attributes {/&mhlo.num_replicas = 1000000, /' %t | not prof-opt --estimate-step=pipeline-stages=2 2>&1 | FileCheck %s --check-prefix=DEVICES
+// DEVICES: the pipeline is past the limit of 1048576 devices
+
 // RUN: prof-opt %t --estimate-step="trace=%inputs/trace.json file=-" | FileCheck %s --check-prefix=COMPARED
 // COMPARED: {{[Rr]}}ecorded
 

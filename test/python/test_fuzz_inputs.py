@@ -14,6 +14,7 @@ ANSWERS = {
     "costs/negative-time": "a value is out of range",
     "lowering/tuple-index-past-the-end": "ended",
     "lowering/do-while-with-no-results": "ended",
+    "lowering/recording-with-no-device": "ended",
     "table/digit-groups": "may be a decimal mark or group digits",
     "table/huge-sizes": "the matmul is too large",
     "table/open-quote": "it has 2 cells",

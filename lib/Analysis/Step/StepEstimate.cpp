@@ -3,6 +3,7 @@
 
 #include "prof/Cost/RuntimeDescription.h"
 #include "prof/Dialect/IR/ProfOps.h"
+#include "prof/Sharding/Sharding.h"
 #include "prof/Support/Error.h"
 #include "prof/Support/Text.h"
 
@@ -145,6 +146,10 @@ StepEstimate::make(const LoweredProgram &program, const KernelTable &kernels,
   StepEstimate step;
   int64_t communicators = countCommunicators(kernels, hardware.devices) +
                           (options.pipeline.stages > 1);
+  if (options.pipeline.stages > 1 &&
+      hardware.devices > Mesh::kMaxDevices / options.pipeline.stages)
+    return emitError(nowhere) << "the pipeline is past the limit of "
+                              << Mesh::kMaxDevices << " devices";
   if (hardware.runtime == "pytorch")
     communicators =
         countEagerCommunicators(*program.body) + (options.pipeline.stages > 1);

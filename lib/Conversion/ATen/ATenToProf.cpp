@@ -24,7 +24,7 @@ std::optional<Recording> Recording::read(ModuleOp module) {
         1 << 20);
   };
   auto device = fields.getAs<StringAttr>("device");
-  Recording recording{device == "cpu" ? "cpu" : "cuda",
+  Recording recording{device && device == "cpu" ? "cpu" : "cuda",
                       getCount("compute_capability", 0), getCount("threads", 0),
                       getCount("world_size", 1)};
   if (auto notes = fields.getAs<ArrayAttr>("notes"))
@@ -51,7 +51,9 @@ HostTransfer getRecordedTransfer(Operation *op) {
   if (name == "pytorch.aten._local_scalar_dense") {
     auto module = op->getParentOfType<ModuleOp>();
     auto fields = module->getAttrOfType<DictionaryAttr>(Recording::kAttr);
-    return fields && fields.getAs<StringAttr>("device") != "cpu" &&
+    return fields &&
+                   fields.get("device") !=
+                       StringAttr::get(op->getContext(), "cpu") &&
                    llvm::none_of(op->getOperandTypes(), isOnHost)
                ? HostTransfer::ToHost
                : HostTransfer::None;
