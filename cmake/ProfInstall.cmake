@@ -22,6 +22,9 @@ install(DIRECTORY share/prof/clusters share/prof/devices share/prof/runtimes
         DESTINATION share/prof COMPONENT programs)
 install(DIRECTORY python/mlir_prof DESTINATION share/prof COMPONENT python
         PATTERN __pycache__ EXCLUDE)
+if(SKBUILD)
+  install(FILES cmake/wheel/mlir_prof.py DESTINATION share/prof COMPONENT programs)
+endif()
 
 # For the wheel and the archive, which go to machines that have no MLIR.
 foreach(program prof-opt prof-worker-cpu prof-worker-opencl)

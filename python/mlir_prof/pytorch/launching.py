@@ -20,7 +20,9 @@ STAND_IN = "../lib/prof/libProfCudaStandIn.so"
 
 def make_python_path() -> str:
     """For a process that must find this package."""
-    return os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(PACKAGE.parent)]))
+    # What is beside a wheel's package may be another Python's.
+    folder = own if (own := PACKAGE / "_native/share/prof").is_dir() else PACKAGE.parent
+    return os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(folder)]))
 
 
 def _make_environment(job: Job, folder: Path) -> dict[str, str]:
