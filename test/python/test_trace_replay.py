@@ -119,12 +119,13 @@ def test_the_main_thread_waits_for_autograds(save, node):
     trace = Kineto().step(0, 1000).op("aten::ones_like", 0, 100).op("aten::add_", 900, 1000)
     trace.op(node, 150, 850, thread=2)
     file = save(trace.kernel("gemm", 210, 220, 200, 10, thread=2))
-    assert predict(file, "--scale-host", "autograd=0.5") == 650
+    halved = "--scale-host", node.split(":")[-1].strip() + "=0.5"
+    assert predict(file, *halved) == 650
     assert "no_event" not in causes(file)
     # However long it then takes to go on.
     trace = Kineto().step(0, 1000).op("aten::ones_like", 0, 100).op("aten::add_", 900, 1000)
     file = save(trace.op(node, 150, 750, thread=2).kernel("gemm", 210, 220, 200, 10, thread=2))
-    assert predict(file, "--scale-host", "autograd=0.5") == 700
+    assert predict(file, *halved) == 700
 
 
 def test_a_launch_that_waits_for_room_in_the_queue_is_no_work(save):

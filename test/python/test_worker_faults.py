@@ -76,7 +76,7 @@ def test_next_run_measures_only_the_lost_kernel(prof, module):
     before = worker.list_kernels()
     assert sources(prof.measure(module, worker=worker.command)) == ALL_MEASURED
     again = set(worker.list_kernels()[len(before) :])
-    assert before[1] in again
+    assert {before[1]} <= again <= set(before)
     # A kernel whose stored time is noisy is timed again too.
     assert len(again) <= 1 + sum(bool(row["noisy"]) for row in first["ops"])
     assert len(set(before)) == len(SIZES)
