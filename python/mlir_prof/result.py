@@ -56,6 +56,8 @@ class Result:
         self.module = module
         """The annotated module's text."""
         self._step_options = step_options
+        self._lacks_step = bool(step_options)
+        """Whether the module is yet to get them. A loaded one's come from it."""
         # The files that it was made from, which no output may replace. Only `save` may replace
         # the one that it was loaded from.
         self._inputs: Inputs = frozenset()
@@ -92,7 +94,7 @@ class Result:
 
     def _write_step(self) -> str:
         """The module, with what `with_step` asked for."""
-        return self._run(*self._list_step_passes()) if self._step_options else self.module
+        return self._run(*self._list_step_passes()) if self._lacks_step else self.module
 
     def _read(self, name: str, **options: object) -> Json:
         answer: Json = json.loads(self._export(name, format="json", **options))

@@ -173,6 +173,11 @@ def test_a_saved_result_keeps_its_steps_options(tmp_path):
     assert result.step["pipeline"]["microbatches"] == 4
     result.save(tmp_path / "saved.mlir")
     assert mlir_prof.Result.load(tmp_path / "saved.mlir").step == result.step
+    # As if another release had predicted it.
+    text = (tmp_path / "saved.mlir").read_text()
+    (tmp_path / "old.mlir").write_text(re.sub(r"(prof.step_time_us = )\S+", r"\g<1>1.5", text))
+    mlir_prof.Result.load(tmp_path / "old.mlir").save(tmp_path / "again.mlir")
+    assert "prof.step_time_us = 1.500000e+00" in (tmp_path / "again.mlir").read_text()
 
 
 def test_phases_count_every_microbatch():
