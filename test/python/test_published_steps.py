@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 import pytest
 
 from common import read_table, run, write_table
-from harness import ROOT
+from harness import ROOT, shared_file
 from steps import fitting
 from steps.machines import find_cluster, find_device
 from steps.notes import Experts, Latents, UnknownRun, read_experts
@@ -113,3 +113,12 @@ def test_the_scorecard_predicts_a_table_with_no_times(tmp_path):
         assert low < step < high
         assert step > count_flops(own) / own.gpus / 312e9, own
         assert 0 < float(row["predicted_gib"]) < 4
+
+
+def test_a_published_pipeline_is_predicted(tmp_path):
+    columns, rows = read_table(shared_file("published/steps.csv"))
+    (row,) = (each for each in rows if each["id"] == "megatron-0002")
+    write_table(table := tmp_path / "steps.csv", columns, [row | {"step_ms": ""}])
+    run(sys.executable, ROOT / "benchmarks/scorecard.py", "predict", table, "-o", tmp_path / "out")
+    (found,) = read_table(tmp_path / "out")[1]
+    assert float(found["predicted"]) == pytest.approx(float(row["step_ms"]), rel=0.1)

@@ -24,13 +24,15 @@ def make_inputs(count=1):
     return torch.empty(count * ROWS, WIDTH, device="cuda", dtype=torch.bfloat16)
 
 
-def accumulate(microbatches):
+def accumulate(microbatches, clips=False):
     model, inputs = make_model(LAYERS), make_inputs()
     optimizer = torch.optim.AdamW(model.parameters())
 
     def step():
         for _ in range(microbatches):
             model(inputs).sum().backward()
+        if clips:
+            nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
         optimizer.zero_grad(set_to_none=False)
 
@@ -70,6 +72,14 @@ def test_repeats_are_those_of_a_loop(microbatch):
     assert repeated.mfu == pytest.approx(whole.mfu, rel=0.01)
     with pytest.raises(mlir_prof.ProfError, match="has its microbatches already"):
         whole.with_step(microbatches=2).describe_step()
+
+
+def test_gradients_are_clipped_once_a_step(microbatch):
+    clipped = record(partial(accumulate, clips=True), 1)
+    once_us = clipped.step_time_us - microbatch.step_time_us
+    many, plain = (each.with_step(microbatches=16).step_time_us for each in (clipped, microbatch))
+    assert once_us > 50
+    assert many - plain == pytest.approx(once_us, rel=0.2)
 
 
 def test_stages_are_those_of_pytorchs_pipeline(microbatch):

@@ -28,12 +28,15 @@ EagerLayers::EagerLayers(const StepGraph &graph, const sim::Program &program) {
   std::vector<std::string> scopes;
   scopes.reserve(count);
   TaskSpan backward{count, count};
-  for (auto [number, task] : llvm::enumerate(program.tasks))
-    if (StringRef(scopes.emplace_back(
-                      getScope(graph.program.sites, graph.get(task).site)))
-            .starts_with("backward"))
+  for (auto [number, task] : llvm::enumerate(program.tasks)) {
+    CallSiteId site = graph.get(task).site;
+    StringRef scope = scopes.emplace_back(getScope(graph.program.sites, site));
+    // Gradients are clipped once a step, and not for each microbatch.
+    if (scope.starts_with("backward") &&
+        !graph.program.sites[site].op->hasAttr("after_backward"))
       backward = {std::min<int>(backward.first, number),
                   static_cast<int>(number) + 1};
+  }
   update = {backward.end, count};
 
   // Modules with no number, such as a last norm and a head, make one layer.

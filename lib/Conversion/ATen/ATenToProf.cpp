@@ -331,9 +331,9 @@ const ReadyPlan &RecordingConverter::getPlan(Operation *op) {
   for (NamedAttribute attribute : op->getAttrs())
     if (StringRef name = attribute.getName();
         !name.starts_with("prof.") &&
-        !llvm::is_contained(
-            {"storages", "allocations", "frees", "host", "stream", "replayed"},
-            name))
+        !llvm::is_contained({"storages", "allocations", "frees", "host",
+                             "stream", "replayed", "after_backward"},
+                            name))
       identity.insert(identity.end(),
                       {attribute.getName().getAsOpaquePointer(),
                        attribute.getValue().getAsOpaquePointer()});

@@ -33,6 +33,8 @@ class Site(NamedTuple):
     scope: str = ""
     file: str = ""
     line: int = 0
+    is_after_backward: bool = False
+    """Whether it is counted in the backward pass, though the call of `backward` has returned."""
 
 
 @dataclass(slots=True)

@@ -33,6 +33,7 @@ class Scopes:
         self.optimizer_depth = 0
         self.creates_graph = False
         """Whether the backward pass is itself differentiated, and so has gradients on."""
+        self.backward_depth = 0
         self.follows_backward = False
         """Whether a backward pass has started, and since then no forward pass or optimizer."""
         self._paths: weakref.WeakKeyDictionary[nn.Module, str] = weakref.WeakKeyDictionary()
@@ -116,7 +117,7 @@ class Scopes:
             site = self._find_backward_site(node, path)
         elif self.follows_backward and nodes == self._nodes:
             # Gradients are reduced and clipped after the last node has run.
-            site = Site("backward/", *self._find_line())
+            site = Site("backward/", *self._find_line(), not self.backward_depth)
         else:
             self.follows_backward = False
             site = Site(f"forward/{path}", *self._find_line())

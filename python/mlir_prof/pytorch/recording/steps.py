@@ -111,10 +111,12 @@ class StepFinder:
         scopes.creates_graph = internals.creates_graph(args, kwargs)
         storages.is_in_backward = not scopes.creates_graph
         scopes.follows_backward = True
+        scopes.backward_depth += 1
         scopes.count("backward_pass")
         try:
             return run(*args, **kwargs)
         finally:
+            scopes.backward_depth -= 1
             scopes.creates_graph, storages.is_in_backward = was
             self._label_gradients()
 
