@@ -122,6 +122,7 @@ std::vector<PeakMemory::Tensors> mergeRepeats(const PeakMemory &peak) {
 Json StepView::toJson() const {
   const auto &schedule = step.schedule;
   std::optional<bool> fits = step.fits();
+  std::optional<int64_t> startup = step.getStartupBytes();
   Json report{
       {"step_time_us", schedule.timeUs},
       {"lower_bound", step.isLowerBound()},
@@ -140,6 +141,7 @@ Json StepView::toJson() const {
       {"peak_memory_bytes", schedule.peakBytes},
       {"communicator_bytes", step.communicatorBytes},
       {"library_bytes", step.libraryBytes},
+      {"startup_bytes", startup ? Json(*startup) : Json()},
       {"unsized_tensors", step.unsizedTensors},
       {"device_memory_bytes", step.hardware.memoryBytes > 0
                                   ? Json(step.hardware.memoryBytes)
@@ -203,6 +205,8 @@ static void printFit(std::ostream &out, const StepEstimate &step) {
         << ",";
   if (step.hardware.memoryBytes > 0)
     out << " of " << formatBytes(step.hardware.memoryBytes);
+  if (std::optional<int64_t> startup = step.getStartupBytes())
+    out << "; before the step, " << formatBytes(*startup);
   // What has no size may still be too large.
   std::optional<bool> fits = step.fits();
   out << (fits == false ? ". It does NOT fit.\n"

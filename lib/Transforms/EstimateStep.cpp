@@ -98,6 +98,12 @@ struct EstimateStep : LoweringPass<impl::EstimateStepBase<EstimateStep>>,
                   ? " and " + formatBytes(step.libraryBytes) + " for cuBLAS"
                   : "")
           << ", and the device has " << formatBytes(step.hardware.memoryBytes);
+    if (std::optional<int64_t> startup = step.getStartupBytes();
+        startup && !step.fits().value_or(true))
+      emitWarning(location)
+          << "the job exceeds device memory before its step: it needs "
+          << formatBytes(*startup) << ", and the device has "
+          << formatBytes(step.hardware.memoryBytes);
     if (step.unsizedTensors > 0)
       emitWarning(location)
           << "the peak memory is a lower bound: the types of "

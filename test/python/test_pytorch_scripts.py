@@ -142,7 +142,7 @@ def test_the_step_has_every_optimizer_and_the_start_must_fit(run, tmp_path):
     assert count_flops(result, "mm$") == 2 * 2 * 512 * 64 * (5 + 64)
     assert count_collectives(result.module) == {"all_gather": 1, "all_reduce": 1}
     assert not result.lower_bound
-    assert "It does NOT fit." in output
+    assert "before the step, 100.00 GiB. It does NOT fit." in output
 
 
 def test_a_rare_optimizer_that_starts_first_is_in_the_step(run, tmp_path):
@@ -154,7 +154,11 @@ def test_a_rare_optimizer_that_starts_first_is_in_the_step(run, tmp_path):
     output = run("--device", "h100", "-o", "step.mlir", "train.py", script=script)
     result = mlir_prof.Result.load(tmp_path / "step.mlir")
     assert count_flops(result, "mm$") == 2 * 2 * 512 * 64 * (5 + 64)
-    assert "outside this step, the job holds up to 40.0 GiB" in output
+    assert "before the step, 40.00 GiB. It fits." in output
+    assert result.peak_memory_bytes < 2**20
+    assert result.step["startup_bytes"] == pytest.approx(40 * 2**30, abs=2**20)
+    with pytest.warns(mlir_prof.ProfWarning, match="exceeds device memory before its step"):
+        assert result.with_step(device_memory_gib=24).fits is False
 
 
 INFERENCE = """

@@ -92,6 +92,8 @@ public:
   std::string explainLowerBound() const;
   /// The peak, and what libraries hold beside it.
   int64_t getNeededBytes() const;
+  /// A recorded job's peak before its step, if that is higher still.
+  std::optional<int64_t> getStartupBytes() const;
   /// None if the device's memory is not known.
   std::optional<bool> fits() const;
 

@@ -90,8 +90,7 @@ struct StepHardware {
   std::string runtime = "prof";
   /// XLA's own figure for a module that it has scheduled; 0 if there is none.
   int64_t xlaPeakBytes = 0;
-  /// What a recorded job needs from its start to its step, if that is more than
-  /// the device that it was recorded for has.
+  /// A recorded job's peak before its step, if that is above the step's own.
   int64_t startupBytes = 0;
   /// How many devices the module is for.
   int64_t devices = 1;

@@ -284,13 +284,17 @@ int64_t StepEstimate::getNeededBytes() const {
                                        INT64_MAX - schedule.peakBytes);
 }
 
+std::optional<int64_t> StepEstimate::getStartupBytes() const {
+  // A stage that is cut from a recording would not build the whole model.
+  if (options.pipeline.stages > 1 || hardware.startupBytes <= getNeededBytes())
+    return std::nullopt;
+  return hardware.startupBytes;
+}
+
 std::optional<bool> StepEstimate::fits() const {
   if (hardware.memoryBytes <= 0)
     return std::nullopt;
-  // A stage that is cut from a recording would not build the whole model.
-  return std::max(getNeededBytes(),
-                  options.pipeline.stages > 1 ? 0 : hardware.startupBytes) <=
-         hardware.memoryBytes;
+  return getStartupBytes().value_or(getNeededBytes()) <= hardware.memoryBytes;
 }
 
 void StepEstimate::write() const {

@@ -25,6 +25,7 @@ function estimateFigures() {
     figure("Predicted step", stepTime(estimate), stepRange(estimate) && `likely ${stepRange(estimate)}`),
     estimate.mfu > 0 && figure("MFU", percent(estimate.mfu, 1), "of the devices' peak"),
     figure("Predicted peak memory", bytes(estimate.peak_memory_bytes), fitText(estimate), estimate.fits === false),
+    estimate.startup_bytes > 0 && figure("Peak before the step", bytes(estimate.startup_bytes), "which must fit too"),
     share("Compute", parts.compute, ""),
     communication > 0 && share("Exposed communication", parts.communication, ` of ${time(communication)}`),
     parts.bubble > 0 && share("Bubble", parts.bubble, " on the busiest rank"));

@@ -129,11 +129,9 @@ def record_rank(job: Job, rank: int, stand_in: StandIn | None, folder: Path) -> 
         gc.disable()
         step.notes |= recorder.assumptions
         peak = recorder.storages.peak_bytes
-        overflow = peak if job.gpu and peak > job.gpu.memory_bytes else 0
-        if not overflow and peak > max(1.1 * step.peak_bytes, step.peak_bytes + 2**30):
-            step.notes[f"outside this step, the job holds up to {peak / 2**30:.1f} GiB"] = None
+        startup = peak if job.gpu and peak > step.peak_bytes else 0
         facts, threads = recorder.storages.facts, torch.get_num_threads()
-        recording = RankStep(rank, step, facts, threads, overflow)
+        recording = RankStep(rank, step, facts, threads, startup)
         publish(folder / f"step-{rank}", pickle.dumps(recording))
         sys.stdout.flush()
         sys.stderr.flush()

@@ -23,8 +23,8 @@ class RankStep:
     step: Step
     facts: list[StorageFacts]
     threads: int
-    overflow_bytes: int = 0
-    """The peak from its start to its step, if that is more than the GPU has."""
+    startup_bytes: int = 0
+    """The GPU's peak before the step, if that is above the step's own."""
 
 
 def _quote(text: str) -> str:
@@ -186,6 +186,8 @@ class _Writer:
             fields["host"] = event.host
         if event.is_replayed:
             fields["replayed"] = True
+        if event.site.is_after_backward:
+            fields["after_backward"] = True
         if "event" not in event.attributes and "group" not in event.attributes:
             if (own := id(event.attributes)) not in self._attributes:
                 self._attributes[own] = _format_fields(event.attributes)
@@ -276,10 +278,8 @@ def write_module(name: str, steps: list[RankStep], facts: dict[str, Any]) -> str
     """`facts` go into the module's attribute."""
     writer = _Writer(steps, facts["world_size"])
     notes = _merge_notes(note for own in steps for note in own.step.notes)
-    if overflow := max(own.overflow_bytes for own in steps):
-        size = f"{overflow / 2**30:.1f} GiB on one GPU"
-        notes.append(f"the job does not fit: from its start to its step, it needs {size}")
-        facts = facts | {"startup_bytes": overflow}
+    if startup := max(own.startup_bytes for own in steps):
+        facts = facts | {"startup_bytes": startup}
     fields = _format_fields({"version": FORMAT_VERSION, "notes": notes} | facts)
     tables, size = [], facts["world_size"]
     for is_pair, group in writer.groups:
