@@ -151,17 +151,38 @@ def test_workers_that_cannot_keep_up_set_the_pace(save, loader):
     assert predict(file, "--without", "input") == 4000
 
 
-def test_kernels_that_end_under_the_next_load_are_not_on_the_path(save):
-    trace = Kineto()
+def overlapping_steps(**fields):
+    """Four steps, each of whose kernels ends while the next loads its batch."""
+    trace = Kineto(**fields)
     for start in range(0, 4000, 1000):
         trace.step(start, start + 1000).annotation(LOADER, start, start + 600)
         trace.op("aten::mm", start + 600, start + 1000)
         trace.kernel("gemm", start + 700, start + 1200, launch=start + 700)
-    file = save(trace)
+    return trace
+
+
+def test_kernels_that_end_under_the_next_load_are_not_on_the_path(save):
+    file = save(overlapping_steps())
     # Only the last kernel is waited for.
     assert causes(file) == {"input": 600, "host": (3 * 400 + 100) / 4, "kernel": 500 / 4}
     assert predict(file, "--scale", "gemm=0.5") == 1000
-    assert ask("replay", file, "--without", "host")["notes"][0].endswith("take 0.600 ms")
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_the_steady_step_leaves_out_each_ranks_first(save, ranks):
+    for rank in range(ranks):
+        trace = overlapping_steps(rank=rank, world_size=ranks)
+        folder = save(trace, f"rank{rank}.json").parent
+    replay = ask("replay", folder, "--without", "host")
+    # Only the first step's kernel follows its load in full.
+    assert replay["predicted_ms"] == (1.1 + 3 * 0.6) / 4
+    assert replay["steady"] == {"replayed_ms": 1, "predicted_ms": 0.6}
+    text = run_tool("prof-trace", "replay", folder, "--without", "host").stdout
+    assert re.search(r"steady +0.600 ms +40.0% less", text)
+
+
+def test_one_step_has_no_steady_time(save):
+    assert ask("replay", save(loading_step()), "--without", "host")["steady"] is None
 
 
 def test_a_cpu_kernel_that_holds_a_step_is_no_work(save):

@@ -41,7 +41,15 @@ struct Replay {
     double recordedMs, replayedMs, predictedMs;
   };
 
+  /// Of the steps after each rank's first. That one has no earlier work to
+  /// overlap with, so a long job's steps are like these.
+  struct SteadyTimes {
+    double replayedMs = 0, predictedMs = 0;
+  };
+
   double recordedMs = 0, replayedMs = 0, predictedMs = 0;
+  /// None if no rank has two steps.
+  std::optional<SteadyTimes> steady;
   std::vector<StepTimes> steps;
   /// What the what-if matched, and what it had to assume.
   std::vector<std::string> notes;

@@ -3,7 +3,6 @@
 #include "Changes.h"
 
 #include "prof/Sim/Simulator.h"
-#include "prof/Support/Text.h"
 
 namespace mlir::prof::trace {
 
@@ -69,6 +68,26 @@ double playInOnePass(const Graph &graph, const Changes &changes) {
   return totalMs / count;
 }
 
+static std::optional<Replay::SteadyTimes>
+findSteadyTimes(const Graph &graph,
+                const std::vector<Replay::StepTimes> &steps) {
+  Replay::SteadyTimes sums;
+  double count = 0;
+  std::vector<bool> hasStarted(graph.ranks.size());
+  for (const Replay::StepTimes &step : steps) {
+    uint32_t rank = graph.steps[step.step].rank;
+    if (hasStarted[rank]) {
+      sums.replayedMs += step.replayedMs;
+      sums.predictedMs += step.predictedMs;
+      ++count;
+    }
+    hasStarted[rank] = true;
+  }
+  if (count == 0)
+    return std::nullopt;
+  return Replay::SteadyTimes{sums.replayedMs / count, sums.predictedMs / count};
+}
+
 Replay replay(const Graph &graph, const WhatIf &whatIf) {
   Changes changes(graph, whatIf);
   sim::Job job = makeJob(graph);
@@ -89,20 +108,7 @@ Replay replay(const Graph &graph, const WhatIf &whatIf) {
     result.replayedMs += step.replayedMs / count;
     result.predictedMs += step.predictedMs / count;
   }
-  if (result.steps.size() > 2) {
-    const Replay::StepTimes &first = result.steps[0];
-    double laterMs =
-        (count * result.predictedMs - first.predictedMs) / (count - 1);
-    double laterRecordedMs =
-        (count * result.recordedMs - first.recordedMs) / (count - 1);
-    if (first.predictedMs - laterMs >
-        std::max(first.recordedMs - laterRecordedMs, 0.0) +
-            count * laterMs / 20)
-      result.notes.push_back(
-          "the first step gains less, as it has no earlier work to overlap "
-          "with; the later steps take " +
-          formatFixed(laterMs, 3) + " ms");
-  }
+  result.steady = findSteadyTimes(graph, result.steps);
   return result;
 }
 

@@ -77,6 +77,11 @@ static Json describe(const Run &run, const WhatIf &whatIf, const Warn &warn) {
           {"recorded_ms", roundMs(result.recordedMs)},
           {"replayed_ms", roundMs(result.replayedMs)},
           {"predicted_ms", roundMs(result.predictedMs)},
+          {"steady",
+           result.steady
+               ? Json{{"replayed_ms", roundMs(result.steady->replayedMs)},
+                      {"predicted_ms", roundMs(result.steady->predictedMs)}}
+               : Json()},
           {"what_if", whatIf.formatOptions()},
           {"unexplained_ms", roundMs(path.getUnexplainedMs())},
           {"unexplained", unexplained},
@@ -85,9 +90,17 @@ static Json describe(const Run &run, const WhatIf &whatIf, const Warn &warn) {
           {"steps", steps}};
 }
 
+static std::vector<std::string> showPrediction(const std::string &title,
+                                               const Json &times,
+                                               const std::string &rest) {
+  double replayedMs = times["replayed_ms"], predictedMs = times["predicted_ms"];
+  return {title, formatFixed(predictedMs, 3) + " ms",
+          formatPercent(std::abs(replayedMs - predictedMs), replayedMs) +
+              (predictedMs > replayedMs ? " more, " : " less, ") + rest};
+}
+
 static void print(std::ostream &out, const Json &replay) {
-  double recordedMs = replay["recorded_ms"], replayedMs = replay["replayed_ms"],
-         predictedMs = replay["predicted_ms"];
+  double recordedMs = replay["recorded_ms"], replayedMs = replay["replayed_ms"];
   out << makePrintable(replay["run"].get<std::string>()) << ": the mean of "
       << replay["steps"].size() << " steps\n";
   Table table{{"recorded", formatFixed(recordedMs, 3) + " ms", ""},
@@ -96,12 +109,12 @@ static void print(std::ostream &out, const Json &replay) {
     if (double timeMs = replay["unexplained"].value(cause.key, 0.0); timeMs > 0)
       table.push_back({"  of which", formatFixed(timeMs, 3) + " ms",
                        formatPercent(timeMs, recordedMs) + " " + cause.title});
-  if (std::string options = replay["what_if"]; !options.empty())
-    table.push_back(
-        {"predicted", formatFixed(predictedMs, 3) + " ms",
-         formatPercent(std::abs(replayedMs - predictedMs), replayedMs) +
-             (predictedMs > replayedMs ? " more" : " less") + ", with " +
-             options});
+  if (std::string options = replay["what_if"]; !options.empty()) {
+    table.push_back(showPrediction("predicted", replay, "with " + options));
+    if (const Json &steady = replay["steady"]; !steady.is_null())
+      table.push_back(
+          showPrediction("  steady", steady, "over the steps after the first"));
+  }
   printTable(out, "lrl", table);
   for (const Json &note : replay["notes"])
     out << "Note: " << makePrintable(note.get<std::string>()) << ".\n";
