@@ -5,7 +5,10 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Plan:
-    """A way to spread a JAX function over devices."""
+    """A way to spread a JAX function over devices.
+
+    A jitted function keeps its own shardings and donations, where the plan has none.
+    """
 
     mesh: Mapping[str, int]
     """The axes and their sizes. Neighbours along the last axis are neighbours in the cluster."""
@@ -14,7 +17,6 @@ class Plan:
     out_shardings: Any = None
     """The same for the results. None leaves them to the partitioner."""
     donate_argnums: int | tuple[int, ...] = ()
-    """With none, a jitted function keeps its own."""
     name: str = ""
 
     def __str__(self) -> str:

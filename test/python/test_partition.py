@@ -187,6 +187,20 @@ def test_a_plan_keeps_a_jitted_functions_donations(cluster):
     assert find_peak(donating, keeps) == find_peak(step, DATA) < find_peak(step, keeps)
 
 
+def test_a_plan_keeps_or_replaces_a_jitted_functions_shardings():
+    def describe(function, plan):
+        module = mlir_prof.partition(function, *make_args(64, 32), plan=plan, device="cpu")
+        signature = re.search(r"@main\(.*", module)[0]
+        return re.findall(r"tensor<\w+>", signature), re.findall(r"stablehlo.all_\w+", module)
+
+    mesh = jax.make_mesh((4,), ("data",), (AxisType.Auto,))
+    jitted = jax.jit(step, in_shardings=(None, NamedSharding(mesh, P("data"))))
+    kept = describe(jitted, Plan(DATA.mesh))
+    assert "tensor<16x32xf32>" in kept[0]
+    assert kept == describe(step, DATA)
+    assert describe(jitted, TENSOR) == describe(step, TENSOR)
+
+
 @pytest.mark.parametrize("own", [(), 1])
 def test_a_plan_passes_over_static_arguments(own):
     def repeat(count, weights, inputs):

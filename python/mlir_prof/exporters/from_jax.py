@@ -88,17 +88,20 @@ def _lower_with_plan(function: Any, args: tuple[object, ...], plan: Plan, reques
             lambda each: jax.ShapeDtypeStruct(each.shape, each.dtype, sharding=sharding), shapes
         )
 
-    options: dict[str, Any] = internals.get_argument_options(function)
+    # Left inside, the function's own shardings would undo the plan's.
+    function, options = internals.split_jitted(function)
+    inputs, outputs = options.pop("in_shardings"), options.pop("out_shardings")
+    inputs = inputs if plan.in_shardings is None else plan.in_shardings
+    outputs = outputs if plan.out_shardings is None else plan.out_shardings
     if plan.donate_argnums != ():
         options |= {"donate_argnums": plan.donate_argnums, "donate_argnames": None}
     # As for `jax.jit`, static arguments have no shardings.
     static = {number + len(args) * (number < 0) for number in options["static_argnums"]}
     traced = {number: each for number, each in enumerate(args) if number not in static}
-    specs = tuple(plan.in_shardings) if isinstance(plan.in_shardings, list) else plan.in_shardings
+    specs = tuple(inputs) if isinstance(inputs, list) else inputs
     placed = iter(jax.tree.map(place, specs, tuple(traced.values()), is_leaf=is_spec))
     args = tuple(next(placed) if number in traced else each for number, each in enumerate(args))
-    outputs = jax.tree.map(lambda spec: NamedSharding(mesh, spec), plan.out_shardings)
-    function, options["compiler_options"] = internals.split_compiler_options(function)
+    outputs = jax.tree.map(lambda spec: NamedSharding(mesh, spec), outputs)
     jitted = jax.jit(function, out_shardings=outputs, **options)
     with jax.sharding.use_abstract_mesh(mesh):
         return internals.lower(jitted.trace(*args, **request.kwargs), _choose_platform(request))

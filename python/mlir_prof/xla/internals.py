@@ -138,14 +138,24 @@ def split_compiler_options(function: Any) -> tuple[Any, dict[str, Any]]:
         return jitted._fun if options else function, options
 
 
-def get_argument_options(function: Any) -> dict[str, tuple[Any, ...]]:
-    """What a jitted function donates and holds static, which a `jax.jit` around it would not."""
+def _get_specs(structure: Any, shardings: Sequence[object]) -> Any:
+    """None if the function has none."""
+    specs = [getattr(each, "spec", each) for each in shardings]
+    specs = [each if isinstance(each, jax.sharding.PartitionSpec) else None for each in specs]
+    return None if all(each is None for each in specs) else structure.unflatten(specs)
+
+
+def split_jitted(function: Any) -> tuple[Any, dict[str, Any]]:
+    """The function inside a `jax.jit`, and its options, with `PartitionSpec`s for shardings."""
+    jitted: Any = function if isinstance(function, jax.stages.Wrapped) else jax.jit(function)
     names = "donate_argnums", "donate_argnames", "static_argnums", "static_argnames"
-    if not isinstance(function, jax.stages.Wrapped):
-        return dict.fromkeys(names, ())
-    jitted: Any = function
     with _using_internals():
-        return {name: tuple(getattr(jitted._jit_info, name)) for name in names}
+        info = jitted._jit_info
+        return jitted._fun, {name: tuple(getattr(info, name)) for name in names} | {
+            "compiler_options": dict(info.compiler_options_kvs),
+            "in_shardings": _get_specs(info.in_shardings_treedef, info.in_shardings_leaves),
+            "out_shardings": _get_specs(info.out_shardings_treedef, info.out_shardings_leaves),
+        }
 
 
 def find_device_order(lowered: Any) -> list[int]:

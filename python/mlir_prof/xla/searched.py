@@ -100,7 +100,7 @@ def lower_for_search(
         jax.sharding.use_abstract_mesh(mesh) if mesh else nullcontext(),
     ):
         try:
-            donated = donated or internals.get_argument_options(function)["donate_argnums"]
+            donated = donated or internals.split_jitted(function)[1]["donate_argnums"]
             inner = internals.split_compiler_options(function)[0]
             traced = jax.jit(inner, donate_argnums=donated, keep_unused=True).trace(*args)
             lowered = internals.lower_unpartitioned(traced, platform)
