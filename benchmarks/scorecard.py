@@ -154,7 +154,10 @@ def score_fold(gpu: str, tables: dict[str, tuple[list[str], list[Row]]], fold: i
             unseen[name] = [row for row, at in placed if at == fold]
         device = str(folder / "device.json")
         files = (folder / f"{name}.csv" for name in tables)
-        run("prof-db", "calibrate", *files, "--base", folder / "figures.json", "-o", device)
+        # The only rows of an A100 with 40 GB are of the PCIe card.
+        card = "a100-pcie-40gb" if gpu == "a100-40gb" else gpu
+        base = folder / "figures.json"
+        run("prof-db", "calibrate", *files, "--base", base, "--gpu", card, "-o", device)
 
         for name, rows in unseen.items():
             pairs = [(row, case) for row in rows for case in TABLES[name].read(row)]

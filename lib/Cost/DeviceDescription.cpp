@@ -123,7 +123,8 @@ DeviceDescription::estimate(const KernelKey &key,
     kernels = key.shape.kernels;
   auto [fitted, owner, isForOtherType] =
       findModel(ModelName::of(*physical, work, kernels));
-  if (owner != this)
+  // A power cap slows every type, but a gain is of f32's own kernels.
+  if (owner != this && (figures.powerShare < 1 || work.type == "f32"))
     work.flopsPerUs *= figures.powerShare;
   if (owner == &getPyTorchKernels())
     adaptRates(work, kernels, figures.computeCapability);

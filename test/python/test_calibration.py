@@ -123,3 +123,12 @@ def test_the_scorecard_fills_a_table_with_no_times(prof, name, column, most):
         abs(float(time) / float(row[column]) - 1) for time, row in zip(times, rows, strict=True)
     ]
     assert (unknown, sum(errors) / len(errors) < most) == ("", True)
+
+
+def test_the_scorecard_fits_each_gpu_that_a_table_has(prof):
+    header, *rows = shared_file("published/ops_f32.csv").read_text().splitlines()
+    prof.write("ops_f32.csv", "\n".join([header, *random.Random(0).sample(rows, 450)]))
+    options = "--tables", prof.folder, "--only", "ops_f32"
+    command = sys.executable, ROOT / "benchmarks/scorecard.py", *options
+    lines = subprocess.check_output(command, text=True).splitlines()
+    assert [line.split()[1] for line in lines[2:]] == ["a100-40gb", "a100-pcie", "h100"]

@@ -31,6 +31,20 @@ def read(device):
     return json.loads((DEVICES / f"{device}.json").read_text())
 
 
+@pytest.mark.parametrize(
+    ("card", "module"),
+    [("a100-pcie", "a100"), ("a100-pcie-40gb", "a100-40gb"), ("v100-pcie", "v100")],
+)
+def test_tensor_cores_are_no_faster_on_a_pcie_card(prof, card, module):
+    path = write(prof, jnp.matmul, *[((8192, 8192), "float16")] * 2)
+
+    def predict_us(device):
+        flags = f"--measure-op-cost=device={device}", "--estimate-step=format=json file=-"
+        return json.loads(run_tool("prof-opt", path, *flags).stdout)["step_time_us"]
+
+    assert predict_us(card) >= predict_us(module)
+
+
 def draw_kernels(rng):
     """Functions of one kernel each, with their arguments."""
 

@@ -35,7 +35,7 @@ struct DeviceFigures {
   /// Dense matmuls, by their operands' type.
   std::map<std::string, double, std::less<>> teraflops;
   /// Its matmuls' share of their peak, over a relative's. A low power limit
-  /// lowers it.
+  /// lowers it. Above 1, it is for f32 alone.
   double powerShare = 1;
   /// By type: the share of its clock that is left after a minute at that peak
   /// rate.
