@@ -6,7 +6,6 @@ import shlex
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -14,11 +13,19 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parents[1]
 BIN = Path(os.environ.get("PROF_BIN", ROOT / "build/bin")).resolve()
 SHARED_DATA = ROOT.parent / "shared/data"
+# Linux counts a parent's peak memory in its child's, so a small process starts what is measured.
+_TIMER = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
+with open(sys.argv[1], "w") as file:
+    print(time.perf_counter() - start, usage.ru_maxrss, file=file)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
 
 
 class Run(NamedTuple):
     seconds: float
-    # Linux counts the caller's own peak in this.
     peak_bytes: int
     output: str
 
@@ -26,17 +33,15 @@ class Run(NamedTuple):
 def measure(*command: object, environment: Mapping[str, str] = os.environ) -> Run:
     """A word that starts with `prof-` is a program of the build. A failure ends the benchmark."""
     words = [str(BIN / word if word.startswith("prof-") else word) for word in map(str, command)]
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as log:
-        start = time.perf_counter()
-        process = subprocess.Popen(words, stdout=output, stderr=log, env=environment)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        output.seek(0)
-        log.seek(0)
-        if process.returncode != 0:
-            sys.exit(f"error: `{shlex.join(words)}` ended with {process.returncode}:\n{log.read()}")
-        return Run(seconds, usage.ru_maxrss * 1024, output.read())
+    with tempfile.NamedTemporaryFile("w+") as usage:
+        timer = sys.executable, "-I", "-S", "-c", _TIMER, usage.name
+        done = subprocess.run(
+            [*timer, *words], capture_output=True, text=True, env=environment, check=False
+        )
+        if done.returncode != 0:
+            sys.exit(f"error: `{shlex.join(words)}` ended with {done.returncode}:\n{done.stderr}")
+        seconds, peak_kib = usage.read().split()
+        return Run(float(seconds), int(peak_kib) * 1024, done.stdout)
 
 
 def run(*command: object) -> str:

@@ -79,7 +79,7 @@ def print_gpt2() -> None:
 
 
 def print_speed(folder: Path) -> None:
-    """16 stages of 256 GPUs. The memory is at least this Python's own."""
+    """16 stages of 256 GPUs."""
     module, costed = folder / "large.mlir", folder / "costed.mlir"
     model = Decoder(layers=128, width=16384, length=8192, vocabulary=131072, data=32, model=8)
     module.write_text(model.export())

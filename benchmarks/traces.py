@@ -32,7 +32,7 @@ T = TypeVar("T")
 
 
 def in_child(function: Callable[..., T], *arguments: object) -> T:
-    """Keeps this process small, since Linux counts its memory in the peak of what it starts."""
+    """So that the gigabytes that a peer takes are given back."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
 
