@@ -1,6 +1,7 @@
 """The Python package, with JAX. Other frameworks are in test_frameworks.py."""
 
 import json
+import re
 import subprocess
 import sys
 import tomllib
@@ -12,7 +13,8 @@ import numpy as np
 import pytest
 
 import mlir_prof
-from harness import BIN, ROOT, shared_file
+from harness import BIN, ROOT, run_tool, shared_file
+from mlir_prof.result import take_step_options
 
 S = jax.ShapeDtypeStruct
 WEIGHTS, INPUTS = S((64, 32), jnp.float32), S((16, 64), jnp.float32)
@@ -106,6 +108,16 @@ def test_step_options_reach_the_views(tmp_path):
     slow.timeline(path := tmp_path / "step.json")
     for breakdown in (slow.step_breakdown(), mlir_prof.Trace(path).step_breakdown()):
         assert breakdown["steps"][0]["step_ms"] == pytest.approx(slow.step_time_us / 1e3, abs=1e-4)
+
+
+def test_measure_passes_on_each_option_that_only_the_step_has():
+    def list_options(name):
+        text = run_tool("prof-opt", f"--help={name}").stdout
+        return {each.replace("-", "_") for each in re.findall(r"(?m)^ {4}--([\w-]+)", text)}
+
+    every, measuring = list_options("estimate-step"), list_options("measure-op-cost")
+    of_the_report = {"file", "format", "quiet", "trace"}
+    assert take_step_options(dict.fromkeys(every)).keys() == every - measuring - of_the_report
 
 
 def test_every_form_of_a_jax_model(tmp_path):

@@ -76,10 +76,11 @@ def test_next_run_measures_only_the_lost_kernel(prof, module):
     before = worker.list_kernels()
     assert sources(prof.measure(module, worker=worker.command)) == ALL_MEASURED
     again = set(worker.list_kernels()[len(before) :])
-    assert {before[1]} <= again <= set(before)
+    # Jobs go in the order of the ops.
+    rows = dict(zip(dict.fromkeys(before), first["ops"], strict=True))
+    assert [kernel for kernel, row in rows.items() if row["source"] != "measured"] == [before[1]]
     # A kernel whose stored time is noisy is timed again too.
-    assert len(again) <= 1 + sum(bool(row["noisy"]) for row in first["ops"])
-    assert len(set(before)) == len(SIZES)
+    assert again - {kernel for kernel, row in rows.items() if row["noisy"]} == {before[1]}
 
 
 def test_strict_makes_a_fault_an_error(prof, module):
