@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import BIN, run_tool
-from small_kernels import ALL_MEASURED, SIZES, device_name, sources, write_module
+from small_kernels import ALL_MEASURED, device_name, sources, write_module
 
 WORKER = BIN / "prof-worker-cpu"
 
