@@ -57,6 +57,14 @@ Interval IndexContext::getRange(const Index &index) const {
   return range;
 }
 
+int64_t IndexContext::getSlope(const Index &index, unsigned atom) const {
+  int64_t slope = index.getCoefficient(atom);
+  for (auto [number, coefficient] : index.terms)
+    if (atoms[number].kind == Atom::Kind::Remainder)
+      slope += coefficient * getSlope(atoms[number].dividend, atom);
+  return slope;
+}
+
 int64_t IndexContext::getLanes(const Index &index) const {
   int64_t lanes = 1;
   for (const auto &term : index.terms)

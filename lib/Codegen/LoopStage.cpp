@@ -53,8 +53,10 @@ void LoopStage::plan(ArrayRef<int64_t> fullShape,
     loop.dims.push_back(dim);
     loop.size *= shape[dim];
     loop.contiguousBytes = 0;
+    // Behind a reshape, the loop walks a tensor's rows one after another.
+    unsigned atom = symbols[dim].terms.begin()->first;
     for (const ElementEmitter::Access &access : accesses)
-      if (getStride(access.position, dim) == 1)
+      if (indices.getSlope(access.position, atom) == 1)
         loop.contiguousBytes += access.bytes;
   }
   if (loops.empty())

@@ -41,7 +41,7 @@
 // HOST: remark: 83% of the total comes from noisy samples
 
 // A job file holds only what is missing, unless all is to be timed again.
-// RUN: sed 's/"codegen":"1"/&,"target":"sm_80"/' %inputs/costs.txt > %t.txt
+// RUN: sed 's/"codegen":"1"/"codegen":"2","target":"sm_80"/' %inputs/costs.txt > %t.txt
 // RUN: prof-opt %inputs/step.mlir --measure-op-cost="device=lab db=%t.txt job-file=%t.jobs ceilings=false fusion=none" 2>&1 | FileCheck %s --check-prefix=JOBS
 // JOBS: note: 1 kernel is stored for lab
 // JOBS: note: wrote 2 kernels and 0 ceilings

@@ -12,7 +12,7 @@ namespace mlir::prof {
 
 /// Raise it when a change here alters kernels' times, so that stored times are
 /// not reused.
-inline constexpr int kCodegenVersion = 1;
+inline constexpr int kCodegenVersion = 2;
 
 class TargetBackend;
 

@@ -61,6 +61,9 @@ public:
   Index recombine(Index index) const;
 
   Interval getRange(const Index &index) const;
+  /// How far a step of the variable `atom` moves the index, except where a
+  /// remainder wraps around.
+  int64_t getSlope(const Index &index, unsigned atom) const;
   /// How many lanes the index differs over; 1 if it is uniform.
   int64_t getLanes(const Index &index) const;
   /// The part that is the same in every lane, and the rest.

@@ -40,8 +40,10 @@ public:
   void addAttention();
   void addGroupedMatmul();
   void addMap();
+  void addRandomBits();
   void addCopy();
   void addReduce();
+  void addPairwiseReduce();
   void addPooling();
   void addNorm();
   void addGather();
@@ -72,7 +74,10 @@ private:
   Tensor add(const std::string &op, const std::vector<Tensor> &operands) {
     return add(op, operands, operands[0].sizes);
   }
-  Tensor addZero(const std::string &element);
+  Tensor addSplat(const Sizes &sizes, const std::string &element, int value);
+  Tensor addZero(const std::string &element) {
+    return addSplat({}, element, 0);
+  }
   Tensor reduce(const Tensor &matrix, int dim, const std::string &op = "add");
   Tensor spread(const Tensor &vector, int dim, const Sizes &sizes);
 
@@ -151,11 +156,12 @@ Tensor ProbeWriter::add(const std::string &op,
   return result;
 }
 
-Tensor ProbeWriter::addZero(const std::string &element) {
-  Tensor zero{"%v" + std::to_string(values++), {}, element};
-  body +=
-      zero.name + " = stablehlo.constant dense<0.0> : " + zero.getType() + "\n";
-  return zero;
+Tensor ProbeWriter::addSplat(const Sizes &sizes, const std::string &element,
+                             int value) {
+  Tensor splat{"%v" + std::to_string(values++), sizes, element};
+  body += splat.name + " = stablehlo.constant dense<" + std::to_string(value) +
+          (element == "i32" ? "" : ".0") + "> : " + splat.getType() + "\n";
+  return splat;
 }
 
 Tensor ProbeWriter::reduce(const Tensor &matrix, int dim,
@@ -309,11 +315,29 @@ void ProbeWriter::addMap() {
   for (int64_t inputs = pick({0, 0, 1, 1, 2, 3}); inputs > 0; --inputs)
     value = add("add", {value, addArgument(sizes, first.element)});
   for (int64_t cheap = drawSize(1, 16); cheap > 0; --cheap)
-    value = add(pick({"multiply", "add", "maximum"}), {value, first});
+    value = add(pick({"multiply", "add"}), {value, first});
+  // A maximum takes a CPU several instructions, and a formula seldom has two.
+  if (random() % 4 == 0)
+    value = add("maximum", {value, first});
   for (int slow = pick({0, 0, 0, 1, 2}); slow > 0; --slow)
     value = random() % 3 == 0 ? add("divide", {value, first})
                               : add(pick({"tanh", "exponential"}), {value});
   results.push_back(value);
+}
+
+/// Rounds of Threefry, which draws dropout's masks and noise.
+void ProbeWriter::addRandomBits() {
+  Sizes sizes = drawMatrix(16384, 0.25);
+  Tensor x = addArgument(sizes, "i32"), y = addArgument(sizes, "i32");
+  auto addBits = [&](int count) { return addSplat(sizes, "i32", count); };
+  for (int64_t rounds = drawSize(4, 20); rounds > 0; --rounds) {
+    int bits = pick({13, 15, 26, 6});
+    x = add("add", {x, y});
+    Tensor high = add("shift_left", {y, addBits(bits)}),
+           low = add("shift_right_logical", {y, addBits(32 - bits)});
+    y = add("xor", {x, add("or", {high, low})});
+  }
+  results.push_back(y);
 }
 
 void ProbeWriter::addCopy() {
@@ -338,6 +362,16 @@ void ProbeWriter::addReduce() {
     matrix =
         add("multiply", {matrix, addArgument(matrix.sizes, matrix.element)});
   results.push_back(reduce(matrix, pick({0, 1})));
+}
+
+/// Distances or per-example norms, which only arithmetic bounds.
+void ProbeWriter::addPairwiseReduce() {
+  Sizes sizes = drawMatrix();
+  std::string element = drawElement();
+  Tensor down = spread(addArgument({sizes[0]}, element), 0, sizes),
+         across = spread(addArgument({sizes[1]}, element), 1, sizes),
+         pairs = add(pick({"multiply", "subtract"}), {down, across});
+  results.push_back(reduce(add("multiply", {pairs, pairs}), pick({0, 1})));
 }
 
 void ProbeWriter::addPooling() {
@@ -438,8 +472,10 @@ static std::string makeModule(ProbeWriter writer, double share) {
                             {&ProbeWriter::addAttention, 36},
                             {&ProbeWriter::addGroupedMatmul, 16},
                             {&ProbeWriter::addMap, 70},
+                            {&ProbeWriter::addRandomBits, 12},
                             {&ProbeWriter::addCopy, 16},
                             {&ProbeWriter::addReduce, 36},
+                            {&ProbeWriter::addPairwiseReduce, 12},
                             {&ProbeWriter::addPooling, 8},
                             {&ProbeWriter::addNorm, 30},
                             {&ProbeWriter::addGather, 12},
