@@ -34,6 +34,8 @@ CASES = {
     "BERT": Case("bert", 2, 128),
     "ResNet-50": Case("resnet50", 4, 224),
     "Llama": Case("llama", 2, 256, config=LLAMA_SMALL),
+    "EfficientNet": Case("efficientnet_b0", 4, 160),
+    "Swin": Case("swin_t", 2, 224),
 }
 TURN_SECONDS = 3
 
@@ -50,14 +52,19 @@ def benchmark_steps(rounds: int, names: list[str]) -> None:
             setup = functools.partial(set_up, case, "cpu")
             module = record(Job(None, setup=pickle.dumps(setup)))
             (step := setup())()
-            ours, theirs = [], [_time(step)]
+            ours, ranges, theirs = [], [], [_time(step)]
             for _ in range(rounds):
                 result = mlir_prof.measure(
                     module, device="cpu", refresh=True, ceilings=False, strict=True
                 )
                 ours.append(result.step_time_us / 1e6)
+                ranges.append(result.step_time_range_us)
                 theirs.append(_time(step))
             print_error(f"Measured against the eager step, {mode}", name, ours, theirs, 0.1)
+            low, high = (statistics.median(ends) / 1e3 for ends in zip(*ranges, strict=True))
+            real = 1e3 * statistics.median(theirs)
+            span = f"{low:.0f} to {high:.0f} ms"
+            print_row("Its likely range", name, span, f"{real:.0f} ms", low <= real <= high)
 
 
 def _run_job() -> None:

@@ -158,16 +158,20 @@ const Trial &Search::simulate(Trial trial) {
       shardings.push_back(choices[plan.get(node).layouts[0]]);
     return shardings;
   };
+  // The search has a wider margin of its own, within which a fit is unknown.
+  std::optional<bool> fits;
+  if (step.hardware.memoryBytes > 0)
+    fits = step.fits().value_or(true);
   trial.found = {choices.mesh,
                  step.schedule.timeUs,
                  step.schedule.lowUs,
                  step.schedule.highUs,
                  step.schedule.exposedCommunicationUs,
                  step.schedule.peakBytes,
-                 step.fits() ? step.hardware.memoryBytes -
-                                   step.communicatorBytes - step.libraryBytes
-                             : 0,
-                 step.fits(),
+                 fits ? step.hardware.memoryBytes - step.communicatorBytes -
+                            step.libraryBytes
+                      : 0,
+                 fits,
                  step.isLowerBound() ? step.explainLowerBound() : "",
                  getShardings(graph.arguments),
                  getShardings(graph.results),

@@ -63,7 +63,7 @@ ordered_json writeRecord(const CostRecord &record) {
     line["generated"] = true;
   if (record.isRefused)
     line["refused"] = true;
-  if (timing.timer != "host")
+  if (timing.timer != "host" || timing.launchUs > 0)
     line.update({{"timer", timing.timer},
                  {"busy_us", timing.busyUs},
                  {"launch_us", timing.launchUs},

@@ -21,6 +21,7 @@ static RuntimeDescription parse(std::string_view text) {
           get("matmul_workspace_bytes"),
           get("most_workspace_bytes"),
           get("communicator_bytes"),
+          get("headroom"),
           get("measured_error")};
 }
 
@@ -40,7 +41,10 @@ const PyTorchDescription &PyTorchDescription::get() {
                            get("cold_matmul_us"),
                            get("block_bytes"),
                            get("matmul_workspace_bytes"),
-                           get("range_share")};
+                           get("range_share"),
+                           get("accumulation_share"),
+                           get("fault_share"),
+                           get("most_fault_share")};
     for (const auto &[what, cost] : file.at("host_us").items())
       own.hostUs[what] = cost.at("value");
     return own;

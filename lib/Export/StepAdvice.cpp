@@ -86,15 +86,23 @@ Adviser::sum(function_ref<bool(const Work &)> chosen) const {
 }
 
 void Adviser::checkMemory() {
-  if (step.fits().value_or(true))
+  bool isTight = step.isTight();
+  if (step.fits().value_or(true) && !isTight)
     return;
-  std::string capacity =
-      ", and the device has " + formatBytes(step.hardware.memoryBytes) + ".";
-  if (step.getNeededBytes() <= step.hardware.memoryBytes) {
+  std::string verdict = isTight ? "It may not fit: " : "It does not fit: ",
+              capacity = ", and the device has " +
+                         formatBytes(step.hardware.memoryBytes) +
+                         (isTight ? ", some of which goes to the CUDA context "
+                                    "and the allocator's waste."
+                                  : ".");
+  int64_t roomBytes =
+      step.hardware.memoryBytes - (isTight ? step.headroomBytes : 0);
+  if (std::optional<int64_t> startup = step.getStartupBytes();
+      startup && step.getNeededBytes() <= roomBytes) {
     advice.push_back(
         {"memory",
-         "It does not fit: before its step it needs " +
-             formatBytes(step.hardware.startupBytes) + capacity,
+         verdict + "before its step it needs " + formatBytes(*startup) +
+             capacity,
          "Build the model on the meta device, and shard it before its "
          "weights are made."});
     return;
@@ -106,9 +114,8 @@ void Adviser::checkMemory() {
     state += std::min(roles[role], INT64_MAX - state);
   // Fewer activations cannot help if the rest is too large already.
   bool blamesState =
-      state > activations ||
-      (step.getNeededBytes() - activations > step.hardware.memoryBytes &&
-       state > activations / 2);
+      state > activations || (step.getNeededBytes() - activations > roomBytes &&
+                              state > activations / 2);
   bool trains =
       roles[TensorRole::Gradients] + roles[TensorRole::OptimizerState] > 0 ||
       !overview.passes.empty();
@@ -116,8 +123,7 @@ void Adviser::checkMemory() {
       overview.tree.layers[0].whole.get(trace::TrainingPass::Recompute) > 0;
   advice.push_back(
       {"memory",
-       "It does not fit: it needs " + formatBytes(step.getNeededBytes()) +
-           capacity,
+       verdict + "it needs " + formatBytes(step.getNeededBytes()) + capacity,
        blamesState
            ? std::string(trains
                              ? "Parameters, gradients and the optimizer's state"
@@ -168,10 +174,16 @@ void Adviser::checkIdleTime() {
           ? "Use more microbatches, or fewer stages."
           : "Use more microbatches, or an interleaved or zero-bubble "
             "schedule.");
-  add("launch", parts.launchUs, "passes while kernels are being launched",
-      isEager
-          ? "Raise the batch size, compile the model, or capture a CUDA graph."
-          : "Raise the batch size, so that the kernels are longer.");
+  if (isEager && step.hardware.device == "CPU")
+    add("launch", parts.launchUs,
+        "passes between kernels, in dispatch and page faults",
+        "Preload tcmalloc or jemalloc, which keep freed memory, or compile the "
+        "model.");
+  else
+    add("launch", parts.launchUs, "passes while kernels are being launched",
+        isEager ? "Raise the batch size, compile the model, or capture a CUDA "
+                  "graph."
+                : "Raise the batch size, so that the kernels are longer.");
   add("copies", parts.copyUs,
       "is copies to and from the host that no compute hides",
       isEager ? "Copy ahead, from pinned memory and on another stream, or keep "
@@ -202,7 +214,7 @@ void Adviser::checkKernels() {
            overview.tree.passOfSite[*own.site] ==
                trace::TrainingPass::Recompute;
   };
-  if (step.fits().value_or(true))
+  if (step.fits().value_or(true) && !step.isTight())
     add("recomputation", sum(isRecomputed).first, "is recomputation",
         "Keep more activations, as far as memory allows.");
   auto [smallUs, costliest] = sum([&](const Work &own) {

@@ -207,12 +207,22 @@ static void printFit(std::ostream &out, const StepEstimate &step) {
     out << " of " << formatBytes(step.hardware.memoryBytes);
   if (std::optional<int64_t> startup = step.getStartupBytes())
     out << "; before the step, " << formatBytes(*startup);
-  // What has no size may still be too large.
   std::optional<bool> fits = step.fits();
-  out << (fits == false ? ". It does NOT fit.\n"
-          : fits && step.unsizedTensors == 0
-              ? ". It fits.\n"
-              : ". Whether it fits is not known.\n");
+  if (fits != true) {
+    out << (fits             ? ". It does NOT fit.\n"
+            : step.isTight() ? ". It may not fit.\n"
+                             : ". Whether it fits is not known.\n");
+    return;
+  }
+  constexpr double kJaxFraction = 0.75;
+  double fraction = static_cast<double>(step.schedule.peakBytes) /
+                    static_cast<double>(step.hardware.memoryBytes);
+  if (step.hardware.runtime == "xla" && step.headroomBytes > 0 &&
+      fraction > kJaxFraction)
+    out << ". It fits, if XLA_PYTHON_CLIENT_MEM_FRACTION is above "
+        << formatFixed(fraction, 2) << ".\n";
+  else
+    out << ". It fits.\n";
 }
 
 static void printMemory(std::ostream &out, const StepEstimate &step) {
@@ -312,7 +322,7 @@ void StepView::print(std::ostream &out) const {
   if (step.hardware.runtime == "pytorch")
     out << "\nHost: " << formatMs(step.hostUs)
         << (step.hardware.device == "GPU" ? " to queue it all"
-                                          : " between the ops");
+                                          : " in dispatch and page faults");
   out << "\n";
   printMemory(out, step);
   if (!step.stages.empty())

@@ -144,16 +144,18 @@ static bool mayImprove(const Job &job, const Program &program,
   Run run = runAlone({job, noBodies}, program);
   return run.timeUs > std::ranges::max(chainsUs) * (1 + kRounding) ||
          (options.memoryBytes > 0 &&
-          run.schedules[0].peakBytes > options.memoryBytes);
+          run.schedules[0].peakBytes >
+              options.memoryBytes - options.headroomBytes);
 }
 
 /// For each program, the bytes that it may hold: what it must, and what the
 /// fullest rank that runs it has to spare.
-static std::vector<double> findMemoryLimits(const Job &job, int64_t memoryBytes,
+static std::vector<double> findMemoryLimits(const Job &job,
+                                            const CompilerOptions &options,
                                             const std::vector<bool> &isFixed) {
   size_t count = job.programs.size();
   std::vector<double> spare(count, INFINITY);
-  if (memoryBytes == 0)
+  if (options.memoryBytes == 0 || options.overlap != Overlap::LatencyHiding)
     return spare;
   std::vector<Program> ordered;
   std::vector<Run> least;
@@ -171,8 +173,11 @@ static std::vector<double> findMemoryLimits(const Job &job, int64_t memoryBytes,
   constexpr double kSpareShare = 0.05;
   for (const Rank &rank : job.ranks) {
     double leastBytes = getLeast(rank.program),
-           left = static_cast<double>(memoryBytes) - leastBytes;
-    spare[rank.program] = left >= 0 ? left : kSpareShare * leastBytes;
+           left = static_cast<double>(options.memoryBytes) - leastBytes;
+    spare[rank.program] =
+        left >= 0
+            ? std::max(left - static_cast<double>(options.headroomBytes), 0.0)
+            : kSpareShare * leastBytes;
   }
   std::vector<double> limits(count);
   for (size_t number = count; number-- > 0;) {
@@ -202,9 +207,7 @@ void compile(Job &job, const CompilerOptions &options, bool keepsRanksOrder) {
                      mayImprove(job, program, options));
   if (std::ranges::count(isOpen, true) == 0)
     return;
-  std::vector<double> limits = findMemoryLimits(
-      job, options.overlap == Overlap::LatencyHiding ? options.memoryBytes : 0,
-      isFixed);
+  std::vector<double> limits = findMemoryLimits(job, options, isFixed);
   std::vector<Run> runs(job.programs.size());
   Context context{job, runs};
   for (size_t number = 0; number < runs.size(); ++number) {

@@ -91,9 +91,12 @@ def _make_sure(search: Callable[[float], ShardedModel], best: ShardedModel) -> S
     if len(re.findall(r"= \"?stablehlo\.", best.sharded_module)) > MOST_CHECKED_OPS:
         return best
     for attempt in range(MOST_SEARCHES + 1):
-        if best.result.step["fits"]:
-            text = re.sub(r"(?m)^Fits: .*", "Fits:   yes, after XLA's partitioner", str(best))
-            best.report.update(fits=True, explanation=text + "\n")
+        if (fits := best.result.fits) is not False:
+            verdict = "yes" if fits else "unknown: it nearly fills the device"
+            text = re.sub(
+                r"(?m)^Fits: .*", f"Fits:   {verdict}, after XLA's partitioner", str(best)
+            )
+            best.report.update(fits=fits, explanation=text + "\n")
             return best
         peak = best.result.peak_memory_bytes
         if attempt < MOST_SEARCHES:

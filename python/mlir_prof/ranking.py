@@ -33,6 +33,12 @@ class RankedPlan:
     """Why it is slow or too large, as sentences."""
 
 
+def _describe_fit(plan: RankedPlan) -> str:
+    if plan.fits is None and plan.result.step["device_memory_bytes"]:
+        return "may not fit"
+    return "does not fit" * (plan.fits is False)
+
+
 class Ranking(list[RankedPlan]):
     """Fastest first, but any whose time is only a lower bound last."""
 
@@ -66,9 +72,7 @@ class Ranking(list[RankedPlan]):
                 f"{each.exposed_communication_us / 1e3:.2f}",
                 f"{each.peak_memory_bytes / 2**30:.2f}",
             )
-            rows.append(
-                (self._name(each.plan), step, *figures, "does not fit" * (each.fits is False))
-            )
+            rows.append((self._name(each.plan), step, *figures, _describe_fit(each)))
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = [
             "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()

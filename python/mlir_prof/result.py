@@ -177,7 +177,7 @@ class Result:
 
     @property
     def fits(self) -> bool | None:
-        """None if the device's memory is not known."""
+        """None if the step nearly fills a GPU, or if a size is not known."""
         fits: bool | None = self.step["fits"]
         return fits
 

@@ -220,7 +220,7 @@ def test_a_tight_plan_is_checked_after_partitioning():
         if gib < least:
             raise mlir_prof.ProfError("no plan fits")
         peak = growth * gib * 2**30
-        result = SimpleNamespace(step={"fits": peak <= 2**30}, peak_memory_bytes=peak)
+        result = SimpleNamespace(fits=peak <= 2**30, peak_memory_bytes=peak)
         report = {"available_memory_bytes": 2**30, "peak_memory_bytes": gib * 2**30}
         report |= {"fits": None, "explanation": "Fits:   unknown"}
         return mlir_prof.ShardedModel("", report, lambda _: result, None)

@@ -12,6 +12,7 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
 import mlir_prof
+from harness import run_tool
 from pytorch_rows import count_flops, find_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::mlir_prof.ProfWarning")
@@ -281,6 +282,25 @@ def test_each_distinct_op_is_timed_once_on_the_cpu(prof, tmp_path):
     assert again.total_us == result.total_us
     with pytest.raises(mlir_prof.ProfError, match="recorded for device=cpu"):
         mlir_prof.measure(result.module, device="h100")
+
+
+def test_page_faults_are_the_steps_and_not_the_ops(tmp_path):
+    def measure(rows):
+        options = {"device": "cpu", "db": tmp_path / "times.db", "ceilings": False}
+        result = mlir_prof.measure(nn.ReLU(), torch.zeros(rows, 1024), **options)
+        [row] = find_rows(result, "^relu$")
+        return result, row["launch_us"]
+
+    # 16 MiB can come from the heap. glibc maps 64 MiB anew, so the op has those faults itself.
+    (result, faults_us), (_, further_us) = measure(4096), measure(16384)
+    assert (further_us or 0) < faults_us / 4
+    assert result.step["host_us"] == pytest.approx(0.15 * faults_us, abs=30)
+    assert result.step_time_range_us[1] > result.total_us + 0.59 * faults_us
+
+    text = tmp_path / "times.txt"
+    run_tool("prof-db", "export", tmp_path / "times.db", "-o", text)
+    again = mlir_prof.measure(result.module, device="cpu", db=text, execute="never")
+    assert again.step_time_us == result.step_time_us
 
 
 def test_exported_programs_and_functions():

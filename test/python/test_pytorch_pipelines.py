@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 import mlir_prof
-from harness import ROOT
+from harness import ROOT, run_tool
 
 torch = pytest.importorskip("torch")
 from torch import nn  # noqa: E402
@@ -72,6 +72,40 @@ def test_repeats_are_those_of_a_loop(microbatch):
     assert repeated.mfu == pytest.approx(whole.mfu, rel=0.01)
     with pytest.raises(mlir_prof.ProfError, match="has its microbatches already"):
         whole.with_step(microbatches=2).describe_step()
+
+
+SCRIPT = """
+import copy, sys, torch
+from torch import nn
+
+blocks = (nn.Sequential(nn.Linear(4096, 4096, False), nn.Tanh()) for _ in range(4))
+model = nn.Sequential(*blocks).cuda().bfloat16()
+average = copy.deepcopy(model).requires_grad_(False)
+optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+while True:
+    for _ in range(int(sys.argv[1])):
+        model(torch.randn(1024, 4096, device="cuda", dtype=torch.bfloat16)).sum().backward()
+    optimizer.step()
+    optimizer.zero_grad()
+    with torch.no_grad():
+        for mean, own in zip(average.parameters(), model.parameters()):
+            mean.copy_(0.99 * mean + 0.01 * own)
+"""
+
+
+def test_a_scripts_repeats_add_to_its_gradients_and_average_its_weights_once(tmp_path):
+    def record_script(microbatches):
+        options = "--device=h100", "-o", tmp_path / f"{microbatches}.mlir"
+        run_tool("prof-torch", *options, tmp_path / "train.py", microbatches)
+        return mlir_prof.Result.load(tmp_path / f"{microbatches}.mlir")
+
+    (tmp_path / "train.py").write_text(SCRIPT)
+    whole, repeated = record_script(8), record_script(1).with_step(microbatches=8)
+    assert repeated.step_time_us == pytest.approx(whole.step_time_us, rel=0.02)
+    assert repeated.peak_memory_bytes == pytest.approx(whole.peak_memory_bytes, rel=0.03)
+    scopes = {row["scope"] for row in whole.rows}
+    assert {"optimizer/mul", "optimizer/copy_", "forward/randn"} <= scopes
+    assert not {"forward/mul", "optimizer/randn"} & scopes
 
 
 def test_gradients_are_clipped_once_a_step(microbatch):

@@ -82,6 +82,35 @@ def test_latency_is_hidden_within_the_memory(prof):
     assert roomy["step_time_us"] < 0.85 * tight["step_time_us"]
 
 
+def test_a_step_that_nearly_fills_a_gpu_may_not_fit(prof):
+    def describe(share):
+        # An argument and a result, of an H100's 79.2 GiB.
+        module = cost(prof, export(jnp.negative, (round(share * 79.19 * 256), 1 << 20)))
+        return estimate(module), estimate(module, "device-memory-gib=79.19")["fits"]
+
+    (roomy, _), (tight, fits_as_given), (full, _) = map(describe, (0.94, 0.97, 1.01))
+    assert (roomy["fits"], tight["fits"], full["fits"]) == (True, None, False)
+    assert tight["advice"][0]["finding"].startswith("It may not fit")
+    assert fits_as_given
+
+
+def test_latency_is_not_hidden_in_the_headroom(prof):
+    def forward(ballast, x, *weights):
+        for weight in weights:
+            x = x @ lax.all_gather(weight, "x", tiled=True)
+        return x, ballast[0, 0, None]
+
+    def estimate_beside(mib, options=""):
+        shapes = (mib, 1 << 19), (4096, 8192), *[(1024, 8192)] * 8
+        return estimate(cost(prof, export(forward, *shapes)), options)
+
+    serial = estimate_beside(1, "overlap=none")
+    spare = 0.95 * serial["device_memory_bytes"] - serial["communicator_bytes"]
+    step = estimate_beside(int(spare - serial["peak_memory_bytes"]) // MIB - 16)
+    assert step["fits"]
+    assert step["step_time_us"] > 1.1 * estimate_beside(1)["step_time_us"]
+
+
 def test_stages_that_skip_their_idle_ticks_still_wait_for_each_other(prof):
     microbatches, stages = 4, 4
 

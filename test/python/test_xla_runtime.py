@@ -208,6 +208,13 @@ def test_weights_that_are_constants_are_in_the_peak():
     assert on_xla(path).peak_memory_bytes > 23_000_000 * 4
 
 
+def test_a_step_past_what_jax_takes_by_default_says_so():
+    # An argument and a result of 32 GiB each, or of 16.
+    large, small = (on_xla(jnp.negative, S((rows, 1 << 20), jnp.float32)) for rows in (8192, 4096))
+    assert "It fits, if XLA_PYTHON_CLIENT_MEM_FRACTION is above 0.81." in str(large)
+    assert "It fits." in str(small)
+
+
 def test_a_per_device_module_is_not_partitioned_again():
     result = on_xla(shared_file("models/gpt_sharded_2x4.partitioned.mlir"))
     dots = list_rows(result, "dot_general")

@@ -94,7 +94,10 @@ public:
   int64_t getNeededBytes() const;
   /// A recorded job's peak before its step, if that is higher still.
   std::optional<int64_t> getStartupBytes() const;
-  /// None if the device's memory is not known.
+  /// Whether it is within the device's memory, but not within its headroom.
+  bool isTight() const;
+  /// None if it is tight, or if the device's memory or a tensor's size is not
+  /// known.
   std::optional<bool> fits() const;
 
   /// Writes the entry function's attributes.
@@ -176,6 +179,8 @@ public:
   int64_t communicatorBytes = 0;
   /// What an eager program's libraries keep there too.
   int64_t libraryBytes = 0;
+  /// What the CUDA context and an allocator's waste may take.
+  int64_t headroomBytes = 0;
   /// The time for which the busiest rank's host works.
   double hostUs = 0;
   std::vector<DistinctRank> ranks;

@@ -78,6 +78,8 @@ struct StepHardware {
   std::string deviceName;
   bool isEager = false;
   int64_t memoryBytes = 0;
+  /// Read and written on the device; 0 if it is not known.
+  double copyBytesPerUs = 0;
   TransferCurves transfers;
   /// The peaks of matmuls, by type.
   std::map<std::string, double, std::less<>> flopsPerUs;

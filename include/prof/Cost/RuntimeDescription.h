@@ -24,6 +24,8 @@ struct RuntimeDescription {
   int64_t matmulWorkspaceBytes, mostWorkspaceBytes;
   /// What NCCL allocates for a group, outside the runtime's own memory.
   int64_t communicatorBytes;
+  /// The share of a GPU's memory that may go to what no step counts.
+  double headroom;
   /// The likely error, in a step, of a time that was measured or traced.
   double measuredError;
 };
@@ -52,6 +54,11 @@ struct PyTorchDescription {
   /// Kernels seldom all err the same way, so a step on a GPU has only this
   /// share of the range that they then would give.
   double rangeShare;
+  /// The share of the memory's rate at which a gradient is added to.
+  double accumulationShare;
+  /// The share of what a step allocates on a CPU that glibc has given back to
+  /// Linux, so that it faults: usually, and at most.
+  double faultShare, mostFaultShare;
 };
 
 /// The host's time for each kernel under Megatron, whose own Python takes

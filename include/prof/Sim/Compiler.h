@@ -28,6 +28,8 @@ struct CompilerOptions {
   /// What a rank may hold; 0 for no limit. One that needs more in any order
   /// gets little more than it needs.
   int64_t memoryBytes = 0;
+  /// The part of that which no order takes for the sake of speed.
+  int64_t headroomBytes = 0;
 };
 
 /// Rewrites the job's programs, which must have no `waits` and list one trip.

@@ -20,9 +20,10 @@ struct Timing {
   /// "host", "cupti" or "events"; "graph" is the host's clock around a CUDA
   /// graph.
   std::string timer = "host";
-  /// The rest is for GPUs. The sum of the kernels' own times, without gaps.
+  /// On a GPU, the sum of the kernels' own times, without gaps.
   double busyUs = 0;
-  /// What the host spends on queueing it.
+  /// What the host spends on queueing it. For PyTorch's call on a CPU, what
+  /// page faults add if all the memory that it allocates is new.
   double launchUs = 0;
   /// Whether power or heat held the clocks down.
   bool throttled = false;

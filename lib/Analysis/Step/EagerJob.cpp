@@ -128,9 +128,13 @@ int RankBuilder::addBuffer(Value value, HostOp op, bool isInitial) {
 
 int RankBuilder::push(Task task) {
   int own = static_cast<int>(program.tasks.size());
-  task.launchUs = std::exchange(hostUs, 0);
-  auto spread = static_cast<float>(runtime.hostSpread);
-  task.launchRange = {1 / spread, spread};
+  // A CPU's kernel comes with what page faults add if all its memory is new.
+  double faultsUs = isOnGpu ? 0 : task.launchUs,
+         dispatchUs = std::exchange(hostUs, 0);
+  task.launchUs = dispatchUs + faultsUs * runtime.faultShare;
+  task.launchRange = getRange(task.launchUs, dispatchUs / runtime.hostSpread,
+                              dispatchUs * runtime.hostSpread +
+                                  faultsUs * runtime.mostFaultShare);
   if (inputs.options.launchUs) {
     task.launchUs = task.timeUs > 0 ? *inputs.options.launchUs : 0;
     task.launchRange = {};

@@ -38,6 +38,12 @@ EagerLayers::EagerLayers(const StepGraph &graph, const sim::Program &program) {
                   static_cast<int>(number) + 1};
   }
   update = {backward.end, count};
+  for (int task = 0; task < backward.first && backward.first < count; ++task) {
+    if (StringRef(scopes[task]).starts_with("optimizer"))
+      earlierUpdate.end = task + 1;
+    else if (!findModule(scopes[task]).name.empty())
+      break;
+  }
 
   // Modules with no number, such as a last norm and a head, make one layer.
   llvm::StringMap<int> known;
@@ -46,14 +52,14 @@ EagerLayers::EagerLayers(const StepGraph &graph, const sim::Program &program) {
     if (own.name.empty() || known.contains(own.name))
       continue;
     if (layers.empty() || own.isRepeated || layers.back().isRepeated) {
-      forwardStarts.push_back(layers.empty() ? 0 : task);
+      forwardStarts.push_back(layers.empty() ? earlierUpdate.end : task);
       layers.push_back(own);
     }
     known[own.name] = static_cast<int>(layers.size()) - 1;
   }
   if (layers.empty()) {
     layers.push_back({"the model"});
-    forwardStarts.push_back(0);
+    forwardStarts.push_back(earlierUpdate.end);
   }
   forwardStarts.push_back(backward.first);
 

@@ -30,6 +30,9 @@ struct EagerLayers {
   std::vector<Layer> layers;
   /// What follows the backward pass.
   TaskSpan update;
+  /// The end of the update before, such as averaging the weights. A script's
+  /// step starts when its optimizer returns, and so starts with that.
+  TaskSpan earlierUpdate;
 
 private:
   /// Both have one more entry than there are layers, which is where the forward

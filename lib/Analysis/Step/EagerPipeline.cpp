@@ -8,6 +8,7 @@
 #include "StepJob.h"
 #include "prof/Support/Error.h"
 
+#include "prof/Cost/RuntimeDescription.h"
 #include <map>
 #include <set>
 
@@ -57,6 +58,7 @@ private:
   sim::Program copyTasks(TaskSpan span, double share) const;
   int addProgram(TaskSpan span, double share,
                  std::optional<sim::Buffer> resident = std::nullopt);
+  void addAccumulation(sim::Program &program, TaskSpan span);
   std::vector<sim::Buffer> listHandedOn(TaskSpan from, TaskSpan to) const;
   void addChunk(int chunk);
   void addStage(int number, std::vector<sim::Buffer> resident);
@@ -89,6 +91,9 @@ double EagerPipelineBuilder::getLeadUs(int task) const {
 /// A microbatch starts with the lead that the one before it has left, and not
 /// with the update's.
 void EagerPipelineBuilder::findLeads() {
+  for (Task &task : MutableArrayRef(job.programs[0].tasks)
+                        .take_front(found.earlierUpdate.end))
+    task.timeUs = task.launchUs = task.gapUs = 0;
   constexpr int kRounds = 3;
   for (int round = 0; round < kRounds; ++round) {
     job.programs[0].headStartUs = whole.headStartUs =
@@ -107,11 +112,20 @@ void EagerPipelineBuilder::findLives() {
   }
   for (auto [task, buffer] : uses)
     lives[buffer].users.push_back(task);
-  for (Life &life : lives)
+  int backwardStart =
+      found.getBackward({0, static_cast<int>(found.layers.size())}).first;
+  for (auto [life, buffer] : llvm::zip(lives, whole.buffers)) {
+    bool isKept = life.freed == Task::kNone;
     life.isResident =
-        life.made == Task::kNone ||
-        (life.made < found.update.first && found.trains() &&
-         (life.freed == Task::kNone || life.isUsedIn(found.update)));
+        life.made == Task::kNone
+            ? isKept || !found.trains() || life.freed >= backwardStart
+            : life.made < found.update.first && found.trains() &&
+                  (isKept || life.isUsedIn(found.update));
+    // The gradients of the step before are counted already, as this step's.
+    if (life.made == Task::kNone && !life.isResident &&
+        graph.tensors[buffer.label].role == TensorRole::Gradients)
+      buffer.bytes = 0;
+  }
 }
 
 void EagerPipelineBuilder::cut() {
@@ -131,7 +145,8 @@ void EagerPipelineBuilder::cut() {
 /// buffer for all gradients, and what only the update uses, is divided.
 std::vector<std::vector<sim::Buffer>> EagerPipelineBuilder::dealResidents() {
   int stages = pipeline.shape.stages;
-  std::map<int, int> layersByTask{{found.update.first, Task::kNone}};
+  std::map<int, int> layersByTask{{0, Task::kNone},
+                                  {found.update.first, Task::kNone}};
   std::vector<int> stagesByLayer;
   for (int chunk = 0; chunk < pipeline.shape.countChunks(); ++chunk)
     stagesByLayer.resize(starts[chunk + 1], chunk % stages);
@@ -230,6 +245,44 @@ int EagerPipelineBuilder::addProgram(TaskSpan span, double share,
   return job.add(std::move(program));
 }
 
+/// A gradient that was `None` is made by the first microbatch, and the others
+/// add to it. Each pass gets an equal share of those sums.
+void EagerPipelineBuilder::addAccumulation(sim::Program &program,
+                                           TaskSpan span) {
+  double share = 1 - 1.0 / pipeline.shape.microbatches;
+  const PyTorchDescription &runtime = PyTorchDescription::get();
+  const StepHardware &hardware = inputs.hardware;
+  for (auto [life, buffer] : llvm::zip(lives, whole.buffers)) {
+    if (share == 0 || !life.isResident || !span.contains(life.made) ||
+        graph.tensors[buffer.label].role != TensorRole::Gradients)
+      continue;
+    // The new one is there beside the sum for a moment.
+    Task &maker = program.tasks[life.made - span.first];
+    maker.creates.push_back(static_cast<int>(program.buffers.size()));
+    maker.reads.push_back(maker.creates.back());
+    program.buffers.push_back({.bytes = buffer.bytes, .label = buffer.label});
+    if (hardware.copyBytesPerUs == 0) {
+      ++step.unknownOps;
+      continue;
+    }
+    constexpr float kSpread = 1.3;
+    double timeUs = 3 * static_cast<double>(buffer.bytes) /
+                    (runtime.accumulationShare * hardware.copyBytesPerUs);
+    program.tasks.push_back(
+        {.timeUs = share * timeUs,
+         .stream = kComputeStream,
+         .launchUs = share * inputs.options.launchUs.value_or(
+                                 runtime.getHostUs("kernel")),
+         .gapUs = share * inputs.options.gapUs.value_or(0),
+         .blocksHost = hardware.device != "GPU",
+         .isContended = true,
+         .range = {1 / kSpread, kSpread},
+         .label =
+             graph.add(StepGraph::Work{.site = graph.tensors[buffer.label].site,
+                                       .name = "accumulate_grad"})});
+  }
+}
+
 std::vector<sim::Buffer> EagerPipelineBuilder::listHandedOn(TaskSpan from,
                                                             TaskSpan to) const {
   std::vector<sim::Buffer> parts;
@@ -252,6 +305,8 @@ void EagerPipelineBuilder::addChunk(int chunk) {
     sim::Pipeline::ChunkPass &own =
         pipeline.chunks[chunk][static_cast<size_t>(kind)];
     own.task = call(addProgram(span, 1), isForward ? "forward" : "backward");
+    if (!isForward)
+      addAccumulation(job.programs[own.task.bodies[0]], span);
     graph.passes[stage].emplace_back(own.task.bodies[0], kind);
     std::vector<sim::Buffer> saved;
     for (int buffer = 0; isForward && buffer < std::ssize(lives); ++buffer)
@@ -282,9 +337,13 @@ void EagerPipelineBuilder::addStage(int number,
     listed.layers.emplace_back(found.layers[starts[chunk]].name,
                                found.layers[starts[chunk + 1] - 1].name);
   }
-  if (found.trains())
-    stage.update = call(
-        addProgram(found.update, shares[number], stage.resident), "update");
+  if (!found.trains())
+    return;
+  stage.update =
+      call(addProgram(found.update, shares[number], stage.resident), "update");
+  if (found.earlierUpdate.end > 0)
+    stage.update->bodies.push_back(
+        addProgram(found.earlierUpdate, shares[number], stage.resident));
 }
 
 void EagerPipelineBuilder::build() {

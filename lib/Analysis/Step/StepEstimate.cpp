@@ -157,6 +157,10 @@ StepEstimate::make(const LoweredProgram &program, const KernelTable &kernels,
       options.memoryBytes == 0)
     step.communicatorBytes =
         communicators * RuntimeDescription::getOwn().communicatorBytes;
+  if (hardware.device == "GPU" && options.memoryBytes == 0)
+    step.headroomBytes =
+        std::llround(RuntimeDescription::getOwn().headroom *
+                     static_cast<double>(hardware.memoryBytes));
   step.sites = &program.sites;
   step.hardware = std::move(hardware);
   step.options = std::move(options);
@@ -291,10 +295,18 @@ std::optional<int64_t> StepEstimate::getStartupBytes() const {
   return hardware.startupBytes;
 }
 
+bool StepEstimate::isTight() const {
+  int64_t left =
+      hardware.memoryBytes - getStartupBytes().value_or(getNeededBytes());
+  return left >= 0 && left < headroomBytes;
+}
+
 std::optional<bool> StepEstimate::fits() const {
   if (hardware.memoryBytes <= 0)
     return std::nullopt;
-  return getStartupBytes().value_or(getNeededBytes()) <= hardware.memoryBytes;
+  if (getStartupBytes().value_or(getNeededBytes()) > hardware.memoryBytes)
+    return false;
+  return isTight() || unsizedTensors > 0 ? std::nullopt : std::optional(true);
 }
 
 void StepEstimate::write() const {

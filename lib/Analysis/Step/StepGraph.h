@@ -115,6 +115,9 @@ int64_t countElements(Value value);
 
 StepGraph buildStepGraph(const StepInputs &inputs);
 
+/// The factors that take a time to the ends of its range; none if it has none.
+sim::Range getRange(double timeUs, double lowUs, double highUs);
+
 /// Gives the task a cost's time and range.
 void setCost(sim::Task &task, const KernelCost &cost);
 

@@ -103,7 +103,8 @@ void buildStepJob(const StepInputs &inputs, StepGraph &graph, sim::Job &job,
          inputs.hardware.memoryBytes > 0
              ? std::max<int64_t>(
                    inputs.hardware.memoryBytes - step.communicatorBytes, 1)
-             : 0},
+             : 0,
+         step.headroomBytes},
         /*keepsRanksOrder=*/options.isPipelined());
   if (!options.isPipelined())
     separateRelays(inputs, graph, job, step);

@@ -176,6 +176,8 @@ StepHardware StepHardware::read(ModuleOp module) {
   if (!ceilings)
     return hardware;
   hardware.memoryBytes = readInteger(ceilings.get("memory_bytes")).value_or(0);
+  hardware.copyBytesPerUs =
+      readTime(ceilings.get("copy_bytes_per_s")).value_or(0) / 1e6;
   if (auto shares = ceilings.getAs<DictionaryAttr>("sustained_share")) {
     hardware.sustainedShares.emplace();
     for (NamedAttribute share : shares)
@@ -207,6 +209,10 @@ StringRef StepHardware::getKind(const OpCost &cost, Operation *op) const {
 
 void StepHardware::setCeilings(const Ceilings &ceilings) {
   memoryBytes = ceilings.memoryBytes;
+  copyBytesPerUs =
+      ceilings.copy.timeUs > 0
+          ? static_cast<double>(ceilings.copy.amount) / ceilings.copy.timeUs
+          : 0;
   transfers = ceilings.transfers;
   sustainedShares = ceilings.sustainedShares;
   flopsPerUs.clear();

@@ -13,7 +13,7 @@ struct TaskCosts::Charge {
   double frequency = 0;
 };
 
-static sim::Range getRange(double timeUs, double lowUs, double highUs) {
+sim::Range getRange(double timeUs, double lowUs, double highUs) {
   if (timeUs <= 0 || highUs <= 0)
     return {};
   return {static_cast<float>(std::min(lowUs / timeUs, 1.0)),
@@ -104,9 +104,16 @@ TaskCosts::TaskCosts(const StepInputs &inputs)
               inputs.table.costs[*launch.site].executions.value_or(0));
   double kernelsUs = 0;
   for (auto [id, cost] : llvm::enumerate(inputs.table.costs))
-    if (inputs.table.hasRow(id) && !isCollective(inputs.program.sites[id].op))
+    if (inputs.table.hasRow(id) && !isCollective(inputs.program.sites[id].op)) {
+      // The update runs once for all of the microbatches.
+      int microbatches = inputs.options.pipeline.microbatches;
+      bool runsOnce =
+          microbatches > 1 && StringRef(getScope(inputs.program.sites, id))
+                                  .starts_with("optimizer");
       kernelsUs += cost.timeUs.value_or(0) *
-                   static_cast<double>(cost.executions.value_or(0));
+                   static_cast<double>(cost.executions.value_or(0)) /
+                   (runsOnce ? microbatches : 1);
+    }
   if (kernelsUs > 0)
     throttling = std::clamp((arithmeticUs / kernelsUs - kLeastLoad) /
                                 (kFullLoad - kLeastLoad),

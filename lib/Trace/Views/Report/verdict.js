@@ -15,7 +15,7 @@ function stepRange({ step_time_range_us: [low, high], lower_bound: isBound }) {
 function fitText(step) {
   const capacity = bytes(step.device_memory_bytes);
   if (step.fits === false) return `does not fit in ${capacity}`;
-  return step.fits && !step.unsized_tensors ? `fits in ${capacity}` : "whether it fits is not known";
+  return step.fits ? `fits in ${capacity}` : "whether it fits is not known";
 }
 
 function estimateFigures() {

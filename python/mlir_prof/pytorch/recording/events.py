@@ -35,6 +35,8 @@ class Site(NamedTuple):
     line: int = 0
     is_after_backward: bool = False
     """Whether it is counted in the backward pass, though the call of `backward` has returned."""
+    follows_optimizer: bool = False
+    """Whether no module has been called, and no autograd node made, since an optimizer's step."""
 
 
 @dataclass(slots=True)

@@ -36,6 +36,7 @@ class Scopes:
         self.backward_depth = 0
         self.follows_backward = False
         """Whether a backward pass has started, and since then no forward pass or optimizer."""
+        self.follows_optimizer = False
         self._paths: weakref.WeakKeyDictionary[nn.Module, str] = weakref.WeakKeyDictionary()
         # Each with whether it runs in the backward pass.
         self._stack: list[tuple[nn.Module, str, bool]] = []
@@ -76,6 +77,7 @@ class Scopes:
             path = outer if outer.split("/")[-1] == name else f"{outer}/{name}".lstrip("/")
         is_in_backward = internals.get_autograd_node() is not None
         self.follows_backward &= is_in_backward
+        self.follows_optimizer = False
         self._stack.append((module, path, is_in_backward))
 
     def leave(self, module: nn.Module) -> None:
@@ -120,7 +122,8 @@ class Scopes:
             site = Site("backward/", *self._find_line(), not self.backward_depth)
         else:
             self.follows_backward = False
-            site = Site(f"forward/{path}", *self._find_line())
+            self.follows_optimizer &= nodes == self._nodes
+            site = Site(f"forward/{path}", *self._find_line(), False, self.follows_optimizer)
         if nodes != self._nodes:
             self.count("forward_node", nodes - self._nodes)
             forward = Site(path, site.file, site.line)

@@ -2,8 +2,6 @@
 
 import re
 import statistics
-import time
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,17 +9,12 @@ import torch
 from ...workers.timings import LEAST_SAMPLES, Timing, summarize
 from .. import internals
 from .calls import Prepared
+from .heap import KeptHeap, observe
 
 # No slower than any GPU's clock.
 GATE_HZ = 2.5e9
 # The most that a stream pauses between two kernels that are both queued.
 LONGEST_GAP_US = 2
-
-
-def _time_once(run: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    run()
-    return time.perf_counter() - start
 
 
 class Caches:
@@ -42,18 +35,30 @@ class Caches:
 
 
 class CpuTimer:
+    """In memory that the process has already. What new memory would add is the `launchUs`."""
+
     def __init__(self) -> None:
+        self._heap = KeptHeap()
         self._caches = Caches("cpu", 32 << 20)
 
     def time(self, call: Prepared, states: str, samples: int, budget_seconds: float) -> Timing:
         call.run()
+        fault_us = self._heap.time_fault_us()
+        self._heap.release()
+        _, most_faults = observe(call.run)
         times_us: list[float] = []
+        least_faults = most_faults
         while len(times_us) < LEAST_SAMPLES or (
             len(times_us) < samples and sum(times_us) < 1e6 * budget_seconds
         ):
             self._caches.arrange(call, states)
-            times_us.append(1e6 * _time_once(call.run))
-        return summarize(times_us, "host")
+            time_us, faults = observe(call.run)
+            # The heap grows for a few calls, until their aligned blocks fit in its holes.
+            if least_faults - faults > most_faults / 4:
+                times_us.clear()
+            least_faults = min(least_faults, faults)
+            times_us.append(time_us)
+        return summarize(times_us, "host") | {"launchUs": (most_faults - least_faults) * fault_us}
 
 
 class GpuTimer:
@@ -85,9 +90,9 @@ class GpuTimer:
         # The first call loads kernels and chooses among them.
         call.run()
         torch.cuda.synchronize()
-        host_seconds = _time_once(call.run)
+        host_us, _ = observe(call.run)
         torch.cuda.synchronize()
-        gate = round((2 * min(host_seconds, 0.01) + 1e-4) * GATE_HZ)
+        gate = round((2 * min(host_us / 1e6, 0.01) + 1e-4) * GATE_HZ)
         # The profiler can lose records.
         groups = self._sample(call, states, samples, gate) or self._sample(
             call, states, samples, gate
@@ -107,6 +112,6 @@ class GpuTimer:
         )
         return summarize(spans, "cupti") | {
             "busyUs": statistics.median(busy),
-            "launchUs": 1e6 * host_seconds,
+            "launchUs": host_us,
             "kernelNames": list(dict.fromkeys(names)),
         }
