@@ -177,8 +177,7 @@ void Adviser::checkIdleTime() {
   if (isEager && step.hardware.device == "CPU")
     add("launch", parts.launchUs,
         "passes between kernels, in dispatch and page faults",
-        "Preload tcmalloc or jemalloc, which keep freed memory, or compile the "
-        "model.");
+        "Preload tcmalloc, which keeps freed memory, or compile the model.");
   else
     add("launch", parts.launchUs, "passes while kernels are being launched",
         isEager ? "Raise the batch size, compile the model, or capture a CUDA "

@@ -1,5 +1,7 @@
 """Opens the device, and says what it is."""
 
+import os
+import re
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -31,6 +33,9 @@ class Device:
         own = {"availableBytes": self.get_available_bytes(), "files": [torch.version.__file__]}
         libraries = {"torch": str(torch.__version__)}
         if not self.is_gpu:
+            # Another allocator has other page faults.
+            if found := re.search(r"\w*malloc", os.environ.get("LD_PRELOAD", "")):
+                libraries["allocator"] = found[0]
             own |= host.describe_cpu() | {"threads": torch.get_num_threads()}
             return {"device": own | {"libraries": libraries}}
         gpu = torch.cuda.get_device_properties(self.name)
