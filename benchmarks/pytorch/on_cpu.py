@@ -5,6 +5,7 @@ As a script, it is the DDP job: for `prof-torch`, and for real under `torch.dist
 
 import functools
 import json
+import multiprocessing
 import pickle
 import re
 import statistics
@@ -40,31 +41,42 @@ CASES = {
 TURN_SECONDS = 3
 
 
-def _time(step: Step) -> float:
-    return statistics.median(time_steps(step, "cpu", TURN_SECONDS, 3)) / 1e6
+@functools.cache
+def _start(name: str, mode: str) -> Step:
+    step = set_up(replace(CASES[name], mode=mode), "cpu")
+    step()
+    return step
+
+
+def _time(name: str, mode: str) -> float:
+    return statistics.median(time_steps(_start(name, mode), "cpu", TURN_SECONDS, 3)) / 1e6
+
+
+def _compare(name: str, mode: str, rounds: int) -> None:
+    setup = functools.partial(set_up, replace(CASES[name], mode=mode), "cpu")
+    module = record(Job(None, setup=pickle.dumps(setup)))
+    # A job has a process of its own. In this one, earlier models would change its page faults.
+    with multiprocessing.get_context("spawn").Pool(1) as job:
+        results, theirs = [], [job.apply(_time, (name, mode))]
+        for _ in range(rounds):
+            results.append(
+                mlir_prof.measure(module, device="cpu", refresh=True, ceilings=False, strict=True)
+            )
+            theirs.append(job.apply(_time, (name, mode)))
+    ours = [each.step_time_us / 1e6 for each in results]
+    print_error(f"Measured against the eager step, {mode}", name, ours, theirs, 0.1)
+    ranges = (each.step_time_range_us for each in results)
+    low, high = (statistics.median(ends) / 1e3 for ends in zip(*ranges, strict=True))
+    real = 1e3 * statistics.median(theirs)
+    span = f"{low:.0f} to {high:.0f} ms"
+    print_row("Its likely range", name, span, f"{real:.0f} ms", low <= real <= high)
 
 
 def benchmark_steps(rounds: int, names: list[str]) -> None:
     print_header()
     for name in names or CASES:
         for mode in ("infer", "train"):
-            case = replace(CASES[name], mode=mode)
-            setup = functools.partial(set_up, case, "cpu")
-            module = record(Job(None, setup=pickle.dumps(setup)))
-            (step := setup())()
-            ours, ranges, theirs = [], [], [_time(step)]
-            for _ in range(rounds):
-                result = mlir_prof.measure(
-                    module, device="cpu", refresh=True, ceilings=False, strict=True
-                )
-                ours.append(result.step_time_us / 1e6)
-                ranges.append(result.step_time_range_us)
-                theirs.append(_time(step))
-            print_error(f"Measured against the eager step, {mode}", name, ours, theirs, 0.1)
-            low, high = (statistics.median(ends) / 1e3 for ends in zip(*ranges, strict=True))
-            real = 1e3 * statistics.median(theirs)
-            span = f"{low:.0f} to {high:.0f} ms"
-            print_row("Its likely range", name, span, f"{real:.0f} ms", low <= real <= high)
+            _compare(name, mode, rounds)
 
 
 def _run_job() -> None:
