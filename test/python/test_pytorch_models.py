@@ -294,8 +294,8 @@ def test_page_faults_are_the_steps_and_not_the_ops(tmp_path):
     # 16 MiB can come from the heap. glibc maps 64 MiB anew, so the op has those faults itself.
     (result, faults_us), (_, further_us) = measure(4096), measure(16384)
     assert (further_us or 0) < faults_us / 4
-    assert result.step["host_us"] == pytest.approx(0.1 * faults_us, abs=30)
-    assert result.step_time_range_us[1] > result.total_us + 0.49 * faults_us
+    assert result.step["host_us"] == pytest.approx(0.13 * faults_us, abs=30)
+    assert result.step_time_range_us[1] > result.total_us + 0.59 * faults_us
 
     text = tmp_path / "times.txt"
     run_tool("prof-db", "export", tmp_path / "times.db", "-o", text)

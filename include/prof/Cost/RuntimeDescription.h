@@ -56,8 +56,8 @@ struct PyTorchDescription {
   double rangeShare;
   /// The share of the memory's rate at which a gradient is added to.
   double accumulationShare;
-  /// The share of what a step allocates on a CPU that glibc has given back to
-  /// Linux, so that it faults: usually, and at most.
+  /// A step's time in page faults on a CPU, as a share of what they would take
+  /// if all that it allocates were new: usually, and at most.
   double faultShare, mostFaultShare;
 };
 
