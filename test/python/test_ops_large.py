@@ -171,6 +171,15 @@ def test_fused_reductions(cases, dtype):
         total = partial(jnp.sum, axis=axis, dtype="float32")
         cases.add(f"transposed {axis}", lambda x, y, f=total: f(x * y.T), x, y, compare="exact")
         cases.add(f"moments {axis}", lambda x, f=total: (f(x), f(x * x)), x, compare="exact")
+    # Per-example gradients' sums, with rows that whole vectors fill and rows that they do not.
+    for width in (64, 10):
+        x, y = whole(cases, (24, 50), dtype), whole(cases, (24, width), dtype)
+        for axis in (0, 1):
+
+            def sum_products(x, y, axis=axis):
+                return (x[:, :, None] * y[:, None]).reshape(24, -1).sum(axis, "float32")
+
+            cases.add(f"flattened {width} {axis}", sum_products, x, y, compare="exact")
     cases.check()
 
 
