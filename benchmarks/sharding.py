@@ -75,7 +75,7 @@ def list_plans(step: Step) -> Iterator[mlir_prof.Plan]:
 
 
 def describe(result: mlir_prof.Result) -> str:
-    size = f"{result.peak_memory_bytes / 2**30:.1f} GiB{', too much' * (not result.step['fits'])}"
+    size = f"{result.peak_memory_bytes / 2**30:.1f} GiB{', too much' * (result.fits is False)}"
     return f"{result.step_time_us / 1e3:.1f} ms, {size}"
 
 

@@ -4,8 +4,8 @@ add_prof_library(ProfAnalysis MLIR
           ReadCosts.cpp Scopes.cpp StoredKernels.cpp SyntheticInputs.cpp
           WriteCosts.cpp
           Step/Chunks.cpp Step/Collectives.cpp Step/Cuts.cpp
-          Step/EagerJob.cpp Step/EagerLayers.cpp Step/EagerPipeline.cpp
-          Step/GraphBuilder.cpp Step/Layers.cpp
+          Step/EagerFlow.cpp Step/EagerJob.cpp Step/EagerLayers.cpp
+          Step/EagerPipeline.cpp Step/GraphBuilder.cpp Step/Layers.cpp
           Step/PassPrograms.cpp Step/PeakMemory.cpp Step/Phases.cpp
           Step/PipelineJob.cpp Step/PipelineParts.cpp
           Step/PredictedTimeline.cpp Step/Relays.cpp

@@ -7,6 +7,7 @@ import pytest
 
 import mlir_prof
 from harness import ROOT, run_tool
+from stepping import query
 
 torch = pytest.importorskip("torch")
 from torch import nn  # noqa: E402
@@ -75,37 +76,75 @@ def test_repeats_are_those_of_a_loop(microbatch):
 
 
 SCRIPT = """
-import copy, sys, torch
+import sys, torch
 from torch import nn
 
 blocks = (nn.Sequential(nn.Linear(4096, 4096, False), nn.Tanh()) for _ in range(4))
 model = nn.Sequential(*blocks).cuda().bfloat16()
-average = copy.deepcopy(model).requires_grad_(False)
+weights = [each.detach() for each in model.parameters()]
+means, batch = [each.clone() for each in weights], torch.empty(1024, 4096)
 optimizer = torch.optim.AdamW(model.parameters(), fused=True)
 while True:
-    for _ in range(int(sys.argv[1])):
-        model(torch.randn(1024, 4096, device="cuda", dtype=torch.bfloat16)).sum().backward()
+    for microbatch in range(int(sys.argv[1])):
+        inputs = batch.cuda().bfloat16()
+        if microbatch == 0:
+            {first}
+        model(inputs).sum().backward()
     optimizer.step()
-    optimizer.zero_grad()
-    with torch.no_grad():
-        for mean, own in zip(average.parameters(), model.parameters()):
-            mean.copy_(0.99 * mean + 0.01 * own)
+    {last}
 """
+IN_PLACE = "[mean.copy_(0.99 * mean + 0.01 * own) for mean, own in zip(means, weights)]"
+ANEW = "means = [0.99 * mean + 0.01 * own for mean, own in zip(means, weights)]"
 
 
-def test_a_scripts_repeats_add_to_its_gradients_and_average_its_weights_once(tmp_path):
+@pytest.mark.parametrize(
+    ("first", "last"),
+    [
+        ("pass", f"optimizer.zero_grad(); {IN_PLACE}"),
+        ("optimizer.zero_grad(set_to_none=False)", ANEW),
+    ],
+)
+def test_a_scripts_repeats_add_to_its_gradients_and_update_once(tmp_path, first, last):
     def record_script(microbatches):
         options = "--device=h100", "-o", tmp_path / f"{microbatches}.mlir"
         run_tool("prof-torch", *options, tmp_path / "train.py", microbatches)
         return mlir_prof.Result.load(tmp_path / f"{microbatches}.mlir")
 
-    (tmp_path / "train.py").write_text(SCRIPT)
+    (tmp_path / "train.py").write_text(SCRIPT.format(first=first, last=last))
     whole, repeated = record_script(8), record_script(1).with_step(microbatches=8)
     assert repeated.step_time_us == pytest.approx(whole.step_time_us, rel=0.02)
-    assert repeated.peak_memory_bytes == pytest.approx(whole.peak_memory_bytes, rel=0.03)
+    assert repeated.peak_memory_bytes == pytest.approx(whole.peak_memory_bytes, rel=0.04)
+    roles = repeated.with_step(pipeline_stages=4).step["peak_memory"]["bytes_by_role"]
+    assert roles["parameters"] == WEIGHT_BYTES
     scopes = {row["scope"] for row in whole.rows}
-    assert {"optimizer/mul", "optimizer/copy_", "forward/randn"} <= scopes
-    assert not {"forward/mul", "optimizer/randn"} & scopes
+    assert {"optimizer/mul", "optimizer/add", "forward/_to_copy"} <= scopes
+    assert not {"forward/mul", "optimizer/_to_copy"} & scopes
+
+
+def shard(layers):
+    from torch.distributed.fsdp import fully_shard
+
+    # The last block stays with the root, whose weights are gathered before the first layer.
+    model, inputs = make_model(layers), make_inputs()[:256]
+    for block in *model[:-1], model:
+        fully_shard(block)
+    optimizer = torch.optim.AdamW(model.parameters())
+
+    def step():
+        model(inputs).sum().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step
+
+
+def test_fsdps_stages_send_activations_and_not_weights(tmp_path):
+    cut = record(shard, LAYERS, world_size=8).with_step(pipeline_stages=2, microbatches=1)
+    cut.timeline(tmp_path / "timeline.json")
+    events = json.loads((tmp_path / "timeline.json").read_text())["traceEvents"]
+    sends_us = [each["dur"] for each in events if each["name"] == "send" and "dur" in each]
+    one = query("dgx-h100", "send_recv", 2 * 256 * WIDTH, hosts=2)["time_us"]
+    assert sends_us == [pytest.approx(one, rel=0.3)] * 2
 
 
 def test_gradients_are_clipped_once_a_step(microbatch):

@@ -233,9 +233,9 @@ void RankBuilder::addDeviceOp(Operation *op) {
       task.after.push_back(writer);
   sim::makeDistinct(task.after);
   int own = lastOnStream[stream] = push(std::move(task));
-  for (Value operand : op->getOperands())
+  for (auto [position, operand] : llvm::enumerate(op->getOperands()))
     if (int buffer = storages.lookup(operand).buffer; buffer != Task::kNone)
-      uses.emplace_back(own, buffer);
+      uses.push_back({own, buffer, position < op->getNumResults()});
   for (auto [operand, result] : llvm::zip(op->getOperands(), op->getResults()))
     storages[result] = {storages.lookup(operand).buffer, own};
 }

@@ -14,8 +14,13 @@ namespace mlir::prof {
 void buildEagerJob(const StepInputs &inputs, StepGraph &graph, sim::Job &job,
                    StepEstimate &step);
 
-/// Pairs of a task and a buffer that is its operand, in the tasks' order.
-using StorageUses = std::vector<std::pair<int, int>>;
+/// A buffer that is a task's operand.
+struct StorageUse {
+  int task, buffer;
+  bool isWritten;
+};
+/// In the tasks' order.
+using StorageUses = std::vector<StorageUse>;
 
 /// Replaces the job's one rank with the microbatches and stages that the
 /// options ask for. Throws `Error`.

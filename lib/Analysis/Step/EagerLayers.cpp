@@ -44,6 +44,11 @@ EagerLayers::EagerLayers(const StepGraph &graph, const sim::Program &program) {
     else if (!findModule(scopes[task]).name.empty())
       break;
   }
+  for (int task = 0; task < earlierUpdate.end; ++task)
+    isLoading.push_back(program.tasks[task].timeUs > 0 &&
+                        !StringRef(scopes[task]).starts_with("optimizer"));
+  auto start =
+      static_cast<int>(llvm::find(isLoading, true) - isLoading.begin());
 
   // Modules with no number, such as a last norm and a head, make one layer.
   llvm::StringMap<int> known;
@@ -52,14 +57,14 @@ EagerLayers::EagerLayers(const StepGraph &graph, const sim::Program &program) {
     if (own.name.empty() || known.contains(own.name))
       continue;
     if (layers.empty() || own.isRepeated || layers.back().isRepeated) {
-      forwardStarts.push_back(layers.empty() ? earlierUpdate.end : task);
+      forwardStarts.push_back(layers.empty() ? start : task);
       layers.push_back(own);
     }
     known[own.name] = static_cast<int>(layers.size()) - 1;
   }
   if (layers.empty()) {
     layers.push_back({"the model"});
-    forwardStarts.push_back(earlierUpdate.end);
+    forwardStarts.push_back(start);
   }
   forwardStarts.push_back(backward.first);
 

@@ -2,6 +2,7 @@
 // stages. A pass is a stretch of the recorded tasks, with their streams and
 // their host's time.
 
+#include "EagerFlow.h"
 #include "EagerJob.h"
 #include "EagerLayers.h"
 #include "PipelineParts.h"
@@ -32,6 +33,8 @@ struct Life {
   std::vector<int> users;
   /// Whether a stage holds it for all microbatches, as a gradient.
   bool isResident = false;
+  /// Or an activation's gradient. Only those go from stage to stage.
+  bool isActivation = false;
 };
 
 class EagerPipelineBuilder : PipelineParts {
@@ -77,6 +80,11 @@ private:
 
 } // namespace
 
+static void scaleTimes(Task &task, double share) {
+  for (double *timeUs : {&task.timeUs, &task.launchUs, &task.gapUs})
+    *timeUs *= share;
+}
+
 /// How far the host is ahead of the device when it comes to the task.
 double EagerPipelineBuilder::getLeadUs(int task) const {
   double deviceUs = 0, hostUs = -whole.headStartUs;
@@ -91,9 +99,9 @@ double EagerPipelineBuilder::getLeadUs(int task) const {
 /// A microbatch starts with the lead that the one before it has left, and not
 /// with the update's.
 void EagerPipelineBuilder::findLeads() {
-  for (Task &task : MutableArrayRef(job.programs[0].tasks)
-                        .take_front(found.earlierUpdate.end))
-    task.timeUs = task.launchUs = task.gapUs = 0;
+  for (int number = 0; number < found.earlierUpdate.end; ++number)
+    if (found.isOfEarlierUpdate(number))
+      scaleTimes(job.programs[0].tasks[number], 0);
   constexpr int kRounds = 3;
   for (int round = 0; round < kRounds; ++round) {
     job.programs[0].headStartUs = whole.headStartUs =
@@ -110,15 +118,18 @@ void EagerPipelineBuilder::findLives() {
     for (int buffer : whole.tasks[number].reads)
       lives[buffer].freed = number;
   }
-  for (auto [task, buffer] : uses)
-    lives[buffer].users.push_back(task);
-  int backwardStart =
-      found.getBackward({0, static_cast<int>(found.layers.size())}).first;
+  for (const StorageUse &use : uses)
+    lives[use.buffer].users.push_back(use.task);
+  TaskSpan backward =
+      found.getBackward({0, static_cast<int>(found.layers.size())});
+  for (auto [life, isActivation] :
+       llvm::zip(lives, findActivations(graph, whole, uses, backward)))
+    life.isActivation = isActivation;
   for (auto [life, buffer] : llvm::zip(lives, whole.buffers)) {
     bool isKept = life.freed == Task::kNone;
     life.isResident =
         life.made == Task::kNone
-            ? isKept || !found.trains() || life.freed >= backwardStart
+            ? isKept || !found.trains() || life.freed >= backward.first
             : life.made < found.update.first && found.trains() &&
                   (isKept || life.isUsedIn(found.update));
     // The gradients of the step before are counted already, as this step's.
@@ -159,16 +170,24 @@ std::vector<std::vector<sim::Buffer>> EagerPipelineBuilder::dealResidents() {
   std::vector<std::vector<sim::Buffer>> residents(stages);
   std::vector<sim::Buffer> divided, tied;
   double parameterBytes = 0;
+  int forwardEnd = found.getForward({0, starts.back()}).end;
   shares.assign(stages, 0);
   for (auto [life, buffer] : llvm::zip(lives, whole.buffers)) {
     if (!life.isResident)
       continue;
+    TensorRole role = graph.tensors[buffer.label].role;
     std::set<int> layers, owners;
-    for (int user : life.users)
+    for (int user : life.users) {
+      if (found.isOfEarlierUpdate(user))
+        continue;
+      // In the backward pass, FSDP gathers a weight during the layer after it.
+      if (role == TensorRole::Parameters && !layers.empty() &&
+          user >= forwardEnd)
+        break;
       if (int layer = std::prev(layersByTask.upper_bound(user))->second;
           layer != Task::kNone && layers.insert(layer).second)
         owners.insert(stagesByLayer[layer]);
-    TensorRole role = graph.tensors[buffer.label].role;
+    }
     if (layers.empty() || (layers.size() > 2 && role != TensorRole::Inputs)) {
       divided.push_back(buffer);
       continue;
@@ -207,8 +226,10 @@ sim::Program EagerPipelineBuilder::copyTasks(TaskSpan span,
   program.headStartUs = getLeadUs(span.first);
   for (int number = span.first; number < span.end; ++number) {
     Task &task = program.tasks.emplace_back(whole.tasks[number]);
-    for (double *timeUs : {&task.timeUs, &task.launchUs, &task.gapUs})
-      *timeUs *= share;
+    scaleTimes(task,
+               found.isOfEarlierUpdate(number) == (span == found.earlierUpdate)
+                   ? share
+                   : 0);
     for (std::vector<int> *earlier : {&task.after, &task.waits}) {
       llvm::erase_if(*earlier, [&](int other) { return other < span.first; });
       for (int &other : *earlier)
@@ -287,7 +308,8 @@ std::vector<sim::Buffer> EagerPipelineBuilder::listHandedOn(TaskSpan from,
                                                             TaskSpan to) const {
   std::vector<sim::Buffer> parts;
   for (auto [life, buffer] : llvm::zip(lives, whole.buffers))
-    if (!life.isResident && from.contains(life.made) && life.isUsedIn(to))
+    if (!life.isResident && life.isActivation && from.contains(life.made) &&
+        life.isUsedIn(to))
       parts.push_back(buffer);
   return parts;
 }

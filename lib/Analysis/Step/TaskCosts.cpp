@@ -94,26 +94,27 @@ TaskCosts::TaskCosts(const StepInputs &inputs)
   if (!inputs.hardware.sustainedShares ||
       inputs.hardware.sustainedShares->empty())
     return;
+  // For each microbatch. The update runs once for all of them.
+  auto countRuns = [&](CallSiteId site) {
+    int microbatches = inputs.options.pipeline.microbatches;
+    auto runs =
+        static_cast<double>(inputs.table.costs[site].executions.value_or(0));
+    return microbatches > 1 && StringRef(getScope(inputs.program.sites, site))
+                                   .starts_with("optimizer")
+               ? runs / microbatches
+               : runs;
+  };
   double arithmeticUs = 0;
   for (const KernelTable::Launch &launch : inputs.kernels.launches)
     if (launch.site)
       arithmeticUs +=
           getArithmeticUs(inputs, inputs.kernels.entries[launch.entry],
                           *launch.site) *
-          static_cast<double>(
-              inputs.table.costs[*launch.site].executions.value_or(0));
+          countRuns(*launch.site);
   double kernelsUs = 0;
   for (auto [id, cost] : llvm::enumerate(inputs.table.costs))
-    if (inputs.table.hasRow(id) && !isCollective(inputs.program.sites[id].op)) {
-      // The update runs once for all of the microbatches.
-      int microbatches = inputs.options.pipeline.microbatches;
-      bool runsOnce =
-          microbatches > 1 && StringRef(getScope(inputs.program.sites, id))
-                                  .starts_with("optimizer");
-      kernelsUs += cost.timeUs.value_or(0) *
-                   static_cast<double>(cost.executions.value_or(0)) /
-                   (runsOnce ? microbatches : 1);
-    }
+    if (inputs.table.hasRow(id) && !isCollective(inputs.program.sites[id].op))
+      kernelsUs += cost.timeUs.value_or(0) * countRuns(id);
   if (kernelsUs > 0)
     throttling = std::clamp((arithmeticUs / kernelsUs - kLeastLoad) /
                                 (kFullLoad - kLeastLoad),

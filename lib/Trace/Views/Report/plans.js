@@ -12,7 +12,7 @@ function choosePlan() {
   if (!whole.length) return "No plan both fits and has a whole time.";
   const [best, next] = whole;
   const ratio = next && next.estimate.step_time_us / best.estimate.step_time_us;
-  return `The shortest step${whole.length < plans.length ? " that is whole and fits" : ""} is that of ${best.name}: ` +
+  return `The shortest step${whole.length < plans.length ? " that is whole and not too large" : ""} is that of ${best.name}: ` +
     `${stepTime(best.estimate)}.${Number.isFinite(ratio) ? ` ${next.name} takes ${ratio.toFixed(2)} times as long.` : ""}`;
 }
 

@@ -18,10 +18,11 @@ from torch.optim.optimizer import (
 )
 
 from .. import internals
-from .events import Step, StorageFacts
+from .events import Step
 from .graphs import Graphs
 from .recorder import Recorder, RecordingError
 from .scopes import format_path
+from .updates import extend_updates
 
 # The first step makes the optimizer's state, and the second may rebuild buckets or log.
 MOST_STEPS = 8
@@ -33,27 +34,6 @@ PATIENCE_SECONDS = 60
 
 def _list_shapes(step: Step) -> list[object]:
     return [use.layout.shape for event in step.events for use in event.results]
-
-
-def _extend_updates(step: Step, facts: list[StorageFacts]) -> None:
-    """After the optimizer, a job may average its weights or zero its gradients, and then load.
-
-    The update ends with the last op that changes a lasting tensor by weights or gradients.
-    """
-    derived: set[int] = set()
-    first = 0
-    for number, event in enumerate(step.events):
-        if not event.site.follows_optimizer:
-            first = number + 1
-        elif any(
-            use.storage in derived or facts[use.storage].role in ("parameters", "gradients")
-            for use in event.operands
-        ):
-            derived.update(use.storage for use in event.results)
-            if any(event.operands[each].storage in step.held for each in event.writes):
-                for each in step.events[first : number + 1]:
-                    each.site = each.site._replace(scope="optimizer")
-                first = number + 1
 
 
 def _mentions_training() -> bool:
@@ -215,7 +195,7 @@ class StepFinder:
             return
         step = self._recorder.start_step()
         self._label_state()
-        _extend_updates(step, self._recorder.storages.facts)
+        extend_updates(step, self._recorder.storages.facts, self._recorder.step.held)
         if not is_whole:
             self._last, self._count = None, 0
             return
