@@ -8,7 +8,7 @@ namespace mlir::prof {
 static constexpr std::string_view kCopy = "copy", kLaunch = "launch",
                                   kMemory = "memory",
                                   kMatmul = "gemm:", kToDevice = "to-device:",
-                                  kToHost = "to-host:";
+                                  kToHost = "to-host:", kGaps = "gaps";
 
 double Ceilings::Rate::getTimeUs(int64_t work) const {
   if (amount <= 0)
@@ -42,6 +42,8 @@ CostRecord Ceilings::makeLaunchRecord() {
   return makeRecord(kLaunch, "", 0, 0);
 }
 
+CostRecord Ceilings::makeGapsRecord() { return makeRecord(kGaps, "", 0, 0); }
+
 CostRecord Ceilings::makeMemoryRecord(int64_t bytes) {
   CostRecord record = makeRecord(kMemory, "", 0, bytes);
   record.timing = {.medianUs = 1, .samples = 1};
@@ -61,6 +63,8 @@ Ceilings Ceilings::read(const std::vector<CostRecord> &records) {
       ceilings.copy = {key.bytes, timeUs};
     else if (name == kLaunch)
       ceilings.launchUs = timeUs;
+    else if (name == kGaps)
+      ceilings.gapUs = std::max(timeUs - record.timing.busyUs, 0.0) / kGapCount;
     else if (name == kMemory)
       ceilings.memoryBytes = key.bytes;
     else if (name.starts_with(kMatmul) && name != kMatmul && key.flops > 0)

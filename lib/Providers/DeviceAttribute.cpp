@@ -25,6 +25,8 @@ DictionaryAttr describeCeilings(MLIRContext *context,
   }
   if (ceilings.launchUs)
     fields.set("launch_latency_us", b.getF64FloatAttr(*ceilings.launchUs));
+  if (ceilings.gapUs)
+    fields.set("gap_us", b.getF64FloatAttr(roundToDigits(*ceilings.gapUs, 4)));
   for (const auto &[type, rate] : ceilings.matmuls)
     matmuls.set(type, getPerSecond(rate));
   fields.set("gemm_flops_per_s", matmuls.getDictionary(context));

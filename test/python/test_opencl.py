@@ -16,6 +16,7 @@ import models
 from gpu_check.comparison import relative_error
 from harness import BIN, ROOT, device_flags, run_tool
 from small_kernels import ALL_MEASURED, sources, times, write_module
+from stepping import estimate
 from test_gpu_kernels import SMALL_ALEXNET, every_kind_of_kernel, make_arrays
 
 WORKER = BIN / "prof-worker-opencl"
@@ -105,6 +106,16 @@ def test_times_are_stored_and_need_no_device_again(prof, monkeypatch):
     assert '"timer":"queue"' in run_tool("prof-db", "export", prof.db).stdout.replace(" ", "")
     monkeypatch.setenv("OCL_ICD_VENDORS", str(prof.folder))
     assert times(prof.measure(module, device=costs["device"], execute="never")) == times(costs)
+
+
+def test_a_step_has_the_queues_gaps(prof):
+    module, measured = write_module(prof, (1000, 2000, 3000)), prof.folder / "measured.mlir"
+    flag = f"--measure-op-cost=device={DEVICE} db={prof.db}"
+    run_tool("prof-opt", module, flag, "-o", measured)
+    gap_us = float(re.search(r"gap_us = (\S+)", measured.read_text())[1])
+    with_gaps, without = (estimate(measured, each)["step_time_us"] for each in ("", "gap-us=0"))
+    assert gap_us > 0
+    assert with_gaps - without == pytest.approx(3 * gap_us, rel=1e-3)
 
 
 def test_a_time_covers_every_kernel_of_a_library_call(prof):

@@ -80,6 +80,8 @@ struct StepHardware {
   int64_t memoryBytes = 0;
   /// Read and written on the device; 0 if it is not known.
   double copyBytesPerUs = 0;
+  /// The pause between two launches, where it was measured.
+  std::optional<double> gapUs;
   TransferCurves transfers;
   /// The peaks of matmuls, by type.
   std::map<std::string, double, std::less<>> flopsPerUs;

@@ -81,6 +81,9 @@ public:
 
   /// A kernel that does nothing, to time a launch with.
   virtual worker::Kernel makeEmptyKernel() const = 0;
+  /// Whether a step is a queue of launches with gaps that must be measured,
+  /// unlike a CUDA graph's.
+  virtual bool pausesBetweenLaunches() const { return false; }
   /// `threads` is 0 if it is not known.
   virtual std::vector<PeakMatmul> getPeakMatmuls(const Target &target,
                                                  int threads) const = 0;

@@ -19,6 +19,7 @@ using TransferCurves = std::array<std::map<int64_t, double>, 2>;
 struct Ceilings {
   /// What the ids of their records start with.
   static constexpr const char *kPrefix = "ceiling:";
+  static constexpr int kGapCount = 32;
 
   /// So many bytes or FLOPs in so long.
   struct Rate {
@@ -33,6 +34,8 @@ struct Ceilings {
   static CostRecord makeCopyRecord(Transfer transfer, int64_t bytes);
   static CostRecord makeMatmulRecord(const std::string &type, int64_t flops);
   static CostRecord makeLaunchRecord();
+  /// Of empty launches in a row, with `kGapCount` gaps between them.
+  static CostRecord makeGapsRecord();
   /// This one needs no timing.
   static CostRecord makeMemoryRecord(int64_t bytes);
 
@@ -50,6 +53,8 @@ struct Ceilings {
   /// FLOPs, by the operands' type.
   std::map<std::string, Rate> matmuls;
   std::optional<double> launchUs;
+  /// A queue's pause between two launches.
+  std::optional<double> gapUs;
   /// Zero if it is not known.
   int64_t memoryBytes = 0;
   TransferCurves transfers;

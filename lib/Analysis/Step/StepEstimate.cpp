@@ -95,6 +95,8 @@ static void fillDefaults(StepOptions &options, const StepHardware &hardware,
         : hardware.isEager || isScheduled ? sim::Overlap::ProgramOrder
                                           : sim::Overlap::LatencyHiding;
   if (!options.gapUs)
+    options.gapUs = hardware.gapUs;
+  if (!options.gapUs)
     options.gapUs = hardware.device == "GPU" && hardware.runtime == "pytorch"
                         ? PyTorchDescription::get().gapUs
                     : hardware.device == "GPU" ||

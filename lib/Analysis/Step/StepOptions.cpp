@@ -176,6 +176,7 @@ StepHardware StepHardware::read(ModuleOp module) {
   if (!ceilings)
     return hardware;
   hardware.memoryBytes = readInteger(ceilings.get("memory_bytes")).value_or(0);
+  hardware.gapUs = readTime(ceilings.get("gap_us"));
   hardware.copyBytesPerUs =
       readTime(ceilings.get("copy_bytes_per_s")).value_or(0) / 1e6;
   if (auto shares = ceilings.getAs<DictionaryAttr>("sustained_share")) {
@@ -213,6 +214,7 @@ void StepHardware::setCeilings(const Ceilings &ceilings) {
       ceilings.copy.timeUs > 0
           ? static_cast<double>(ceilings.copy.amount) / ceilings.copy.timeUs
           : 0;
+  gapUs = ceilings.gapUs;
   transfers = ceilings.transfers;
   sustainedShares = ceilings.sustainedShares;
   flopsPerUs.clear();

@@ -69,6 +69,12 @@ std::vector<CeilingJob> getMissingCeilings(CostDB &database,
       makeCopy(Transfer::OnDevice, CopyCall::Direction::OnDevice,
                backend.getScale(target).copyMiB << 20),
       makeJob(Ceilings::makeLaunchRecord(), backend.makeEmptyKernel(), {})};
+  if (backend.pausesBetweenLaunches()) {
+    worker::Kernel chain = backend.makeEmptyKernel();
+    chain.stages.resize(Ceilings::kGapCount + 1,
+                        worker::Stage(chain.stages[0]));
+    jobs.push_back(makeJob(Ceilings::makeGapsRecord(), std::move(chain), {}));
+  }
   for (const auto &matmul : backend.getPeakMatmuls(target, environment.threads))
     jobs.push_back(makeMatmul(matmul));
   for (int64_t bytes = 256; bytes <= backend.getScale(target).transferMiB << 20;

@@ -146,6 +146,8 @@ public:
     return asked->convertTo(type, type);
   }
 
+  bool pausesBetweenLaunches() const override { return true; }
+
   worker::Kernel makeEmptyKernel() const override {
     return {.code = "kernel void prof_empty() {}\n",
             .stages = {{worker::GridCall{"prof_empty"}}}};
