@@ -103,6 +103,7 @@ ANEW = "means = [0.99 * mean + 0.01 * own for mean, own in zip(means, weights)]"
         ("pass", f"optimizer.zero_grad(); {IN_PLACE}"),
         ("optimizer.zero_grad(set_to_none=False)", ANEW),
     ],
+    ids=["in place", "anew"],
 )
 def test_a_scripts_repeats_add_to_its_gradients_and_update_once(tmp_path, first, last):
     def record_script(microbatches):
@@ -114,8 +115,8 @@ def test_a_scripts_repeats_add_to_its_gradients_and_update_once(tmp_path, first,
     whole, repeated = record_script(8), record_script(1).with_step(microbatches=8)
     assert repeated.step_time_us == pytest.approx(whole.step_time_us, rel=0.02)
     assert repeated.peak_memory_bytes == pytest.approx(whole.peak_memory_bytes, rel=0.04)
-    roles = repeated.with_step(pipeline_stages=4).step["peak_memory"]["bytes_by_role"]
-    assert roles["parameters"] == WEIGHT_BYTES
+    cut = repeated.with_cluster("dgx-h100").with_step(pipeline_stages=4)
+    assert cut.step["peak_memory"]["bytes_by_role"]["parameters"] == WEIGHT_BYTES
     scopes = {row["scope"] for row in whole.rows}
     assert {"optimizer/mul", "optimizer/add", "forward/_to_copy"} <= scopes
     assert not {"forward/mul", "optimizer/_to_copy"} & scopes

@@ -206,7 +206,7 @@ def EstimateStep : Pass<"estimate-step", "::mlir::ModuleOp"> {
     Option<"framework", "framework", "std::string", [{"none"}],
            "`megatron` takes `launch-us` from that framework's description">,
     Option<"gapUs", "gap-us", "double", "-1",
-           "A stream's pause before each kernel (default: as measured with OpenCL, else 0.2 on a GPU, else 0)">,
+           "A stream's pause before each kernel (default: as measured, or else 0.2 on a GPU and 0 on a CPU)">,
     Option<"allowMixed", "allow-mixed", "bool", "false",
            "Accept times from CPUs and GPUs in one step">,
     Option<"deviceMemory", "device-memory-gib", "double", "0",
