@@ -7,9 +7,9 @@
 #include "EagerLayers.h"
 #include "PipelineParts.h"
 #include "StepJob.h"
+#include "prof/Cost/RuntimeDescription.h"
 #include "prof/Support/Error.h"
 
-#include "prof/Cost/RuntimeDescription.h"
 #include <map>
 #include <set>
 
